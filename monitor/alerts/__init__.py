@@ -1,0 +1,1 @@
+"""Incident records, message text and delivery."""

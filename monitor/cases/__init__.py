@@ -1,0 +1,1 @@
+"""Reading, fingerprinting and generating eval sets."""

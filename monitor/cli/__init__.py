@@ -1,0 +1,1 @@
+"""The command line: thin views, which import heavy modules only when they run."""

@@ -1,0 +1,50 @@
+"""The `driftbell` command."""
+
+import os
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from monitor import __version__
+from monitor.cli import commands
+from monitor.cli.options import ConfigOption
+from monitor.cli.output import note, say
+from monitor.errors import DriftbellError
+
+app = typer.Typer(
+    help="Tells you when the model behind an endpoint has got worse.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # importing rich would double the time that --help takes
+    pretty_exceptions_enable=False,  # they print local variables, which may hold keys
+)
+for module in pkgutil.iter_modules(commands.__path__):
+    app.add_typer(import_module(f"{commands.__name__}.{module.name}").app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"driftbell {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    config: ConfigOption = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    if config:
+        os.environ["DRIFTBELL_CONFIG"] = str(config)
+
+
+def main() -> None:
+    try:
+        app(prog_name="driftbell")
+    except DriftbellError as error:
+        note(f"error: {error}")
+        sys.exit(error.exit_code)

@@ -1,0 +1,1 @@
+"""A simulated endpoint, and the tour that runs the real service against it."""

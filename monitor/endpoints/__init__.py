@@ -1,0 +1,1 @@
+"""Calling a model: wire formats, streaming, retries and prices."""

@@ -1,0 +1,57 @@
+"""What is asked of an endpoint and what comes back, whatever the wire format."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+ReplyStatus = Literal["ok", "truncated", "refused", "error", "unsupported"]
+Fault = Literal["auth", "quota", "request", "unreachable", "timeout", "rate_limit", "server"]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    messages: Sequence[Mapping[str, Any]]  # {"role": "system" | "user" | "assistant", "content"}
+    tools: Sequence[Mapping[str, Any]] = ()  # each {"name", "description", "parameters"}
+    response_schema: Mapping[str, Any] | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: str  # JSON text as the model wrote it, which may be invalid
+
+
+@dataclass(slots=True)
+class Reply:
+    """One call's outcome. Custom graders receive this. Unknown values are None, never 0."""
+
+    text: str = ""  # the answer, without reasoning
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    status: ReplyStatus = "ok"
+    finish_reason: str | None = None  # the provider's own word
+    refusal: str | None = None
+    fault: Fault | None = None  # set when the status is "error"
+    error: str | None = None  # for a person, with keys removed
+
+    latency_ms: float | None = None  # the successful attempt only; of errors, only timeouts
+    ttft_ms: float | None = None
+    first_answer_ms: float | None = None
+    tokens_per_second: float | None = None
+    attempts: int = 1
+
+    input_tokens: int | None = None  # cache reads and writes included
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None  # reasoning included
+    reasoning_tokens: int | None = None
+    cost_usd: float | None = None
+    # The list behind cost_usd, in the keys of the `price` setting; None if the provider billed it.
+    price: Mapping[str, float] | None = None
+    spent_usd: float = 0.0  # for budgets: every attempt, at an estimate where usage is missing
+
+    request_id: str | None = None
+    served_model: str | None = None
+    fingerprint: str | None = None
+    upstream: str | None = None

@@ -1,0 +1,35 @@
+"""Errors that a user can act on. The CLI prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+
+
+class DriftbellError(Exception):
+    exit_code = 2
+
+
+class InputError(DriftbellError):
+    """Bad usage, config or input, with its place where there is one."""
+
+    def __init__(self, cause: str, file: Path | str | None = None, line: int | None = None) -> None:
+        self.cause, self.file, self.line = cause, file, line
+        place = f"{file}:{line}" if file and line else file
+        super().__init__(f"{place}: {cause}" if place else cause)
+
+
+class NotFoundError(InputError):
+    """A monitor, run, incident or version that does not exist."""
+
+
+class CannotMeasureError(DriftbellError):
+    exit_code = 3
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A clause to append to a message: the nearest valid name, else the valid names."""
+    names = sorted(set(known))
+    if nearest := get_close_matches(name, names, n=1, cutoff=0.55):
+        return f"; did you mean '{nearest[0]}'?"
+    more = ", ..." if len(names) > 15 else ""
+    return f"; choose from {', '.join(names[:15])}{more}" if names else ""

@@ -1,0 +1,1 @@
+"""Questions about stored runs, and their way in and out as CSV."""

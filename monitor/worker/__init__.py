@@ -1,0 +1,1 @@
+"""Executing runs, schedules and the job queue."""
