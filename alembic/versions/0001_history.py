@@ -1,0 +1,226 @@
+"""Monitors, runs, results, incidents and the outbox."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+TIME = sa.DateTime(timezone=True)
+
+
+def upgrade() -> None:
+    op.create_table(
+        "cases",
+        sa.Column("setup", sa.Text(), nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("expected", sa.JSON()),
+        sa.Column("graders", sa.JSON()),
+        sa.Column("tools", sa.JSON()),
+        sa.Column("response_schema", sa.JSON()),
+        sa.Column("messages", sa.JSON()),
+        sa.PrimaryKeyConstraint("setup", "hash", name=op.f("pk_cases")),
+    )
+    op.create_table(
+        "facts",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_facts")),
+    )
+    op.create_table(
+        "monitors",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("configured", sa.Boolean(), nullable=False),
+        sa.Column("endpoint", sa.Text()),
+        sa.Column("model", sa.Text()),
+        sa.Column("schedule", sa.Text()),
+        sa.Column("timezone", sa.Text()),
+        sa.Column("last_slot", TIME),
+        sa.Column("last_run_id", ID),
+        sa.Column("last_measured_at", TIME),
+        sa.Column("silenced_until", TIME),
+        sa.Column("baseline_changes", sa.JSON()),
+        sa.Column("detector", sa.JSON()),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_monitors")),
+    )
+    op.create_table(
+        "spend",
+        sa.Column("endpoint", sa.Text(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("usd", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("endpoint", "day", name=op.f("pk_spend")),
+    )
+    op.create_table(
+        "incidents",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("monitor", sa.Text(), nullable=False),
+        sa.Column("metric", sa.Text(), nullable=False),
+        sa.Column("severity", sa.Text(), nullable=False),
+        sa.Column("opened_at", TIME, nullable=False),
+        sa.Column("resolved_at", TIME),
+        sa.Column("resolution", sa.Text()),
+        sa.Column("since_run", ID),
+        sa.Column("opened_run", ID),
+        sa.Column("resolved_run", ID),
+        sa.Column("acknowledged_at", TIME),
+        sa.Column("announced_at", TIME),
+        sa.Column("evidence", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["monitor"], ["monitors.name"], name=op.f("fk_incidents_monitor")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_incidents")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("incidents_by_monitor", "incidents", ["monitor", "id"])
+    op.create_index(
+        "incidents_open",
+        "incidents",
+        ["monitor", "metric"],
+        unique=True,
+        sqlite_where=sa.text("resolved_at IS NULL"),
+        postgresql_where=sa.text("resolved_at IS NULL"),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("monitor", sa.Text(), nullable=False),
+        sa.Column("trigger", sa.Text(), nullable=False),
+        sa.Column("purpose", sa.Text(), nullable=False),
+        sa.Column("slot", TIME),
+        sa.Column("queued_at", TIME, nullable=False),
+        sa.Column("started_at", TIME),
+        sa.Column("finished_at", TIME),
+        sa.Column("owner", sa.Text()),
+        sa.Column("lease_until", TIME),
+        sa.Column("verdict", sa.Text()),
+        sa.Column("problem", sa.Text()),
+        sa.Column("over_budget", sa.Boolean()),
+        sa.Column("label", sa.Text()),
+        sa.Column("recorded_trigger", sa.Text()),
+        sa.Column("endpoint", sa.Text()),
+        sa.Column("model", sa.Text()),
+        sa.Column("evalset", sa.Text()),
+        sa.Column("evalset_pin", sa.Text()),
+        sa.Column("setup", sa.Text()),
+        sa.Column("params", sa.JSON()),
+        sa.Column("metadata", sa.JSON()),
+        sa.Column("repeats", sa.Integer()),
+        sa.Column("product_version", sa.Text()),
+        sa.Column("model_version", sa.Text()),
+        sa.Column("served", sa.JSON()),
+        sa.Column("revision", sa.Text()),
+        sa.Column("price", sa.JSON()),
+        sa.Column("cases", sa.Integer()),
+        sa.Column("graded", sa.Integer()),
+        sa.Column("correct", sa.Integer()),
+        sa.Column("errors", sa.Integer()),
+        sa.Column("ungraded", sa.Integer()),
+        sa.Column("unsupported", sa.Integer()),
+        sa.Column("refused", sa.Integer()),
+        sa.Column("truncated", sa.Integer()),
+        sa.Column("accuracy", sa.Double()),
+        sa.Column("latency_p50_ms", sa.Double()),
+        sa.Column("latency_p95_ms", sa.Double()),
+        sa.Column("ttft_p50_ms", sa.Double()),
+        sa.Column("tokens_per_second", sa.Double()),
+        sa.Column("input_tokens", sa.BigInteger()),
+        sa.Column("cached_tokens", sa.BigInteger()),
+        sa.Column("output_tokens", sa.BigInteger()),
+        sa.Column("reasoning_tokens", sa.BigInteger()),
+        sa.Column("cost_usd", sa.Double()),
+        sa.Column("cost_per_correct_usd", sa.Double()),
+        sa.Column("judge_cost_usd", sa.Double()),
+        sa.Column("categories", sa.JSON()),
+        sa.Column("splits", sa.JSON()),
+        sa.Column("context_map", sa.JSON()),
+        sa.Column("rules", sa.JSON()),
+        sa.Column("baseline_changes", sa.JSON()),
+        sa.Column("replies_dropped", sa.Boolean()),
+        sa.ForeignKeyConstraint(["monitor"], ["monitors.name"], name=op.f("fk_runs_monitor")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_runs")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("runs_by_monitor", "runs", ["monitor", "started_at", "id"])
+    op.create_index("runs_by_revision", "runs", ["revision", "started_at", "id"])
+    op.create_index("runs_by_time", "runs", ["started_at", "id"])
+    op.create_index("runs_by_version", "runs", ["model_version", "started_at", "id"])
+    op.create_index("runs_slot", "runs", ["monitor", "slot"], unique=True)
+    op.create_index(
+        "runs_unfinished",
+        "runs",
+        ["monitor"],
+        sqlite_where=sa.text("finished_at IS NULL"),
+        postgresql_where=sa.text("finished_at IS NULL"),
+    )
+    op.create_table(
+        "alerts",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("monitor", sa.Text()),
+        sa.Column("incident_id", ID),
+        sa.Column("once", sa.Text()),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("footer", sa.Text(), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("next_attempt_at", TIME, nullable=False),
+        sa.Column("delivered_at", TIME),
+        sa.Column("error", sa.Text()),
+        sa.Column("owner", sa.Text()),
+        sa.Column("lease_until", TIME),
+        sa.ForeignKeyConstraint(
+            ["incident_id"], ["incidents.id"], name=op.f("fk_alerts_incident_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_alerts")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("alerts_once", "alerts", ["channel", "once"], unique=True)
+    op.create_index(
+        "alerts_pending",
+        "alerts",
+        ["channel", "id"],
+        sqlite_where=sa.text("state = 'pending'"),
+        postgresql_where=sa.text("state = 'pending'"),
+    )
+    op.create_table(
+        "results",
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("case_hash", sa.Text(), nullable=False),
+        sa.Column("repeat", sa.Integer(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("case_id", sa.Text(), nullable=False),
+        sa.Column("category", sa.Text()),
+        sa.Column("blind", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("correct", sa.Boolean()),
+        sa.Column("latency_ms", sa.Double()),
+        sa.Column("ttft_ms", sa.Double()),
+        sa.Column("first_answer_ms", sa.Double()),
+        sa.Column("tokens_per_second", sa.Double()),
+        sa.Column("input_tokens", sa.BigInteger()),
+        sa.Column("cached_tokens", sa.BigInteger()),
+        sa.Column("cache_write_tokens", sa.BigInteger()),
+        sa.Column("output_tokens", sa.BigInteger()),
+        sa.Column("reasoning_tokens", sa.BigInteger()),
+        sa.Column("cost_usd", sa.Double()),
+        sa.Column("price", sa.JSON()),
+        sa.Column("attempts", sa.Integer()),
+        sa.Column("finish_reason", sa.Text()),
+        sa.Column("request_id", sa.Text()),
+        sa.Column("served_model", sa.Text()),
+        sa.Column("fingerprint", sa.Text()),
+        sa.Column("weights", sa.Text()),
+        sa.Column("upstream", sa.Text()),
+        sa.Column("judge_model", sa.Text()),
+        sa.Column("judge_cost_usd", sa.Double()),
+        sa.Column("reason", sa.Text()),
+        sa.Column("refusal", sa.Text()),
+        sa.Column("tool_calls", sa.JSON()),
+        sa.Column("output", sa.Text()),
+        sa.Column("reasoning", sa.Text()),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_results_run_id")),
+        sa.PrimaryKeyConstraint("run_id", "case_hash", "repeat", name=op.f("pk_results")),
+    )

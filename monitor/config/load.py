@@ -1,0 +1,164 @@
+"""Turning the config file, or the environment alone, into a checked Config."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from monitor.config.endpoint import Endpoint
+from monitor.config.model import Channel, ConfigFile, Monitor, Retention
+from monitor.config.settings import Settings, load_settings
+from monitor.config.yaml_file import KeyPath, YamlFile, read_yaml
+from monitor.errors import InputError, NotFoundError, suggest
+
+VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+TYPED_AS_IS = ("prompt", "system", "grader")  # of an inline eval set
+ENVIRONMENT = "the DRIFTBELL_* variables"
+
+
+@dataclass(frozen=True)
+class Config:
+    endpoints: Mapping[str, Endpoint]
+    monitors: Mapping[str, Monitor]
+    alerts: Mapping[str, Channel]
+    public_url: str | None
+    heartbeat_url: str | None
+    retention: Retention
+    settings: Settings
+    source: YamlFile
+    unset: Mapping[KeyPath, str]  # where a `${NAME}` has no value, and the name
+
+    @property
+    def folder(self) -> Path:
+        return self.settings.config_file.parent
+
+    def monitor(self, name: str) -> Monitor:
+        if name not in self.monitors:
+            cause = f"there is no monitor '{name}'{suggest(name, self.monitors)}"
+            raise NotFoundError(cause, self.source.path)
+        return self.monitors[name]
+
+    def channels_of(self, monitor: str | None) -> dict[str, Channel]:
+        """The channels that hear of a monitor. All hear of the service and of removed monitors."""
+        names = self.monitors[monitor].alerts if monitor in self.monitors else None
+        return {name: self.alerts[name] for name in (self.alerts if names is None else names)}
+
+    def require(self, *section: str) -> None:
+        """Refuse unset variables under `section`. A command needs only the keys that it uses."""
+        for keys, name in self.unset.items():
+            if keys[: len(section)] == section:
+                raise _unset_error(self.source, keys, name)
+
+
+def has_config(settings: Settings) -> bool:
+    return settings.config_file.is_file() or bool(settings.base_url or settings.model)
+
+
+def load_config(path: Path | None = None) -> Config:
+    settings = load_settings(path)
+    unset: dict[KeyPath, str] = {}
+    if settings.config_file.is_file():
+        source = read_yaml(settings.config_file)
+        source.data = _expand(source.data, (), settings.variables(), unset)
+    else:
+        source = YamlFile(ENVIRONMENT, _from_environment(settings))
+    file = _validate(source, unset)
+    _check_references(file, source)
+    heartbeat = file.heartbeat_url or settings.heartbeat_url
+    folder = settings.config_file.parent
+    return Config(
+        endpoints={name: _located(endpoint, folder) for name, endpoint in file.endpoints.items()},
+        monitors=file.monitors,
+        alerts=file.alerts,
+        public_url=(file.public_url or settings.public_url or "").rstrip("/") or None,
+        heartbeat_url=heartbeat.get_secret_value() if heartbeat else None,
+        retention=file.retention,
+        settings=settings,
+        source=source,
+        unset=unset,
+    )
+
+
+def _expand(
+    value: Any, keys: KeyPath, variables: Mapping[str, str], unset: dict[KeyPath, str]
+) -> Any:
+    if len(keys) == 4 and keys[2] == "evalset" and keys[3] in TYPED_AS_IS:
+        return value
+    if isinstance(value, dict):
+        return {
+            key: _expand(item, (*keys, key), variables, unset)
+            for key, item in value.items()
+            # An empty section is an absent one, but `null` in params is for the endpoint.
+            if item is not None or len(keys) > 2
+        }
+    if isinstance(value, list):
+        return [_expand(item, (*keys, i), variables, unset) for i, item in enumerate(value)]
+
+    def substitute(match: re.Match[str]) -> str:
+        escaped, name, default = match.groups()
+        if escaped:
+            return match[0][1:]
+        if name not in variables and default is None:
+            unset[keys] = name
+            return match[0]
+        return variables.get(name, default)
+
+    return VARIABLE.sub(substitute, value) if isinstance(value, str) else value
+
+
+def _validate(source: YamlFile, unset: Mapping[KeyPath, str]) -> ConfigFile:
+    try:
+        return source.validate(ConfigFile)
+    except InputError as error:
+        for keys, name in unset.items():
+            if error.cause.startswith(".".join(map(str, keys)) + ":"):
+                raise _unset_error(source, keys, name) from None
+        raise
+
+
+def _unset_error(source: YamlFile, keys: Sequence[str | int], name: str) -> InputError:
+    return source.error(keys, f"${{{name}}} is not set; export it or put it in .env")
+
+
+def _check_references(file: ConfigFile, source: YamlFile) -> None:
+    for name, monitor in file.monitors.items():
+        if monitor.endpoint not in file.endpoints:
+            hint = suggest(monitor.endpoint, file.endpoints)
+            cause = f"there is no endpoint '{monitor.endpoint}'{hint}"
+            raise source.error(("monitors", name, "endpoint"), cause)
+        for channel in monitor.alerts or ():
+            if channel not in file.alerts:
+                cause = f"there is no alert channel '{channel}'{suggest(channel, file.alerts)}"
+                raise source.error(("monitors", name, "alerts"), cause)
+
+
+def _located(endpoint: Endpoint, folder: Path) -> Endpoint:
+    if not endpoint.ca_file:
+        return endpoint
+    return endpoint.model_copy(update={"ca_file": str(folder / endpoint.ca_file)})
+
+
+def _from_environment(settings: Settings) -> dict[str, Any]:
+    if not has_config(settings):
+        raise InputError(
+            "there is no config here; write one with `driftbell init`, "
+            "or set DRIFTBELL_BASE_URL and DRIFTBELL_MODEL",
+            settings.config_file,
+        )
+    if not (settings.base_url and settings.model):
+        missing = "DRIFTBELL_MODEL" if settings.base_url else "DRIFTBELL_BASE_URL"
+        raise InputError(f"{missing} is not set, and there is no {settings.config_file}")
+    endpoint: dict[str, str] = {
+        "api": settings.api,
+        "base_url": settings.base_url,
+        "model": settings.model,
+    }
+    if settings.api_key:
+        endpoint["api_key"] = settings.api_key.get_secret_value()
+    monitor = {"endpoint": "default", "evalset": settings.evalset, "schedule": settings.schedule}
+    return {
+        "endpoints": {"default": endpoint},
+        "monitors": {"default": monitor},
+        "alerts": {"default": settings.alert_url.get_secret_value()} if settings.alert_url else {},
+    }

@@ -1,0 +1,100 @@
+"""The DRIFTBELL_* variables, and where they put the config file and the database."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from dotenv import dotenv_values
+from pydantic import SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from monitor.config.section import Duration
+from monitor.errors import InputError
+
+CONFIG_NAME = "driftbell.yaml"
+DATABASE_NAME = "driftbell.db"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="DRIFTBELL_", env_ignore_empty=True, extra="ignore"
+    )
+
+    config: Path | None = None
+    database_url: SecretStr | None = None
+    host: str = "127.0.0.1"
+    port: int = 8420
+    token: SecretStr | None = None
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    stalled_after: Duration = "30s"  # type: ignore[assignment]
+
+    # One monitor with no config file:
+    base_url: str | None = None
+    model: str | None = None
+    api: str = "openai"
+    api_key: SecretStr | None = None
+    evalset: str = "builtin:core"
+    schedule: str = "every 6h"
+    alert_url: SecretStr | None = None
+    public_url: str | None = None
+    heartbeat_url: SecretStr | None = None
+
+    @property
+    def config_file(self) -> Path:
+        """Where the config is or would be."""
+        return (self.config or Path(CONFIG_NAME)).absolute()
+
+    @property
+    def env_files(self) -> tuple[Path, Path]:
+        return Path(".env").absolute(), self.config_file.parent / ".env"
+
+    @property
+    def database(self) -> str:
+        if self.database_url:
+            return self.database_url.get_secret_value()
+        return f"sqlite:///{self.config_file.parent / DATABASE_NAME}"
+
+    def variables(self) -> dict[str, str]:
+        """What `${NAME}` can read. The environment wins over `.env`; empty counts as unset."""
+        found: dict[str, str] = {}
+        for source in (*map(_read_env_file, self.env_files), os.environ):
+            found |= {name: value for name, value in source.items() if value}
+        return found
+
+
+def load_settings(config: Path | None = None) -> Settings:
+    # The first pass finds the config, beside which there may be another `.env`.
+    first = _validated(Settings.model_construct(config=config).variables(), config)
+    settings = _validated(first.variables(), first.config)
+    if settings.config and not settings.config.is_file():
+        raise InputError("there is no such config file", settings.config)
+    return settings
+
+
+def _validated(variables: dict[str, str], config: Path | None) -> Settings:
+    values: dict[str, object] = {
+        name: variables[variable]
+        for name in Settings.model_fields
+        if (variable := f"DRIFTBELL_{name.upper()}") in variables
+    }
+    # Kubernetes sets DRIFTBELL_PORT=tcp://... for a service named driftbell.
+    if str(values.get("port")).startswith("tcp://"):
+        values["port"] = Settings.model_fields["port"].default
+    try:
+        return Settings(**(values | ({"config": config} if config else {})))  # type: ignore[arg-type]
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        cause = error["msg"].removeprefix("Value error, ")
+        raise InputError(cause, f"DRIFTBELL_{str(error['loc'][0]).upper()}") from None
+
+
+def _read_env_file(path: Path) -> dict[str, str | None]:
+    if not path.is_file():
+        return {}
+    try:
+        return dotenv_values(path, encoding="utf-8-sig", interpolate=False)
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"cannot read the file as UTF-8 text ({type(error).__name__})", path
+        ) from None

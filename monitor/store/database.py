@@ -1,0 +1,152 @@
+"""Connections to SQLite or Postgres. Queries elsewhere in this package take a Connection."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+
+from monitor.errors import DriftbellError, InputError
+from monitor.store.columns import to_json
+
+SQLITE_LOCK_WAIT_SECONDS = 120
+# Without these, a server that vanishes leaves a query waiting for many minutes.
+POSTGRES_TIMEOUTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "30000",
+}
+MAX_ID = 2**63 - 1
+
+
+class DatabaseUnavailableError(DriftbellError):
+    """The database is down, full or locked. The same call may work later."""
+
+    exit_code = 3
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = _parse_url(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        # Threads queue here at once, where SQLite's own wait would poll.
+        self._writer: AbstractContextManager[Any] = (
+            threading.Lock() if self.is_sqlite else nullcontext()
+        )
+
+    @property
+    def file(self) -> Path | None:
+        return Path(str(self.url.database)) if self.is_sqlite else None
+
+    @property
+    def place(self) -> str:
+        """Where the database is, without its password."""
+        return str(self.file or self.url.set(drivername="postgresql", query={}))
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self._explaining_outages(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction. Keep it short: on SQLite it holds up every other writer."""
+        with self._writer, self.read() as connection:
+            connection.execution_options(writing=True)
+            with connection.begin():
+                if not self.is_sqlite:
+                    # A frozen worker must not hold its row locks for ever.
+                    connection.exec_driver_sql(
+                        "SET LOCAL idle_in_transaction_session_timeout = '30s'"
+                    )
+                yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _explaining_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, PoolTimeoutError) as error:
+            passing = isinstance(error, OperationalError | InterfaceError | PoolTimeoutError)
+            cause = " ".join(str(getattr(error, "orig", error)).split())
+            if "not a database" in cause or "malformed" in cause:
+                raise InputError(cause, self.place) from None
+            if not (
+                passing or getattr(error, "connection_invalidated", False) or "read-only" in cause
+            ):
+                raise
+            raise DatabaseUnavailableError(
+                f"cannot use the database {self.place}: {cause}"
+            ) from None
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that can say what to do on a conflict."""
+    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
+
+
+def parse_id(text: object) -> int | None:
+    """The row id that a user's text stands for, if it could be one."""
+    digits = str(text).removeprefix("#")
+    return int(digits) if digits.isdecimal() and len(digits) < len(str(MAX_ID)) else None
+
+
+def _parse_url(text: str) -> URL:
+    wanted = "write sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME"
+    if text.startswith("sqlite:///"):  # not parsed, since a folder's name may hold ? or %
+        path = text.removeprefix("sqlite:///")
+        if path in ("", ":memory:"):
+            raise InputError(f"history needs a file; {wanted}", "DRIFTBELL_DATABASE_URL")
+        return URL.create("sqlite", database=str(Path(path).absolute()))
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise InputError(f"not a database URL; {wanted}", "DRIFTBELL_DATABASE_URL") from None
+    if url.get_backend_name() not in ("postgres", "postgresql"):
+        raise InputError(f"'{url.drivername}' is not supported; {wanted}", "DRIFTBELL_DATABASE_URL")
+    if "@" in (url.host or ""):
+        raise InputError("write @ in the password as %40", "DRIFTBELL_DATABASE_URL")
+    return url.set(drivername="postgresql+psycopg", query=POSTGRES_TIMEOUTS | dict(url.query))
+
+
+def _postgres_engine(url: URL) -> Engine:
+    return create_engine(
+        url, json_serializer=to_json, hide_parameters=True, pool_pre_ping=True, max_overflow=5
+    )
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    engine = create_engine(
+        url,
+        json_serializer=to_json,
+        hide_parameters=True,
+        max_overflow=-1,
+        connect_args={"timeout": SQLITE_LOCK_WAIT_SECONDS, "isolation_level": None},
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute("PRAGMA foreign_keys = ON")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A reader that turns to writing can fail at once, so writers take the lock up front.
+        writing = connection.get_execution_options().get("writing")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+
+    return engine

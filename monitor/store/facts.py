@@ -1,0 +1,26 @@
+"""Single values that all workers share, such as the generated access token."""
+
+from sqlalchemy import Connection, select
+
+from monitor.store.database import upsert
+from monitor.store.tables import facts
+
+
+def get(connection: Connection, name: str) -> str | None:
+    value: str | None = connection.scalar(select(facts.c.value).where(facts.c.name == name))
+    return value
+
+
+def put(connection: Connection, name: str, value: str) -> None:
+    insertion = upsert(connection, facts).values(name=name, value=value)
+    connection.execute(
+        insertion.on_conflict_do_update(index_elements=["name"], set_={"value": value})
+    )
+
+
+def set_default(connection: Connection, name: str, value: str) -> str:
+    """The stored value, which is `value` unless another was stored first."""
+    connection.execute(
+        upsert(connection, facts).values(name=name, value=value).on_conflict_do_nothing()
+    )
+    return get(connection, name) or value

@@ -1,0 +1,106 @@
+"""Opening a database at the schema that this program expects."""
+
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+
+from sqlalchemy import Connection, inspect, text
+
+from monitor.errors import InputError
+from monitor.packaged import MIGRATIONS
+from monitor.store.database import SQLITE_LOCK_WAIT_SECONDS, Database
+
+# Not Alembic's default name, so that the database can be shared with another application.
+VERSION_TABLE = "driftbell_version"
+MIGRATION_LOCK = 0x64726966_74000001
+
+Access = Literal["read", "write", "migrate"]
+
+
+def revisions() -> list[str]:
+    """Oldest first. Taken from the file names, since importing Alembic is slow."""
+    return sorted(path.name[:4] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+
+
+def open_database(url: str, access: Access) -> Database:
+    """Readers change nothing. Writers migrate SQLite, and a Postgres database that is empty.
+
+    An existing Postgres database may have older workers on it, so it takes `migrate`.
+    """
+    database = Database(url)
+    if database.file and not database.file.exists():
+        if access == "read":
+            raise InputError(
+                "there is no database here yet; a first run creates it", database.place
+            )
+        _make_folder(database.file.parent)
+    with database.read() as connection:
+        current = _current_revision(connection, database)
+    if current == revisions()[-1]:
+        return database
+    if access == "read" or (access == "write" and current and not database.is_sqlite):
+        state = "is from an older release" if current else "holds no driftbell tables"
+        raise InputError(f"the database {state}; run `driftbell db upgrade`", database.place)
+    _upgrade(database)
+    return database
+
+
+def _current_revision(connection: Connection, database: Database) -> str | None:
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return None
+    current: str | None = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+    if current and current not in revisions():
+        raise InputError(
+            f"the database is newer than this program (schema {current}, not "
+            f"{revisions()[-1]}); upgrade driftbell. Nothing was changed",
+            database.place,
+        )
+    return current
+
+
+def _upgrade(database: Database) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    if database.file:
+        _use_write_ahead_log(database.file)
+    with database.write() as connection:
+        if not database.is_sqlite:
+            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": MIGRATION_LOCK})
+        if not _current_revision(connection, database):
+            _refuse_foreign_tables(connection, database)
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        command.upgrade(config, "head")
+
+
+def _refuse_foreign_tables(connection: Connection, database: Database) -> None:
+    from monitor.store.tables import metadata
+
+    ours = {*metadata.tables, "procrastinate_jobs"}
+    if taken := sorted(ours & set(inspect(connection).get_table_names())):
+        cause = f"another application has tables here ({', '.join(taken)}); use an empty database"
+        raise InputError(cause, database.place)
+
+
+def _use_write_ahead_log(file: Path) -> None:
+    """Let readers work beside a writer. SQLite does not wait for a lock to make this change."""
+    deadline = time.monotonic() + SQLITE_LOCK_WAIT_SECONDS
+    with closing(sqlite3.connect(file)) as connection:
+        while True:
+            try:
+                connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if "locked" not in str(error) or time.monotonic() > deadline:
+                    raise InputError(f"cannot write the database: {error}", file) from None
+                time.sleep(0.05)
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot create the database's folder: {error.strerror}", folder) from None

@@ -1,0 +1,23 @@
+"""What each endpoint has cost, by UTC day. Budgets are checked against this."""
+
+from datetime import date
+
+from sqlalchemy import Connection, select
+
+from monitor.store.database import upsert
+from monitor.store.tables import spend
+
+
+def add(connection: Connection, endpoint: str, day: date, usd: float) -> None:
+    insertion = upsert(connection, spend).values(endpoint=endpoint, day=day, usd=usd)
+    total = {"usd": spend.c.usd + usd}
+    connection.execute(
+        insertion.on_conflict_do_update(index_elements=["endpoint", "day"], set_=total)
+    )
+
+
+def month_so_far(connection: Connection, endpoint: str, today: date) -> dict[date, float]:
+    query = select(spend.c.day, spend.c.usd).where(
+        spend.c.endpoint == endpoint, spend.c.day >= today.replace(day=1)
+    )
+    return {row.day: row.usd for row in connection.execute(query)}
