@@ -41,7 +41,7 @@ class Config:
 
     def channels_of(self, monitor: str | None) -> dict[str, Channel]:
         """The channels that hear of a monitor. All hear of the service and of removed monitors."""
-        names = self.monitors[monitor].alerts if monitor in self.monitors else None
+        names = self.monitors[monitor].alerts if monitor and monitor in self.monitors else None
         return {name: self.alerts[name] for name in (self.alerts if names is None else names)}
 
     def require(self, *section: str) -> None:

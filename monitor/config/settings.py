@@ -57,10 +57,8 @@ class Settings(BaseSettings):
 
     def variables(self) -> dict[str, str]:
         """What `${NAME}` can read. The environment wins over `.env`; empty counts as unset."""
-        found: dict[str, str] = {}
-        for source in (*map(_read_env_file, self.env_files), os.environ):
-            found |= {name: value for name, value in source.items() if value}
-        return found
+        pairs = [pair for path in self.env_files for pair in _read_env_file(path).items()]
+        return {name: value for name, value in [*pairs, *os.environ.items()] if value}
 
 
 def load_settings(config: Path | None = None) -> Settings:

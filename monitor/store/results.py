@@ -47,7 +47,9 @@ def of_run(
     return connection.execute(query.order_by(*IN_SET_ORDER)).all()
 
 
-def reasons_for(connection: Connection, run_id: int, *statuses: str) -> Sequence[Row[Any]]:
+def reasons_for(
+    connection: Connection, run_id: int, *statuses: str
+) -> Sequence[Row[Any, Any, Any]]:
     query = select(results.c.reason, results.c.status, results.c.blind).where(
         results.c.run_id == run_id, results.c.status.in_(statuses)
     )
@@ -77,7 +79,7 @@ def _case_row(setup: str, case: Case) -> dict[str, Any]:
     }
 
 
-def runs_with_replies(connection: Connection, finished_before: datetime) -> Sequence[Row[Any]]:
+def runs_with_replies(connection: Connection, finished_before: datetime) -> Sequence[Row[Any, Any]]:
     query = select(runs.c.id, runs.c.monitor).where(
         runs.c.finished_at < finished_before, runs.c.replies_dropped.is_(None)
     )

@@ -102,9 +102,7 @@ runs = Table(
     Column("judge_cost_usd", Double),
     Column("categories", Json),  # name -> {"graded", "correct"}
     Column("splits", Json),  # "dev" and "blind" -> {"graded", "correct"}
-    Column(
-        "context_map", Json
-    ),  # a list of {"tokens", "depth", "graded", "correct", "unsupported"}
+    Column("context_map", Json),  # each {"tokens", "depth", "graded", "correct", "unsupported"}
     # What detection was told, for an exact replay:
     Column("rules", Json),
     Column("baseline_changes", Json),

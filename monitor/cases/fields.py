@@ -1,0 +1,65 @@
+"""Which field of a record is the input, the expected answer, and so on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from monitor.cases.delimited import name_key
+from monitor.cases.values import is_empty
+from monitor.errors import InputError, suggest
+
+USUAL_NAMES = {
+    "id": ("id",),
+    "input": ("input", "prompt", "question", "messages"),
+    "expected": ("expected", "answer", "answers", "target", "ideal"),
+    "category": ("category",),
+    "grader": ("grader",),
+    "system": ("system",),
+    "tools": ("tools",),
+    "response_schema": ("response_schema",),
+    "chunks": ("chunks",),
+}
+ROLE_OF = {name: role for role, names in USUAL_NAMES.items() for name in names}
+
+
+class Fields:
+    """One record, with its names in any letter case and spacing."""
+
+    def __init__(self, values: Mapping[str, Any], chosen: Mapping[str, str]) -> None:
+        self.names = {name_key(name): name for name in values}
+        if len(self.names) < len(values):
+            twice = next(name for name in values if self.names[name_key(name)] != name)
+            raise InputError(f"'{twice}' and '{self.names[name_key(twice)]}' are the same field")
+        self.values = {key: values[name] for key, name in self.names.items()}
+        self._chosen = {role: name_key(name) for role, name in chosen.items()}
+
+    def candidates(self, role: str) -> list[str]:
+        """The filled fields that could play `role`."""
+        if role in self._chosen:
+            keys = [self._chosen[role]]
+        else:
+            keys = [key for key in USUAL_NAMES[role] if key not in self._chosen.values()]
+        return [key for key in keys if not is_empty(self.values.get(key))]
+
+    def get(self, role: str) -> Any:
+        keys = self.candidates(role)
+        if len(keys) > 1:
+            first, second = (self.names[key] for key in keys[:2])
+            raise InputError(
+                f"both '{first}' and '{second}' could be the {role}; "
+                f"choose one with `fields: {{{role}: {first}}}`"
+            )
+        return self.values[keys[0]] if keys else None
+
+    def missing(self, role: str) -> InputError:
+        wanted = [self._chosen[role]] if role in self._chosen else USUAL_NAMES[role]
+        if blank := [self.names[key] for key in wanted if key in self.names]:
+            return InputError(f"'{blank[0]}' is empty")
+        if role in self._chosen:
+            return InputError(f"there is no field '{wanted[0]}'{self.hint(wanted[0])}")
+        return InputError(
+            f"the case has no {role} among its fields ({', '.join(self.names.values())}); "
+            f"name it {' or '.join(wanted)}, or set `fields: {{{role}: NAME}}`"
+        )
+
+    def hint(self, name: str) -> str:
+        return suggest(name, self.names)

@@ -1,0 +1,83 @@
+"""The values of a record, which must mean the same in every file format."""
+
+import json
+import math
+from typing import Any, NamedTuple
+
+from monitor.cases.limits import MAX_DEPTH, TOO_DEEP
+from monitor.errors import InputError
+
+
+class Record(NamedTuple):
+    """A case as it stands in its file."""
+
+    line: int | None
+    values: dict[str, Any]
+    from_cells: bool = False  # a table has only text, so its lists and objects are written as JSON
+
+
+class SpeltNumber(float):
+    """A number such as `1.10`, which keeps its spelling for when it is used as text."""
+
+    text: str
+
+
+def read_decimal(text: str) -> float | str:
+    number = float(text)
+    if repr(number) == text:
+        return number
+    if not math.isfinite(number):
+        return text
+    spelt = SpeltNumber(number)
+    spelt.text = text
+    return spelt
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        last = {key: index for index, (key, _) in enumerate(pairs)}
+        twice = next(key for index, (key, _) in enumerate(pairs) if last[key] != index)
+        raise ValueError(f"the key '{twice}' is given twice")
+    return mapping
+
+
+JSON = json.JSONDecoder(
+    parse_float=read_decimal,
+    parse_constant=lambda word: None if word == "NaN" else word,  # NaN is pandas' empty cell
+    object_pairs_hook=_unique_keys,
+    strict=False,  # a tab typed inside a string
+)
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, SpeltNumber):
+        return value.text
+    return "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def is_empty(value: Any) -> bool:
+    """Whether a value counts as not given. Zero, false and an empty list are given."""
+    return value is None or (isinstance(value, str) and (not value or value.isspace()))
+
+
+def structure_in(value: Any) -> Any:
+    """The list or object that a text spells in JSON; any other value as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        try:
+            parsed = JSON.decode(value)
+        except (ValueError, RecursionError):
+            return value
+        check_depth(parsed)
+        return parsed
+    return value
+
+
+def check_depth(value: Any, depth: int = 1) -> None:
+    if depth > MAX_DEPTH:
+        raise InputError(TOO_DEEP)
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, dict | list):
+            check_depth(item, depth + 1)

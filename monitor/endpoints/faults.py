@@ -1,0 +1,132 @@
+"""Why a call failed, whether to try again, and what a person can do about it."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from monitor.endpoints.model import Fault, ReplyStatus
+
+# Matched against a provider's codes. Messages of plain rate limits also speak of quota and billing.
+QUOTA_CODE = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|spend_limit|usage_limit_exceeded|billing_"
+    r"|exceeded_current_quota|budget_exceeded|perday"
+)
+QUOTA_IN_A_400 = re.compile(r"credit balance is too low|specified (api|workspace api) usage limit")
+AUTH_CODE = re.compile(r"api_key_invalid|invalid_api_key|authentication_error|unauthenticated")
+RATE_CODE = re.compile(r"rate_limit|slow_down|resource_exhausted")
+FILTERED = re.compile(
+    r"content_filter|content_policy_violation|responsibleaipolicyviolation|flagged_input"
+    r"|was flagged|content exists risk|blocked by content filtering"
+)
+TOO_LONG = re.compile(
+    r"context_length_exceeded|exceed_context_size|request_too_large|(prompt|input) is too long"
+    r"|maximum (context|model|prompt) length"
+    r"|exceed\w* [\w' ]{0,30}context (window|size|length|limit)"
+    r"|input token count.{0,30}exceeds|exceeded model token limit|reduce the length of the messages"
+)
+ADVICE = {
+    401: "check the endpoint's api_key",
+    403: "check that the api_key may use this model",
+    404: "check base_url (most end in /v1), api and model",
+    405: "check base_url (most end in /v1) and api",
+    407: "check the credentials in the proxy variable",
+}
+
+
+@dataclass
+class CallError(Exception):
+    """One failed attempt. Its message is not yet redacted."""
+
+    fault: Fault
+    message: str
+    advice: str = ""
+    retry: bool = False
+    wait: float | None = None  # seconds that the server asked for
+    status: ReplyStatus = "error"  # a content filter or a long prompt is no fault of the endpoint
+
+
+def from_response(code: int, headers: Mapping[str, str], body: bytes) -> CallError:
+    if 300 <= code < 400:
+        target = re.sub(r"(?<=//)[^/]*@|[?#].*", "", headers.get("location", ""))
+        advice = "redirects are not followed, so set base_url to the final address"
+        return CallError("request", f"HTTP {code}: redirected to {target or 'nowhere'}", advice)
+    text = body.decode(errors="replace")
+    try:
+        error = _unwrap(json.loads(text))
+    except (ValueError, RecursionError):
+        error = {"message": re.sub(r"<[^<>]*>", " ", text)}  # a proxy's HTML page
+    failure = _classify(code, error, _wait_in_headers(headers))
+    failure.message = f"HTTP {code}: {failure.message}"
+    if (told := headers.get("x-should-retry")) and failure.fault not in ("auth", "quota"):
+        failure.retry = told == "true"
+    return failure
+
+
+def from_event(document: Any) -> CallError:
+    """An error that came inside a reply with status 200."""
+    error = _unwrap(document)
+    code = str(error.get("code"))
+    guess = 400 if error.get("type") == "invalid_request_error" else 500
+    failure = _classify(int(code) if re.fullmatch(r"[45]\d\d", code) else guess, error, None)
+    failure.message = f"the reply carried an error: {failure.message}"
+    return failure
+
+
+def _unwrap(document: Any) -> dict[str, Any]:
+    if isinstance(document, list) and document:
+        document = document[0]
+    if not isinstance(document, dict):
+        return {"message": document}
+    inner = document.get("error")
+    if isinstance(inner, dict):
+        return inner
+    return {"message": inner or document.get("detail"), **document}
+
+
+def _classify(code: int, error: dict[str, Any], wait: float | None) -> CallError:
+    message = str(error.get("message") or error.get("code") or error.get("type") or "").strip()
+    message = message or "no reason given"
+    labels = str({key: value for key, value in error.items() if key != "message"}).lower()
+    everything = f"{labels} {message.lower()}"
+    if wait is None and (delay := re.search(r"'retrydelay': '(\d{1,9}(\.\d+)?)s'", labels)):
+        wait = float(delay[1])
+
+    if (
+        QUOTA_CODE.search(labels)
+        or (code == 402 and wait is None)
+        or (code == 400 and QUOTA_IN_A_400.search(everything))
+    ):
+        return CallError("quota", message, "the quota or credit is spent: add some at the provider")
+    if code in (402, 429, 498) or RATE_CODE.search(labels):
+        advice = "lower concurrency or set requests_per_minute"
+        return CallError("rate_limit", message, advice, retry=True, wait=wait)
+    if code != 401 and FILTERED.search(everything if code < 500 else labels):
+        return CallError("request", message, status="refused")
+    if code == 413 or TOO_LONG.search(everything):
+        advice = "the case does not fit the model's context window"
+        return CallError("request", message, advice, status="unsupported")
+    if code in (401, 403, 407) or AUTH_CODE.search(labels):
+        return CallError("auth", message, ADVICE.get(code, ADVICE[401]))
+    if code in (408, 409) or code >= 500:
+        return CallError("server", message, retry=True, wait=wait)
+    return CallError("request", message, ADVICE.get(code, "check the model and the params"))
+
+
+def _wait_in_headers(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        try:
+            seconds = float(headers.get(name, "")) * unit
+        except ValueError:
+            continue
+        if math.isfinite(seconds):
+            return max(seconds, 0)
+    try:
+        until = parsedate_to_datetime(headers.get("retry-after", ""))
+    except (ValueError, OverflowError):
+        return None
+    return max((until.replace(tzinfo=until.tzinfo or UTC) - datetime.now(UTC)).total_seconds(), 0)
