@@ -50,7 +50,7 @@ def sniff_separator(text: str, known: Collection[str]) -> str:
     start = text[:200_000]
 
     def score(separator: str) -> tuple[int, int, int]:
-        rows = list(islice(_rows(io.StringIO(start), separator, strict=False), HEADER_WITHIN))
+        rows = list(islice(rows_of(io.StringIO(start), separator, strict=False), HEADER_WITHIN))
         if not rows:
             return -1, 0, 0
         index, hits = find_header(rows, known)
@@ -68,7 +68,7 @@ def read_rows(text: str, path: Path | str, known: Collection[str]) -> Iterator[R
         text = text[text.index("\n") :]
     quoted = separator != "\t" or _quotes_are_sound(text)
     try:
-        yield from _rows(io.StringIO(text), separator, quoted=quoted)
+        yield from rows_of(io.StringIO(text), separator, quoted=quoted)
     except InputError as error:
         raise InputError(error.cause, path, error.line) from None
 
@@ -77,14 +77,14 @@ def _quotes_are_sound(text: str) -> bool:
     """Spreadsheets quote tab-separated cells; scripts write quotation marks as plain text."""
     try:
         if '"' in text:
-            for _ in _rows(io.StringIO(text), "\t"):
+            for _ in rows_of(io.StringIO(text), "\t"):
                 pass
     except InputError:
         return False
     return True
 
 
-def _rows(
+def rows_of(
     lines: Iterable[str], separator: str, *, strict: bool = True, quoted: bool = True
 ) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # a cell may hold a long document

@@ -24,7 +24,7 @@ ROLE_OF = {name: role for role, names in USUAL_NAMES.items() for name in names}
 class Fields:
     """One record, with its names in any letter case and spacing."""
 
-    def __init__(self, values: Mapping[str, Any], chosen: Mapping[str, str]) -> None:
+    def __init__(self, values: Mapping[str, Any], chosen: Mapping[Any, str]) -> None:
         self.names = {name_key(name): name for name in values}
         if len(self.names) < len(values):
             twice = next(name for name in values if self.names[name_key(name)] != name)

@@ -1,9 +1,12 @@
 """A case and an eval set, ready to run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from monitor.graders.base import Grader
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,5 +31,6 @@ class EvalSet:
     cases: tuple[Case, ...]
     pin: str  # "sha256:..." over the case hashes, whatever their order
     template: Mapping[str, Any]  # what shapes prompts beyond the cases; part of a run's setup
-    folder: Path  # where a custom grader's module is looked for
+    graders: Mapping[str, Sequence["Grader"]]  # by case hash
+    files: tuple[Path, ...] = ()  # that it was read from
     description: str = ""

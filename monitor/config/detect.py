@@ -6,16 +6,25 @@ from pydantic import Field
 
 from monitor.config.section import Section
 
+Sensitivity = Literal["low", "normal", "high"]
+
 
 class Detect(Section):
     warmup: int = Field(3, ge=0, le=50)
     confirm: int = Field(2, ge=0, le=10)
-    sensitivity: Literal["low", "normal", "high"] = "normal"
+    sensitivity: Sensitivity = "normal"
+    min_drop: float = Field(0.01, gt=0, lt=1)  # of accuracy, or rise in refusals, that matters
+
+    @property
+    def learning_runs(self) -> int:
+        return self.warmup or 3
 
 
 class Limits(Section):
     accuracy: float | None = Field(None, ge=0, le=1)
+    latency_p50_ms: float | None = Field(None, gt=0)
     latency_p95_ms: float | None = Field(None, gt=0)
+    cost_usd: float | None = Field(None, gt=0)  # of one run
 
 
 class Rules(Section):

@@ -1,16 +1,35 @@
 """The keys of an `evalset.yaml`, which a monitor may also hold inline."""
 
-from typing import Any
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from monitor.config.section import Section
 
+Role = Literal[
+    "id", "input", "expected", "category", "grader", "system", "tools", "response_schema", "chunks"
+]
+
+
+class Generate(Section):
+    name: str
+    seed: int = 0
+
 
 class EvalSetSpec(Section):
-    cases: str
+    description: str = ""
+    cases: str | None = None
+    generate: Generate | None = None
     prompt: str | None = None
     system: str | None = None
-    fields: dict[str, str] = Field(default_factory=dict)
+    fields: dict[Role, str] = Field(default_factory=dict)
     grader: Any = None
     blind: float = Field(0, ge=0, le=1)
+    chunk_budget: int = Field(8000, ge=1)  # characters
+    pin: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.cases is None) == (self.generate is None):
+            raise ValueError("needs `cases`, the path of a file, or else `generate`")
+        return self

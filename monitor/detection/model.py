@@ -22,8 +22,13 @@ MEASURES = (
     "reasoning_tokens",
     "cost_usd",
 )
+OK, TRUNCATED, REFUSED, ERROR, UNGRADED, UNSUPPORTED = range(len(STATUSES))
 REGRESSIONS = ("accuracy", "refusals", "errors", "latency", "cost", "availability")
+RESOLUTIONS = {"resolved": "recovered", "closed": "closed", "noted": "notice"}  # by kind of event
 
+Floats = NDArray[np.floating[Any]]
+Counts = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
 Verdict = Literal["learning", "healthy", "regressed", "unmeasured"]
 Severity = Literal["critical", "warning", "info"]
 
@@ -35,6 +40,10 @@ class BaselineChange:
     action: Literal["accept", "set"]
     metric: str | None = None
     runs: tuple[str, ...] = ()
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "BaselineChange":
+        return cls(stored["action"], stored["metric"], tuple(stored["runs"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +65,16 @@ class RunData:
     served: Sequence[Mapping[str, Any]] = ()
     metadata: Mapping[str, Any] = field(default_factory=dict)
     price: Mapping[str, float] | None = None  # None: costs are compared as given
+    details: Mapping[str, Any] = field(default_factory=dict)  # of a file, for `import` to store
     # What a replay needs to repeat the live decisions:
     rules: Rules | None = None
     baseline_changes: Sequence[BaselineChange] = ()  # made since the run before
+
+    @property
+    def is_measured(self) -> bool:
+        """At least half was graded, of the cases that the endpoint can take."""
+        graded = int((self.correct >= 0).sum())
+        return graded > 0 and 2 * graded >= (self.status != UNSUPPORTED).sum()
 
 
 @dataclass(frozen=True)
@@ -85,15 +101,24 @@ class Evidence:
 class Event:
     """A step in an incident's life. A monitor has at most one open incident per metric.
 
-    `updated` refreshes the evidence without an alert. `noted` is a notice that is over as soon as
-    it is told. `closed` ends an incident without a recovery, as when the baseline moves.
+    `noted` is a notice that is over as soon as it opens. `closed` ends an incident without a
+    recovery, as when the baseline moves. `told` is news of the monitor itself, and no incident.
     """
 
-    kind: Literal["opened", "worsened", "updated", "resolved", "closed", "noted"]
+    kind: Literal["opened", "worsened", "resolved", "closed", "noted", "told"]
     metric: str
-    severity: Severity
     since_run: str
     evidence: Evidence
+
+    @property
+    def severity(self) -> Severity:
+        return severity_of(self.metric)
+
+
+def severity_of(metric: str) -> Severity:
+    if metric in ("latency", "cost"):
+        return "warning"
+    return "critical" if metric in REGRESSIONS else "info"
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,8 @@ class Billing:
         elif reply.input_tokens is not None and reply.output_tokens is not None:
             reply.price = self._prices.rates(reply.input_tokens, reply.served_model)
             if reply.price is not None:
-                in_cache = reply.cached_tokens or 0, reply.cache_write_tokens or 0
+                cached = min(reply.cached_tokens or 0, reply.input_tokens)
+                in_cache = cached, min(reply.cache_write_tokens or 0, reply.input_tokens - cached)
                 reply.cost_usd = cost(
                     reply.price, reply.input_tokens, reply.output_tokens, *in_cache
                 )

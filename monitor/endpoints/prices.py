@@ -51,10 +51,8 @@ def is_priced(config: Endpoint) -> bool:
     return PriceList(config).rates() is not None
 
 
-def cost(rates: Rates, input_tokens: int, output: int, cached: int = 0, written: int = 0) -> float:
-    """In USD. `input_tokens` includes those read from and written to the cache."""
-    cached = min(cached, input_tokens)
-    written = min(written, input_tokens - cached)
+def cost(rates: Rates, input_tokens: Any, output: Any, cached: Any = 0, written: Any = 0) -> Any:
+    """In USD, for numbers or arrays. `input_tokens` includes cache reads and writes."""
     return (
         (input_tokens - cached - written) * rates["input"]
         + cached * rates.get("cached_input", rates["input"])

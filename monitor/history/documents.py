@@ -8,6 +8,7 @@ from monitor.history.context_length import effective_context_tokens
 
 Document = dict[str, Any]
 
+IDS = ("id", "since_run", "opened_run", "resolved_run")
 RUN_FIELDS = """
     id monitor started_at finished_at trigger purpose verdict problem label endpoint model
     model_version served metadata revision evalset evalset_pin setup params price product_version
@@ -68,7 +69,9 @@ def alert_document(alert: Row[Any]) -> Document:
 
 def _pick(row: Row[Any], names: list[str] | tuple[str, ...]) -> Document:
     values = row._mapping
-    return {name: values[name] for name in names}
+    picked = {name: values[name] for name in names}
+    # As text, like the run labels that `backtest` echoes.
+    return picked | {name: str(picked[name]) for name in IDS if picked.get(name) is not None}
 
 
 def _scored(tally: Document) -> Document:

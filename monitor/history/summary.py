@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -104,13 +104,19 @@ def _price(results: Sequence[Row[Any]]) -> Any:
 
 
 def _served(results: Sequence[Row[Any]]) -> dict[str, Any]:
-    mix = Counter((row.served_model, row.fingerprint, row.weights, row.upstream) for row in results)
-    del mix[None, None, None, None]
+    identities = ((row.served_model, row.fingerprint, row.weights, row.upstream) for row in results)
     names = Counter(_known(results, "served_model"))
     return {
         "model_version": names.most_common(1)[0][0] if names else None,
-        "served": [
-            dict(zip(SERVED, identity, strict=True)) | {"share": answers / mix.total()}
-            for identity, answers in mix.most_common()
-        ],
+        "served": served_mix(identities),
     }
+
+
+def served_mix(identities: Iterable[tuple[str | None, ...]]) -> list[dict[str, Any]]:
+    """From each reply's model, fingerprint, weights and upstream. Most common first."""
+    mix = Counter({identity: n for identity, n in Counter(identities).items() if any(identity)})
+    return [
+        {name: part or None for name, part in zip(SERVED, identity, strict=True)}
+        | {"share": replies / mix.total()}
+        for identity, replies in mix.most_common()
+    ]

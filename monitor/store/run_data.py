@@ -9,10 +9,15 @@ from sqlalchemy import Connection, Row, select
 
 from monitor.config.detect import Rules
 from monitor.detection.model import MEASURES, STATUSES, BaselineChange, RunData
-from monitor.store.tables import results
+from monitor.store.tables import results, runs
 
 LABELS = ("case_hash", "case_id", "category", "repeat", "status", "correct")
 STATUS_CODES = {status: code for code, status in enumerate(STATUSES)}
+
+
+def load_many(connection: Connection, run_ids: Sequence[str | int]) -> list[RunData]:
+    query = select(runs).where(runs.c.id.in_([int(one) for one in run_ids]))
+    return [load(connection, run) for run in connection.execute(query).all()]
 
 
 def load(connection: Connection, run: Row[Any]) -> RunData:
@@ -36,10 +41,7 @@ def load(connection: Connection, run: Row[Any]) -> RunData:
         metadata=run.metadata or {},
         price=run.price,
         rules=None if run.rules is None else Rules.model_validate(run.rules),
-        baseline_changes=[
-            BaselineChange(change["action"], change["metric"], tuple(change["runs"]))
-            for change in run.baseline_changes or ()
-        ],
+        baseline_changes=list(map(BaselineChange.from_json, run.baseline_changes or ())),
     )
 
 

@@ -1,0 +1,126 @@
+"""From records to cases that are ready to run. Every mistake shows here, before a paid call."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from monitor.cases import promptfoo
+from monitor.cases.delimited import name_key
+from monitor.cases.fields import USUAL_NAMES, Fields
+from monitor.cases.fingerprints import canonical, digest, is_blind
+from monitor.cases.model import Case
+from monitor.cases.prompts import build_messages, variables_in
+from monitor.cases.values import Record, as_text, check_depth, is_empty, structure_in
+from monitor.config.evalset import EvalSetSpec
+from monitor.errors import InputError
+from monitor.graders.base import Grader
+from monitor.graders.registry import Check, Registry
+
+NOT_THE_QUESTION = ("id", "category", "grader", "expected")
+
+
+class CaseBuilder:
+    def __init__(self, spec: EvalSetSpec, registry: Registry) -> None:
+        self._spec, self._registry = spec, registry
+        self._default: Any = spec.grader or "exact"
+        self._seen: Counter[str] = Counter()
+        self.graders: dict[str, Sequence[Grader]] = {}
+
+    def build(self, records: Iterable[Record], file: Path | str) -> tuple[Case, ...]:
+        cases, lines = [], dict[str, int | None]()
+        for position, record in enumerate(records, 1):
+            try:
+                case = self._case(record, position)
+            except InputError as error:
+                raise InputError(error.cause, file, record.line) from None
+            if case.id in lines:
+                cause = f"duplicate id '{case.id}', first used on line {lines[case.id]}"
+                raise InputError(cause, file, record.line)
+            lines[case.id] = record.line
+            cases.append(case)
+        return tuple(cases)
+
+    def _case(self, record: Record, position: int) -> Case:
+        values = record.values
+        check_depth(values)
+        if promptfoo.is_promptfoo(values):
+            is_judge = isinstance(self._default, dict) and self._default.get("type") == "judge"
+            values = promptfoo.translate(values, self._default if is_judge else None)
+        fields = Fields(values, self._spec.fields)
+        checks = self._registry.checks(fields.get("grader") or self._default)
+        given_id, category = fields.get("id"), fields.get("category")
+        case = Case(
+            id=f"case-{position}" if given_id is None else as_text(given_id).strip(),
+            messages=build_messages(fields, self._spec),
+            expected=_expected(fields, record, checks),
+            category=None if category is None else as_text(category).strip(),
+            fields=values,
+            graders=tuple(check.spec for check in checks),
+            tools=_tools(structure_in(fields.get("tools"))),
+            response_schema=_schema(structure_in(fields.get("response_schema"))),
+        )
+        _check_gradable(case, fields, checks)
+        question = digest(_question(fields))
+        content = digest([question, canonical(case.expected), case.graders])
+        self._seen[content] += 1
+        copy = self._seen[content]  # a case may be listed twice on purpose
+        key = content if copy == 1 else digest([content, copy])
+        self.graders[key] = [check.grader for check in checks]
+        return replace(case, hash=key, blind=is_blind(question, self._spec.blind))
+
+
+def _question(fields: Fields) -> dict[str, Any]:
+    """The fields that can shape the prompt, whatever the input's column is called."""
+    others = {key for role in NOT_THE_QUESTION for key in fields.candidates(role)} | {"metadata"}
+    inputs = fields.candidates("input")
+    return {
+        "input" if [key] == inputs else key: canonical(value)
+        for key, value in fields.values.items()
+        if key not in others and not is_empty(value)
+    }
+
+
+def _expected(fields: Fields, record: Record, checks: Sequence[Check]) -> Any:
+    expected = fields.get("expected")
+    if not record.from_cells or not isinstance(parsed := structure_in(expected), list | dict):
+        return expected
+    # In a cell, ["a", "b"] offers two answers, but [1, 2] may well be the text of one.
+    offers_several = isinstance(parsed, list) and (
+        fields.candidates("expected") == ["answers"]
+        or (bool(parsed) and all(isinstance(item, str) for item in parsed))
+    )
+    return parsed if offers_several or any(check.grader.literal for check in checks) else expected
+
+
+def _check_gradable(case: Case, fields: Fields, checks: Sequence[Check]) -> None:
+    for grader, spec in checks:
+        try:
+            grader.check(case)
+        except ValueError as error:
+            if grader.needs_expected and grader.wanted(case) is None:
+                raise fields.missing("expected") from None
+            raise InputError(f"the grader '{spec['type']}' {error}") from None
+
+
+def _tools(tools: Any) -> tuple[dict[str, Any], ...]:
+    if tools is None:
+        return ()
+    if isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools):
+        plain = tuple(tool.get("function", tool) for tool in tools)
+        if all(isinstance(tool, dict) and isinstance(tool.get("name"), str) for tool in plain):
+            return plain
+    raise InputError("tools should be a list of {name, description, parameters}")
+
+
+def _schema(schema: Any) -> dict[str, Any] | None:
+    if schema is None or isinstance(schema, dict):
+        return schema
+    raise InputError("response_schema should be a JSON Schema object")
+
+
+def header_names(spec: EvalSetSpec) -> set[str]:
+    """The column names by which a table's header row is recognised."""
+    usual = {name for names in USUAL_NAMES.values() for name in names}
+    return usual | {*promptfoo.COLUMNS, *map(name_key, spec.fields.values())} | variables_in(spec)

@@ -1,0 +1,108 @@
+"""Finding an eval set by name or path, and reading it."""
+
+from pathlib import Path
+
+from monitor.cases.build import CaseBuilder, header_names
+from monitor.cases.fingerprints import pin_of
+from monitor.cases.model import EvalSet
+from monitor.cases.readers import YAML_SUFFIXES, read_records
+from monitor.cases.values import Record
+from monitor.config.evalset import EvalSetSpec
+from monitor.config.yaml_file import YamlFile, read_yaml
+from monitor.errors import InputError, suggest
+from monitor.graders.registry import Registry
+from monitor.packaged import EVALSETS
+
+BUILTIN = "builtin:"
+SPEC_NAMES = ("evalset.yaml", "evalset.yml")
+
+
+def builtin_names() -> list[str]:
+    return sorted(path.parent.name for path in EVALSETS.glob("*/evalset.yaml"))
+
+
+def load_evalset(source: str | EvalSetSpec, folder: Path) -> EvalSet:
+    """An error with no file is about `source` itself; the caller knows where that was written."""
+    if isinstance(source, EvalSetSpec):
+        return _load(source, folder, source.cases or "generated")
+    if source.startswith(BUILTIN):
+        name = source.removeprefix(BUILTIN).strip()
+        if name not in builtin_names():
+            raise InputError(f"there is no built-in set '{name}'{suggest(name, builtin_names())}")
+        return _load_described(read_yaml(EVALSETS / name / SPEC_NAMES[0]), source)
+    path = folder / Path(source).expanduser()
+    if path.is_dir():
+        path = next((path / name for name in SPEC_NAMES if (path / name).is_file()), path)
+        if path.is_dir():
+            raise InputError(f"the folder {path} holds no {SPEC_NAMES[0]}")
+    if described := _as_description(path):
+        return _load_described(described, source)
+    return _load(EvalSetSpec(cases=source), folder, source)
+
+
+def check_pin(evalset: EvalSet, pin: str | None) -> None:
+    if pin is not None and pin.strip().removeprefix("sha256:") != evalset.pin.partition(":")[2]:
+        raise InputError(
+            f"the eval set has changed: its pin is now {evalset.pin}; "
+            "restore the set, or write that as its `pin`"
+        )
+
+
+def key_at_fault(error: InputError) -> str:
+    """For an error with no file: the key of the set's description that it is about."""
+    about = {"grader": "grader", "its pin": "pin", "generator": "generate"}
+    return next((key for words, key in about.items() if words in error.cause), "cases")
+
+
+def _as_description(path: Path) -> YamlFile | None:
+    """The file as an evalset.yaml, unless it holds the cases themselves."""
+    if path.name in SPEC_NAMES:
+        return read_yaml(path)
+    if path.suffix.lower() not in YAML_SUFFIXES or not path.is_file() or path.stat().st_size > 1e5:
+        return None
+    try:
+        file = read_yaml(path)
+    except InputError:
+        return None  # the reader of cases will say what is wrong
+    keys = file.data if isinstance(file.data, dict) else {}
+    return file if isinstance(keys.get("cases"), str) or "generate" in keys else None
+
+
+def _load_described(file: YamlFile, name: str) -> EvalSet:
+    path = Path(file.path)
+    if isinstance(file.data, dict) and isinstance(file.data.get("cases"), list):
+        file.data["cases"] = path.name  # the cases stand in the same file
+    try:
+        return _load(file.validate(EvalSetSpec), path.parent, name, path)
+    except InputError as error:
+        if error.file:
+            raise
+        raise file.error([key_at_fault(error)], error.cause) from None
+
+
+def _load(spec: EvalSetSpec, folder: Path, name: str, *files: Path) -> EvalSet:
+    registry = Registry(folder)
+    if spec.grader is not None:
+        registry.checks(spec.grader)
+    place: Path | str
+    if spec.generate:
+        from monitor.cases.generators import generate
+
+        place = f"the generator '{spec.generate.name}'"
+        made = generate(spec.generate.name, spec.generate.seed)
+        records = [Record(line, values) for line, values in enumerate(made, 1)]
+    else:
+        place = folder / Path(spec.cases or "").expanduser()
+        if not place.is_file():
+            beside = [path.name for path in place.parent.glob("*.*")]
+            hint = suggest(place.name, beside + [BUILTIN + one for one in builtin_names()])
+            raise InputError(f"there is no file {place}{hint if 'mean' in hint else ''}")
+        records, files = read_records(place, header_names(spec)), (*files, place)
+    builder = CaseBuilder(spec, registry)
+    cases = builder.build(records, place)
+    template = spec.model_dump(include={"prompt", "system", "chunk_budget"}, exclude_defaults=True)
+    pin = pin_of(case.hash for case in cases)
+    files = (*files, *registry.files)
+    evalset = EvalSet(name, cases, pin, template, builder.graders, files, spec.description)
+    check_pin(evalset, spec.pin)
+    return evalset

@@ -1,0 +1,167 @@
+"""Runs, incidents and comparisons as a terminal shows them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from monitor.cli.output import print_table, say
+from monitor.formats import count, dollars, milliseconds, moment, percent, shorten
+
+Document = dict[str, Any]
+
+BARS = "▁▂▃▄▅▆▇█"
+SHOWN_CASES = 12
+
+
+def sparkline(shares: Sequence[float | None]) -> str:
+    """Spans at least ten points, so that noise looks like noise."""
+    known = [share for share in shares if share is not None]
+    top = max(known, default=0)
+    height = max(top - min(known, default=0), 0.1)
+    return "".join(
+        "·" if share is None else BARS[round((1 - (top - share) / height) * (len(BARS) - 1))]
+        for share in shares
+    )
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "-" if low is None or high is None else f"{low:.1%} to {high:.1%}"
+
+
+def print_runs(runs: Sequence[Document]) -> None:
+    if not runs:
+        return say("No runs match.")
+    headers = (">Run", "Monitor", "Started (UTC)", "Verdict", "Version", ">Accuracy", ">Errors")
+    rows = [
+        (
+            *(run["id"], run["monitor"], f"{run['started_at']:%Y-%m-%d %H:%M}"),
+            (run["verdict"] or "running") + _aside(run),
+            *(run["revision"] or run["model_version"], percent(run["accuracy"]), _failures(run)),
+            *(milliseconds(run["latency_p95_ms"]), dollars(run["cost_usd"])),
+        )
+        for run in runs
+    ]
+    print_table((*headers, ">p95", ">Cost"), rows)
+    if len(runs) > 2 and len({run["monitor"] for run in runs}) == 1:
+        say(f"Accuracy, oldest first: {sparkline([run['accuracy'] for run in runs[::-1]])}")
+    return None
+
+
+def print_run(run: Document) -> None:
+    say(f"Run {run['id']} of {run['monitor']}: {run['verdict'] or 'running'}{_aside(run)}")
+    if not run["finished_at"]:
+        return
+    unusual = [
+        f"{run[name]} {name}"
+        for name in ("errors", "ungraded", "unsupported", "refused", "truncated")
+        if run[name] or name == "errors"
+    ]
+    cost = "unknown: no price or no usage; see `price` in the config"
+    if run["cost_usd"] is not None:
+        cost = (
+            f"{dollars(run['cost_usd'])}, {dollars(run['cost_per_correct_usd'])} per correct answer"
+        )
+    tokens = [(kind, run[f"{kind}_tokens"]) for kind in ("input", "cached", "output", "reasoning")]
+    splits = [f"{name} {percent(one['accuracy'])}" for name, one in (run["splits"] or {}).items()]
+    lines = {
+        "Problem": run["problem"],
+        "Accuracy": f"{percent(run['accuracy'])} of {run['graded']} graded; {', '.join(unusual)}",
+        "Splits": run["blind_gap"] is not None
+        and f"{', '.join(splits)} (gap {100 * run['blind_gap']:+.1f} points)",
+        "Latency": run["latency_p50_ms"] is not None
+        and f"p50 {milliseconds(run['latency_p50_ms'])}, p95 {milliseconds(run['latency_p95_ms'])}"
+        f", first token {milliseconds(run['ttft_p50_ms'])}",
+        "Tokens": ", ".join(f"{number:,} {kind}" for kind, number in tokens if number is not None),
+        "Cost": run["graded"] and cost,
+        "Judge": run["judge_cost_usd"] and dollars(run["judge_cost_usd"]),
+        "Served": "; ".join(map(_served, run["served"][:4])),
+        "Revision": run["revision"],
+        "Context": run["effective_context_tokens"] is not None
+        and f"usable up to {run['effective_context_tokens']:,} tokens",
+        "Started": moment(run["started_at"]),
+    }
+    for name, text in lines.items():
+        if text:
+            say(f"  {name:9} {text}")
+    if len(run["categories"]) > 1 and run["graded"]:
+        rows = [(one["name"], percent(one["accuracy"]), one["graded"]) for one in run["categories"]]
+        say()
+        print_table(("Category", ">Accuracy", ">Graded"), rows)
+
+
+def print_results(results: Sequence[Document]) -> None:
+    rows = [
+        (
+            result["case"],
+            result["status"],
+            {True: "pass", False: "FAIL", None: None}[result["correct"]],
+            milliseconds(result["latency_ms"]),
+            *(_text(result, name) for name in ("output", "reason")),
+        )
+        for result in results
+    ]
+    print_table(("Case", "Status", "Grade", ">Latency", "Reply", "Reason"), rows)
+
+
+def print_incidents(incidents: Sequence[Document]) -> None:
+    if not incidents:
+        return say("No incidents.")
+    rows = [
+        (
+            *(one["id"], one["monitor"], one["metric"]),
+            one["state"] + (", acked" if one.get("acknowledged_at") else ""),
+            *(f"{one['opened_at']:%Y-%m-%d %H:%M}", one["since_run"], one["summary"]),
+        )
+        for one in incidents
+    ]
+    headers = (">Id", "Monitor", "Metric", "State", "Opened (UTC)", ">Since run", "What")
+    return print_table(headers, rows)
+
+
+def print_comparison(comparison: Document) -> None:
+    for line in comparison["summary"]:
+        say(line)
+    if comparison["accuracy"]["a"] is None:
+        return
+    say()
+    rows = [
+        (
+            one["name"],
+            percent(one["a"]),
+            percent(one["b"]),
+            interval(one["low"], one["high"]),
+            f"{one['p_value']:.2g}",
+        )
+        for one in comparison["categories"]
+    ]
+    if len(rows) > 1:
+        print_table(("Category", ">A", ">B", ">B - A, 95%", ">p"), rows)
+        say()
+    measures = [(one["title"], *one["shown"]) for one in comparison["measures"]]
+    if measures:
+        print_table(("On the paired cases", ">A", ">B", ">Change"), measures)
+    for kind in ("lost", "gained"):
+        if names := [case["case"] for case in comparison[f"{kind}_cases"]]:
+            more = f", and {len(names) - SHOWN_CASES} more" if len(names) > SHOWN_CASES else ""
+            say(f"{count(len(names), 'case')} {kind}: {', '.join(names[:SHOWN_CASES])}{more}")
+
+
+def _aside(run: Document) -> str:
+    kind = run["trigger"] if run["purpose"] == "monitor" else run["purpose"]
+    return "" if kind in ("schedule", "manual") else f" ({kind})"
+
+
+def _failures(run: Document) -> int | None:
+    return None if run["errors"] is None else int(run["errors"] + run["ungraded"])
+
+
+def _served(entry: Document) -> str:
+    parts = (entry[name] for name in ("model", "fingerprint", "weights", "upstream"))
+    return " ".join(filter(None, parts)) + (
+        f" ({entry['share']:.0%})" if entry["share"] < 1 else ""
+    )
+
+
+def _text(result: Document, name: str) -> str | None:
+    if result[name] is None:
+        return "(blind)" if result["blind"] else None
+    return shorten(result[name], 60)

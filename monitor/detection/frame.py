@@ -1,0 +1,121 @@
+"""The runs that a detector remembers, lined up case by case. Each repeat has its own column."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import numpy as np
+
+from monitor.detection.model import ERROR, REFUSED, UNGRADED, UNSUPPORTED, Counts, Floats, RunData
+from monitor.endpoints.prices import cost
+
+Loader = Callable[[Sequence[str]], Sequence[RunData]]
+
+
+class Frame:
+    def __init__(self, load: Loader | None = None) -> None:
+        self._load = load
+        self._runs: dict[str, RunData] = {}
+        self.price: Mapping[str, float] | None = None  # the one list at which tokens are priced
+        self._start_index()
+
+    def add(self, run: RunData) -> None:
+        if self.width > 3 * len(run.keys):  # mostly cases that have left the set
+            self._start_index()
+        if run.price != self.price:
+            self.price = run.price
+            self._rows.pop("cost_usd", None)
+        self._runs[run.id] = run
+        self._place(run)
+
+    def keep(self, ids: Collection[str]) -> None:
+        for gone in self._runs.keys() - ids:
+            del self._runs[gone]
+            self._columns.pop(gone, None)
+            for rows in self._rows.values():
+                rows.pop(gone, None)
+
+    def fetch(self, ids: Collection[str]) -> None:
+        """Make these runs available. Columns can be added, so do this before taking matrices."""
+        if missing := [one for one in ids if one not in self._runs]:
+            assert self._load is not None
+            self._runs |= {run.id: run for run in self._load(missing)}
+        for one in ids:
+            if one not in self._columns:
+                self._place(self._runs[one])
+
+    def __getitem__(self, run_id: str) -> RunData:
+        return self._runs[run_id]
+
+    @property
+    def width(self) -> int:
+        return len(self.keys)
+
+    @property
+    def results(self) -> int:
+        return self.width * len(self._runs)
+
+    def matrix(self, name: str, ids: Sequence[str]) -> Floats:
+        """Runs by cases, with NaN where nothing is known. `name` is a measure or an outcome."""
+        rows = self._rows.setdefault(name, {})
+        for one in ids:
+            if one not in rows:
+                rows[one] = np.full(self.width, np.nan, np.float32)
+                rows[one][self._columns[one]] = values_of(self._runs[one], name, self.price)
+        return np.array([rows[one] for one in ids], np.float32).reshape(len(ids), self.width)
+
+    def _start_index(self) -> None:
+        self._index: dict[tuple[str, int], int] = {}
+        self._columns: dict[str, Counts] = {}
+        self._rows: dict[str, dict[str, Floats]] = {}
+        self._labelled_by: RunData | None = None
+        self.keys: list[str] = []
+        self.case_ids: list[str] = []
+        self.categories: list[str | None] = []
+        self.clusters: Counts = np.zeros(0, np.intp)  # the repeats of a case share a number
+
+    def _place(self, run: RunData) -> None:
+        units = list(zip(run.keys, run.repeats.tolist(), strict=True))
+        if new := [unit for unit in dict.fromkeys(units) if unit not in self._index]:
+            self._index |= {unit: self.width + at for at, unit in enumerate(new)}
+            self.keys += [key for key, _ in new]
+            self.case_ids += [""] * len(new)
+            self.categories += [None] * len(new)
+            self.clusters = np.unique(self.keys, return_inverse=True)[1]
+            self._rows.clear()
+        columns = [self._index[unit] for unit in units]
+        self._columns[run.id] = np.array(columns, np.intp)
+        # A case can be renamed or moved to another category: the latest run names it.
+        is_latest = self._labelled_by is None or run.time >= self._labelled_by.time
+        for column, case_id, category in zip(columns, run.case_ids, run.categories, strict=True):
+            if is_latest or not self.case_ids[column]:
+                self.case_ids[column], self.categories[column] = case_id, category
+        if is_latest:
+            self._labelled_by = run
+
+
+def values_of(run: RunData, name: str, price: Mapping[str, float] | None = None) -> Floats:
+    """One value per result. The outcomes `wrong`, `refused` and `failed` are 1 or 0."""
+    unanswered = (run.status == ERROR) | (run.status == UNSUPPORTED)
+    if name == "wrong":
+        return np.where(run.correct < 0, np.nan, 1.0 - run.correct)
+    if name == "refused":
+        return np.where(unanswered, np.nan, run.status == REFUSED)
+    if name == "failed":
+        failed = (run.status == ERROR) | (run.status == UNGRADED)
+        return np.where(run.status == UNSUPPORTED, np.nan, failed)
+    given = _priced(run, price) if name == "cost_usd" and price else run.measures.get(name)
+    if given is None:
+        return np.full(len(run.keys), np.nan)
+    if name == "latency_ms" and len(answers := given[~unanswered & ~np.isnan(given)]):
+        # A timeout took at least its limit, so it counts. A quick failure would flatter.
+        unanswered &= ~(given > np.sort(answers)[len(answers) // 2])
+    return np.where(unanswered, np.nan, given)
+
+
+def _priced(run: RunData, price: Mapping[str, float]) -> Floats:
+    unknown = np.full(len(run.keys), np.nan)
+    sent, received, cached, written = (
+        run.measures.get(f"{kind}_tokens", unknown)
+        for kind in ("input", "output", "cached", "cache_write")
+    )
+    in_cache = np.nan_to_num(cached), np.nan_to_num(written)
+    return np.asarray(cost(price, sent, received, *in_cache))

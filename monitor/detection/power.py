@@ -1,0 +1,69 @@
+"""The smallest drop that a monitor would catch, by simulating drops on its own baseline."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from monitor.config.detect import Detect
+from monitor.detection.evalue import CHANCES, MAX_REFERENCE, PRIOR, log_mean_exp, log_ratios
+from monitor.detection.frame import Frame
+from monitor.detection.model import Counts, Floats
+from monitor.detection.scan import WINDOWS, Scan
+from monitor.detection.watch import BARS
+
+RUNS = (1, 3, 10)
+POWER = 0.8
+SIMULATED_RESULTS = 40_000  # per trial of a size; a large set needs few simulations
+
+
+def smallest_drops(frame: Frame, baseline: Sequence[str], detect: Detect) -> list[dict[str, Any]]:
+    """For each number of runs, the drop caught four times in five; None if none would be.
+
+    `drop` strikes replies at random. `drop_in_hard_cases` spares the cases that always pass.
+    """
+    scan = Scan(frame, "wrong", baseline, baseline[-1:], 1, [1])
+    if not scan:
+        return []
+    # The last run stood in for a window, and now rejoins the rest.
+    has_room = scan.b[0] < MAX_REFERENCE
+    b, j = scan.b[0] + scan.w[0] * has_room, scan.j[0] + scan.k[0] * has_room
+    b, j = b[b > 0], j[b > 0]
+    random = np.random.default_rng(0)
+    trials = int(np.clip(SIMULATED_RESULTS // len(b), 10, 200))
+    belief = PRIOR * CHANCES ** j[:, None] * (1 - CHANCES) ** (b - j)[:, None]
+    cumulative = (belief / belief.sum(1, keepdims=True)).cumsum(1)[:, :-1]
+    chances = CHANCES[(random.random((trials, len(b), 1)) > cumulative).sum(2)]
+    # The evidence is averaged over all windows, and those that reach further back add little.
+    bar = BARS[detect.sensitivity].log_e + np.log(len(WINDOWS) / 2)
+
+    def smallest(runs: int, worsen: Callable[[float], Floats]) -> float | None:
+        luck = random.random((runs, trials, len(b)))
+
+        def is_caught(strength: float) -> bool:
+            k: Counts = (luck < worsen(strength)).sum(0)
+            terms = log_ratios(b + 0 * k, j + 0 * k, np.full_like(k, runs), k)
+            evidence = log_mean_exp(terms.sum(1), axis=1) / scan.wobble[0]
+            matters = (k / runs - j / b).mean(1) >= detect.min_drop
+            return bool(((evidence >= bar) & matters).mean() >= POWER)
+
+        if not is_caught(1):
+            return None
+        low, high = 0.0, 1.0
+        for _ in range(10):
+            middle = (low + high) / 2
+            low, high = (low, middle) if is_caught(middle) else (middle, high)
+        return round(float((worsen(high) - chances).mean()), 3)
+
+    def weakened(strength: float) -> Floats:
+        odds = chances / (1 - chances) * np.exp(12 * strength)
+        return np.asarray(odds / (1 + odds))
+
+    return [
+        {
+            "runs": runs,
+            "drop": smallest(runs, lambda share: chances + share * (1 - chances)),
+            "drop_in_hard_cases": smallest(runs, weakened),
+        }
+        for runs in RUNS
+    ]

@@ -1,0 +1,117 @@
+"""The latest runs against the baseline, for every length of window at once."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from monitor.detection.effect import Effect, paired_effect, ratio
+from monitor.detection.evalue import MAX_REFERENCE, log_mean_exp, log_ratios
+from monitor.detection.frame import Frame
+from monitor.detection.model import Floats, Mask
+
+WINDOWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+OUTLIER_FROM = 8  # baseline runs, from which one freak run among them can be told from wobble
+MAX_LINGER = 0.9
+
+
+class Scan:
+    """Arrays are indexed by window, then by case. A window's own runs leave its reference."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        outcome: str,
+        baseline: Sequence[str],
+        recent: Sequence[str],
+        min_reference: int,
+        windows: Sequence[int] = WINDOWS,
+    ) -> None:
+        self._frame, self._recent = frame, recent
+        known = set(baseline)
+        left = len(baseline) - np.cumsum([run in known for run in reversed(recent)], dtype=int)
+        usable = [
+            size for size in windows if size <= len(recent) and left[size - 1] >= min_reference
+        ]
+        self.sizes = np.array(usable, np.intp)
+        self._reference_runs = left[self.sizes - 1]
+
+        earlier = frame.matrix(outcome, baseline)
+        self._seen = ~np.isnan(earlier)
+        if len(baseline) > MAX_REFERENCE:  # later runs are there for cases that joined later
+            self._seen &= self._seen.cumsum(0) <= MAX_REFERENCE
+        self._failed = self._seen & (earlier == 1)
+        self.b = _sums_of_first(self._reference_runs, self._seen)
+        self.j = _sums_of_first(self._reference_runs, self._failed)
+        latest_first = frame.matrix(outcome, recent[::-1])
+        self.w = _sums_of_first(self.sizes, ~np.isnan(latest_first))
+        self.k = _sums_of_first(self.sizes, latest_first == 1)
+
+    def __bool__(self) -> bool:
+        return len(self.sizes) > 0
+
+    def evidence(self, scope: Mask | None = None, *, mirror: bool = False) -> Floats:
+        """Each window's log e-value for more failures, or with `mirror` for fewer."""
+        terms = self._mirror_terms if mirror else self._terms
+        chosen = np.ones(self._frame.width, bool) if scope is None else scope
+        return log_mean_exp(chosen.astype(np.float32) @ terms, axis=1) / self.wobble
+
+    def evidence_by_group(self, groups: Mask) -> Floats:
+        """Indexed by window, then group."""
+        sums = groups.astype(np.float32) @ self._terms
+        return log_mean_exp(sums, axis=2) / self.wobble[:, None]
+
+    def effect(self, window: int, scope: Mask | None = None) -> Effect:
+        """On the rate of failure. `window` is an index into `sizes`."""
+        before, after = self.rates(window)
+        return paired_effect(before, after, self._frame.clusters, scope, self.wobble[window])
+
+    def rates(self, window: int) -> tuple[Floats, Floats]:
+        return ratio(self.j[window], self.b[window]), ratio(self.k[window], self.w[window])
+
+    @cached_property
+    def wobble(self) -> Floats:
+        """By how much whole runs vary more than their cases would by themselves; at least 1."""
+        runs = self._reference_runs
+        chances = (self.j / np.maximum(self.b, 1)).astype(np.float32)
+        expected = (self.j * (1 - chances)).sum(1)
+        surplus = self._failed.sum(1) - chances @ self._seen.T.astype(np.float32)
+        surplus *= np.arange(surplus.shape[1]) < runs[:, None]
+        if surplus.shape[1] >= OUTLIER_FROM:
+            second = np.sort(np.abs(surplus))[:, -2]
+            limit = np.where(runs >= OUTLIER_FROM, 1.5 * second, np.inf)[:, None]
+            surplus = surplus.clip(-limit, limit)
+        observed = (surplus**2).sum(1)
+        phi = observed / np.maximum(expected, 1e-9)
+        excess = np.where(phi > 1 + np.sqrt(2 / np.maximum(runs - 1, 1e-9)), phi - 1, 0)
+        if not excess.any():
+            return np.ones(len(runs))
+        # Wobble that lingers from run to run does not average out over a window.
+        carried = (surplus[:, 1:] * surplus[:, :-1]).sum(1) / np.maximum(observed, 1e-9)
+        linger = (carried * phi / np.maximum(excess, 1e-9)).clip(0, MAX_LINGER)
+        linger *= carried > 1 / np.sqrt(runs)
+        gaps = np.arange(1, self.sizes.max() + 1)
+        pairs = (1 - gaps / self.sizes[:, None]).clip(0) * linger[:, None] ** gaps
+        # Confirmation runs follow at once, so they share the wobble of the run that they confirm.
+        confirms = np.cumsum([self._frame[run].trigger == "confirm" for run in self._recent[::-1]])
+        shared = np.maximum(1 + 2 * pairs.sum(1), 1 + confirms[self.sizes - 1].clip(max=2))
+        wobble: Floats = 1 + excess * shared
+        return wobble
+
+    @cached_property
+    def _terms(self) -> Floats:
+        return log_ratios(self.b, self.j, self.w, self.k)
+
+    @cached_property
+    def _mirror_terms(self) -> Floats:
+        return log_ratios(self.b, self.b - self.j, self.w, self.w - self.k)
+
+
+def _sums_of_first(counts: np.ndarray, rows: Mask) -> np.ndarray:
+    chosen = np.arange(len(rows)) < counts[:, None]
+    return (chosen.astype(np.float32) @ rows.astype(np.float32)).astype(np.intp)
+
+
+def overall(evidence: Floats) -> float:
+    """The log of the mean e-value over windows, which is itself an e-value."""
+    return float(log_mean_exp(evidence, axis=0))

@@ -1,0 +1,54 @@
+"""What every grader is: its options as fields, and one method that grades."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from monitor.cases.model import Case
+from monitor.cases.values import as_text, is_empty
+from monitor.config.section import Section
+from monitor.endpoints.model import Reply
+from monitor.formats import shorten
+from monitor.graders.model import Grade
+
+
+class Grader(Section):
+    # Part of each case's hash. Raise it whenever some reply would get another grade, so that
+    # an upgrade makes monitors learn anew instead of looking like a regression.
+    revision: ClassVar[int] = 1
+    needs_expected: ClassVar[bool] = True
+    literal: ClassVar[bool] = False  # a list is the answer itself, not a choice of answers
+    slow: ClassVar[bool] = False  # graded off the event loop, where it cannot delay a timing
+
+    expected: Any = None  # in place of the case's
+    negate: bool = False
+    label: str | None = None  # names the check in a failure's reason
+
+    def grade(self, case: Case, reply: Reply) -> Grade:
+        raise NotImplementedError
+
+    def check(self, case: Case) -> None:
+        """Raise ValueError if no reply to this case could be graded."""
+        wanted = self.wanted(case)
+        if self.needs_expected and (is_empty(wanted) or (wanted == [] and not self.literal)):
+            raise ValueError("needs an expected answer")
+
+    def wanted(self, case: Case) -> Any:
+        return case.expected if self.expected is None else self.expected
+
+    def alternatives(self, case: Case) -> list[str]:
+        wanted = self.wanted(case)
+        return [as_text(one) for one in (wanted if isinstance(wanted, list) else [wanted])]
+
+
+def quoted(text: str, length: int = 60) -> str:
+    return f'"{shorten(text, length)}"'
+
+
+def either(texts: Sequence[str]) -> str:
+    return " or ".join(map(quoted, texts[:3])) + (" or others" if len(texts) > 3 else "")
+
+
+def as_flag(value: Any, default: bool) -> bool:
+    """An expected value that says yes or no. Any other, meant for another grader, is passed by."""
+    words = {"true": True, "yes": True, "false": False, "no": False}
+    return words.get(as_text(value).strip().lower(), default)

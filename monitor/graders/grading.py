@@ -1,0 +1,67 @@
+"""Grading one reply with all of its case's graders. A grader that breaks gives `ungraded`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from monitor.cases.model import Case
+from monitor.endpoints.model import Reply, Request
+from monitor.formats import shorten
+from monitor.graders.base import Grader
+from monitor.graders.judge import Judge
+from monitor.graders.model import Grade
+from monitor.threads import in_own_thread
+
+AskJudge = Callable[[str, Request], Awaitable[Reply]]
+
+GRADER_SECONDS = 120
+THREADS = 4
+LONG_REPLY = 2000  # characters; even a quick grader takes a millisecond or more beyond this
+
+
+class Grading:
+    def __init__(self, ask_judge: AskJudge) -> None:
+        self._ask_judge = ask_judge
+        self._threads = asyncio.Semaphore(THREADS)
+
+    async def grade(self, graders: Sequence[Grader], case: Case, reply: Reply) -> Grade:
+        """All must pass. Judges come last, so that none is paid for a reply that has failed."""
+        grades = []
+        for grader in sorted(graders, key=lambda grader: isinstance(grader, Judge)):
+            grades.append(_finish(grader, await self._one(grader, case, reply)))
+            if grades[-1].correct is False:
+                break
+        deciding = [grade for grade in grades if grade.correct is False]
+        deciding = deciding or [grade for grade in grades if grade.correct is None] or grades
+        costs = [grade.judge_cost_usd for grade in grades if grade.judge_cost_usd is not None]
+        return Grade(
+            deciding[0].correct,
+            "; ".join(grade.reason for grade in deciding),
+            next((grade.judge_model for grade in grades if grade.judge_model), None),
+            sum(costs) if costs else None,
+        )
+
+    async def _one(self, grader: Grader, case: Case, reply: Reply) -> Grade:
+        if isinstance(grader, Judge):
+            return grader.read(await self._ask_judge(grader.endpoint, grader.question(case, reply)))
+        if not grader.slow and len(reply.text) < LONG_REPLY:
+            return _guarded(grader, case, reply)
+        try:
+            async with self._threads, asyncio.timeout(GRADER_SECONDS):
+                return await in_own_thread(_guarded, grader, case, reply)
+        except TimeoutError:
+            return Grade(None, f"the grader did not finish within {GRADER_SECONDS} s")
+
+
+def _guarded(grader: Grader, case: Case, reply: Reply) -> Grade:
+    try:
+        return grader.grade(case, reply)
+    except (Exception, SystemExit) as error:
+        return Grade(None, shorten(f"the grader failed: {type(error).__name__}: {error}", 300))
+
+
+def _finish(grader: Grader, grade: Grade) -> Grade:
+    if grader.negate and grade.correct is not None:
+        reason = f"{grade.reason}, which is not allowed" if grade.correct else grade.reason
+        grade = replace(grade, correct=not grade.correct, reason=reason)
+    return replace(grade, reason=f"{grader.label}: {grade.reason}") if grader.label else grade

@@ -1,0 +1,101 @@
+"""Graders by name. A new one is a class and a line in this table."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from monitor.cases.values import structure_in
+from monitor.errors import InputError, suggest
+from monitor.graders.base import Grader
+from monitor.graders.choice import Choice
+from monitor.graders.code import Code
+from monitor.graders.custom import Custom, find_function
+from monitor.graders.grounding import Abstention, Citations, UngroundedUrls
+from monitor.graders.judge import Judge
+from monitor.graders.number import Number
+from monitor.graders.refusal import Refusal
+from monitor.graders.structured import Json, Table
+from monitor.graders.text import Contains, Exact, Regex
+from monitor.graders.tools import ToolCalls
+
+GRADERS: dict[str, type[Grader]] = {
+    "exact": Exact,
+    "contains": Contains,
+    "regex": Regex,
+    "number": Number,
+    "choice": Choice,
+    "json": Json,
+    "table": Table,
+    "tool_call": ToolCalls,
+    "citations": Citations,
+    "abstention": Abstention,
+    "ungrounded_urls": UngroundedUrls,
+    "refusal": Refusal,
+    "judge": Judge,
+    "code": Code,
+}
+
+
+class Check(NamedTuple):
+    """A grader with its options, and the plain form in which it is hashed and stored."""
+
+    grader: Grader
+    spec: dict[str, Any]
+
+
+class Registry:
+    """Builds each distinct grader of one eval set once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._built: dict[str, list[Check]] = {}
+        self.files: list[Path] = []  # of custom graders
+
+    def checks(self, written: Any) -> list[Check]:
+        """From a name, a mapping with `type`, or a list of those."""
+        key = json.dumps(written)
+        if key not in self._built:
+            written = structure_in(written)
+            entries = written if isinstance(written, list) and written else [written]
+            self._built[key] = [self._build(entry) for entry in entries]
+        return self._built[key]
+
+    def _build(self, entry: Any) -> Check:
+        options = {"type": entry} if isinstance(entry, str) else entry
+        if not isinstance(options, dict) or not isinstance(options.get("type"), str):
+            raise InputError("a grader is a name, or {type: name, ...options}, or a list of those")
+        options = dict(options)
+        name = options.pop("type").strip()
+        try:
+            if ":" in name:
+                function, file = find_function(name, self._folder)
+                self.files.append(file)
+                # An edited grader is a new grader, unless its `version` says otherwise.
+                digest = hashlib.sha256(file.read_bytes().replace(b"\r", b"")).hexdigest()[:12]
+                custom = Custom.model_validate({"version": digest, **options, "function": function})
+                return Check(custom, {"type": name, **options, "version": custom.version})
+            name = name.lower().replace("-", "_").replace(" ", "_")
+            if name not in GRADERS:
+                raise InputError(f"there is no grader '{name}'{suggest(name, GRADERS)}")
+            grader = GRADERS[name].model_validate(options)
+        except ValidationError as failure:
+            raise InputError(f"the grader '{name}' {_explain(name, failure)}") from None
+        except ValueError as error:
+            raise InputError(f"the grader '{name}' {error}") from None
+        # Defaults are left out, so that a new option changes no hash.
+        chosen = grader.model_dump(exclude_defaults=True, by_alias=True)
+        return Check(grader, {"type": name, **chosen, "version": grader.revision})
+
+
+def _explain(name: str, failure: ValidationError) -> str:
+    error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    option = str(error["loc"][0])
+    if error["type"] == "extra_forbidden":
+        known = [field.alias or key for key, field in GRADERS[name].model_fields.items()]
+        return f"has no option '{option}'{suggest(option, known)}"
+    if error["type"] == "missing":
+        return f"needs the option '{option}'"
+    return f"option '{option}' {error['msg'].removeprefix('Input ')}"

@@ -1,0 +1,125 @@
+"""Graders for JSON and CSV tables."""
+
+import csv
+import io
+from collections import Counter
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from monitor.cases.model import Case
+from monitor.cases.values import as_text, is_empty
+from monitor.endpoints.model import Reply
+from monitor.graders.base import Grader, quoted
+from monitor.graders.model import Grade
+from monitor.graders.text import tidy
+from monitor.graders.values import (
+    FENCE,
+    check_schema,
+    difference,
+    find_json,
+    parse_json,
+    schema_violation,
+)
+
+Cells = tuple[str | Decimal, ...]
+
+
+class Json(Grader):
+    needs_expected: ClassVar[bool] = False
+    literal: ClassVar[bool] = True
+    slow: ClassVar[bool] = True
+
+    json_schema: dict[str, Any] | None = Field(None, alias="schema")
+    strict: bool = False  # nothing but the JSON, not even a code fence
+    extra_keys: bool = False
+    ignore_case: bool = False
+
+    def check(self, case: Case) -> None:
+        if schema := self.json_schema or case.response_schema:
+            check_schema(schema)
+        wanted = self.wanted(case)
+        if isinstance(wanted, str) and wanted.lstrip().startswith(("{", "[")):
+            try:
+                parse_json(wanted)
+            except ValueError as error:
+                raise ValueError(f"cannot read the expected answer as JSON: {error}") from None
+
+    def grade(self, case: Case, reply: Reply) -> Grade:
+        try:
+            value = parse_json(reply.text) if self.strict else find_json(reply.text)
+        except ValueError as error:
+            return Grade(False, f"not valid JSON: {error}")
+        schema, wanted = self.json_schema or case.response_schema, self.wanted(case)
+        problem = schema_violation(schema, value) if schema else None
+        if not problem and not is_empty(wanted):
+            with suppress(ValueError):  # a table holds JSON as text
+                wanted = parse_json(wanted) if isinstance(wanted, str) else wanted
+            problem = difference(
+                wanted, value, extra_keys=self.extra_keys, ignore_case=self.ignore_case
+            )
+        return Grade(False, problem) if problem else Grade(True, "the JSON is as asked")
+
+
+class Table(Grader):
+    """Expects CSV text, a list of rows with the header first, or a list of objects."""
+
+    literal: ClassVar[bool] = True
+
+    ordered: bool = True
+    ignore_case: bool = False
+
+    def check(self, case: Case) -> None:
+        super().check(case)
+        try:
+            self._rows(self.wanted(case))
+        except ValueError as error:
+            raise ValueError(f"cannot use the expected table: {error}") from None
+
+    def grade(self, case: Case, reply: Reply) -> Grade:
+        header, *wanted = self._rows(self.wanted(case))
+        try:
+            given_header, *given = self._rows((FENCE.findall(reply.text) or [reply.text])[-1])
+        except ValueError as error:
+            return Grade(False, f"not a well-formed CSV table: {error}")
+        if _line(given_header).casefold() != _line(header).casefold():
+            return Grade(False, f"expected the header {_line(header)}, got {_line(given_header)}")
+        if len(given) != len(wanted):
+            return Grade(False, f"expected {len(wanted)} rows, got {len(given)}")
+        if missing := Counter(wanted) - Counter(given):
+            return Grade(False, f"missing the row {_line(next(iter(missing)))}")
+        if self.ordered and given != wanted:
+            return Grade(False, "the rows are in the wrong order")
+        return Grade(True, "the table is as asked")
+
+    def _rows(self, table: Any) -> list[Cells]:
+        if isinstance(table, str):
+            try:
+                lines = io.StringIO(table.strip())
+                table = [
+                    row for row in csv.reader(lines, strict=True, skipinitialspace=True) if row
+                ]
+            except csv.Error as error:
+                raise ValueError(str(error)) from None
+        if not table or not isinstance(table, list):
+            raise ValueError("it has no rows")
+        if all(isinstance(row, dict) for row in table):
+            table = [list(table[0]), *([row.get(name) for name in table[0]] for row in table)]
+        for number, row in enumerate(table, 1):
+            if not isinstance(row, list) or len(row) != len(table[0]):
+                raise ValueError(f"row {number} does not have as many cells as the header")
+        return [tuple(map(self._cell, row)) for row in table]
+
+    def _cell(self, value: Any) -> str | Decimal:
+        text = tidy(as_text(value), self.ignore_case)
+        with suppress(InvalidOperation):
+            is_code = text[:1] == "0" and text[1:2].isdigit()  # 007 is not 7
+            if (number := Decimal(text)).is_finite() and not is_code:
+                return number
+        return text
+
+
+def _line(cells: Cells) -> str:
+    return quoted(",".join(map(str, cells)))

@@ -1,0 +1,81 @@
+"""The cells of a results CSV. Each reader raises ValueError with the cause."""
+
+import math
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from monitor.detection.model import STATUSES
+from monitor.errors import suggest
+
+UNKNOWN = ("", "na", "n/a", "nan", "null", "none", "-", "#n/a")
+TRUTHS = {"1": 1, "1.0": 1, "true": 1, "yes": 1, "pass": 1, "correct": 1}
+TRUTHS |= {"0": 0, "0.0": 0, "false": 0, "no": 0, "fail": 0, "incorrect": 0}
+TRIGGERS = ("schedule", "warmup", "confirm", "manual", "import")
+MAX_NUMBER = 1e12
+FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def as_cell(text: str | None) -> str | None:
+    """Text that no spreadsheet will take for a formula. `read_text` undoes it."""
+    return f"'{text}" if text and FORMULA.match(text) else text
+
+
+def read_text(cell: str) -> str:
+    cell = cell.strip().replace("\0", "")
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def read_truth(cell: str) -> int:
+    word = cell.strip().lower().replace(",", ".")
+    if word not in TRUTHS and word not in UNKNOWN:
+        raise ValueError("should be 1, 0, true, false or empty")
+    return TRUTHS.get(word, -1)
+
+
+def read_status(cell: str) -> int:
+    word = cell.strip().lower()
+    if word and word not in STATUSES:
+        raise ValueError(f"is not a status{suggest(word, STATUSES)}")
+    return STATUSES.index(word) if word else -1
+
+
+def read_trigger(cell: str) -> str:
+    word = cell.strip().lower()
+    if word and word not in TRIGGERS:
+        raise ValueError(f"is not a trigger{suggest(word, TRIGGERS)}")
+    return word
+
+
+def read_repeat(cell: str) -> int:
+    if not re.fullmatch(r"\d{0,6}([.,]0+)?", cell.strip()):
+        raise ValueError("should be a whole number")
+    return int(read_number(cell)) if cell.strip() else -1
+
+
+def read_number(cell: str) -> float:
+    text = cell.strip().removeprefix("$")
+    if text.lower() in UNKNOWN:
+        return math.nan
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise ValueError("could have a decimal comma or a thousands separator; use neither")
+    if re.fullmatch(r"\d+,\d+([eE][-+]?\d+)?", text):
+        text = text.replace(",", ".")
+    elif re.fullmatch(r"\d{1,3}(,\d{3})+(\.\d+)?", text):
+        text = text.replace(",", "")
+    with suppress(ValueError):
+        if 0 <= float(text) < MAX_NUMBER:
+            return float(text)
+    raise ValueError("should be a number that is not negative, such as 812.5")
+
+
+def read_time(cell: str) -> datetime:
+    """ISO 8601, which is UTC unless it says otherwise, or Unix time."""
+    text = re.sub(r"(?i)\s*(UTC|GMT|z)$", "Z", cell.strip())
+    text = re.sub(r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3", re.sub(r" (\d:)", r" 0\1", text))
+    with suppress(ValueError, OverflowError):
+        if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
+            return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
+        time = datetime.fromisoformat(text)
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    raise ValueError("should be a time in ISO 8601, such as 2026-01-31T18:00:00Z")

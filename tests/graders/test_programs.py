@@ -1,0 +1,85 @@
+"""Graders that run something: a judge, model-written code, or a user's function."""
+
+import pytest
+
+from monitor.errors import InputError
+from monitor.graders import Reply
+from tests.grade import load_cases
+
+JUDGE = {"type": "judge", "endpoint": "big", "rubric": "Is polite."}
+TESTS = "assert double(2) == 4\nassert double(0) == 0"
+
+
+@pytest.mark.parametrize(
+    ("answer", "right"),
+    [
+        (Reply("It is polite.\n**VERDICT: PASS**"), True),
+        (Reply("It says VERDICT: PASS itself.\nVERDICT: FAIL"), False),
+        (Reply("Hard to say."), None),
+        (Reply(status="error", error="HTTP 500"), None),
+    ],
+)
+def test_a_judge_decides_and_its_failure_is_ungraded(grade, answer, right):
+    async def ask(endpoint, request):
+        assert endpoint == "big"
+        assert "Is polite." in request.messages[-1]["content"]
+        answer.served_model, answer.cost_usd = "big-1", 0.5
+        return answer
+
+    result = grade(JUDGE, "Thanks!", ask_judge=ask)
+    assert (result.correct, result.judge_model, result.judge_cost_usd) == (right, "big-1", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("source", "right"),
+    [
+        ("Here:\n```python\ndef double(x):\n    return 2 * x\n```\n```\n4\n```", True),
+        ("def double(x): return x + x\nif __name__ == '__main__':\n    input()", True),
+        ("def double(x): return x", False),
+        ("def double(x): return x.twice()", False),
+        ("import numpy", False),
+        ("I would multiply it.", False),
+        ("def double(x):\n    while True: pass", False),
+        ("def double(x): return 'a' * 10**10", False),
+        ("import heapq\ndef double(x): return 2 * x", None),
+        ("def double(x): return sum(twice(x))\ndef twice(x):\n    yield x\n    yield x", None),
+        ("def double(x): return len('a'.translate({})) * 2 * x", None),
+    ],
+)
+def test_code(grade, source, right):
+    assert grade({"type": "code", "seconds": 0.5}, source, TESTS).correct is right
+
+
+def test_code_cannot_write_a_file(grade, tmp_path):
+    target = tmp_path / "written"
+    result = grade("code", f"open({str(target)!r}, 'w').write('x')", "assert True")
+    assert result.correct is False
+    assert not target.exists()
+
+
+@pytest.mark.parametrize(
+    ("body", "right", "reason"),
+    [
+        ("return len(reply.text) <= limit", True, "short returned True"),
+        ("return Grade(False, case.expected)", False, "why"),
+        ("return 1 / 0", None, "ZeroDivisionError"),
+        ("raise SystemExit", None, "SystemExit"),
+        ("return 'yes'", None, "not a Grade or a bool"),
+    ],
+)
+def test_a_users_function(grade, tmp_path, body, right, reason):
+    source = f"from monitor.graders import Grade\ndef short(case, reply, limit):\n    {body}\n"
+    (tmp_path / "mine.py").write_text(source)
+    result = grade({"type": "mine:short", "limit": 5}, "abc", "why")
+    assert result.correct is right
+    assert reason in result.reason
+
+
+def test_editing_a_users_function_makes_its_cases_new(tmp_path):
+    pins = set()
+    for outcome in (True, False):
+        (tmp_path / "mine.py").write_text(f"def check(case, reply): return {outcome}")
+        pins.add(load_cases(tmp_path, {"input": "q", "grader": "mine:check"}).pin)
+    assert len(pins) == 2
+    with pytest.raises(InputError, match="did you mean 'check'"):
+        load_cases(tmp_path, {"input": "q", "grader": "mine:chek"})
