@@ -1,6 +1,10 @@
 """Numbers and times for people, the same in alerts, tables and pages. Unknown is a dash."""
 
+import re
 from datetime import UTC, datetime, timedelta
+
+# Characters that could steer a terminal or reorder the text around them.
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def iso(time: datetime) -> str:

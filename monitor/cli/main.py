@@ -3,6 +3,7 @@
 import os
 import pkgutil
 import sys
+import traceback
 from importlib import import_module
 from typing import Annotated
 
@@ -43,8 +44,14 @@ def _global_options(
 
 
 def main() -> None:
+    # The matrices here are tiny, and a pool of threads for them only burns CPU.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="driftbell")
     except DriftbellError as error:
         note(f"error: {error}")
         sys.exit(error.exit_code)
+    except Exception:
+        # Python's own exit code would be 1, which a pipeline reads as a regression.
+        note(f"{traceback.format_exc()}error: this is a bug in driftbell")
+        sys.exit(3)

@@ -15,3 +15,17 @@ MonitorOption = Annotated[str | None, typer.Option("--monitor", help="Only this 
 RevealOption = Annotated[
     bool, typer.Option("--reveal", help="Include the text and replies of blind cases.")
 ]
+VersionOption = Annotated[
+    str | None, typer.Option("--model-version", help="A served name, or a revision's label.")
+]
+SinceOption = Annotated[
+    str | None, typer.Option(help="A time such as 2026-01-31, or 7d ago as 7d.")
+]
+UntilOption = Annotated[str | None, typer.Option(help="Like --since.")]
+LimitOption = Annotated[int, typer.Option(min=1, max=1_000_000, help="At most this many.")]
+CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+OutputOption = Annotated[
+    Path | None, typer.Option("--output", "-o", help="Write this file instead of printing.")
+]
+JunitOption = Annotated[Path | None, typer.Option(help="Write the comparison here as JUnit XML.")]
+MarkdownOption = Annotated[Path | None, typer.Option(help="Write it here as Markdown.")]

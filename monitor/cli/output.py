@@ -1,15 +1,14 @@
 """Printing. Everything goes out as text: a reply can neither style nor steer the terminal."""
 
+import csv
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from monitor.formats import iso
+from monitor.formats import CONTROL, iso
 
-CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 COLOURS = {
     "healthy": "green",
     "resolved": "green",
@@ -39,6 +38,19 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2, default=_json_value, allow_nan=False))
 
 
+def print_csv(documents: Sequence[dict[str, Any]], columns: Sequence[str]) -> None:
+    from monitor.history.cells import as_cell
+
+    def cell(value: object) -> object:
+        if isinstance(value, datetime):
+            return iso(value)
+        return as_cell(plain(value)) if isinstance(value, str) else value
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([cell(document[name]) for name in columns] for document in documents)
+
+
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
     """A header that starts with `>` is aligned to the right. None is shown as a dash."""
     from rich import box
@@ -58,7 +70,9 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], title:
     console = Console(width=None if sys.stdout.isatty() else 400)
     if title:
         console.print(Text(plain(title), style="bold"))
-    console.print(table)
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 def _json_value(value: object) -> str:

@@ -89,17 +89,14 @@ def print_run(run: Document) -> None:
 
 
 def print_results(results: Sequence[Document]) -> None:
-    rows = [
-        (
-            result["case"],
-            result["status"],
-            {True: "pass", False: "FAIL", None: None}[result["correct"]],
-            milliseconds(result["latency_ms"]),
-            *(_text(result, name) for name in ("output", "reason")),
-        )
-        for result in results
-    ]
-    print_table(("Case", "Status", "Grade", ">Latency", "Reply", "Reason"), rows)
+    rows = [(one["case"], milliseconds(one["latency_ms"]), *graded(one)) for one in results]
+    print_table(("Case", ">Latency", "Grade", "Reply", "Reason"), rows)
+
+
+def graded(result: Document) -> tuple[str, str | None, str | None]:
+    grade = {True: "pass", False: "FAIL", None: None}[result["correct"]]
+    words = ", ".join(filter(None, (grade, result["status"] != "ok" and result["status"])))
+    return words, _text(result, "output"), _text(result, "reason")
 
 
 def print_incidents(incidents: Sequence[Document]) -> None:
@@ -163,5 +160,5 @@ def _served(entry: Document) -> str:
 
 def _text(result: Document, name: str) -> str | None:
     if result[name] is None:
-        return "(blind)" if result["blind"] else None
-    return shorten(result[name], 60)
+        return "(blind)" if result["blind"] and result["messages"] is None else None
+    return shorten(result[name], 100 if name == "reason" else 60)

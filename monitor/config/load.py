@@ -44,6 +44,10 @@ class Config:
         names = self.monitors[monitor].alerts if monitor and monitor in self.monitors else None
         return {name: self.alerts[name] for name in (self.alerts if names is None else names)}
 
+    def unset_under(self, *section: str) -> str | None:
+        names = (name for keys, name in self.unset.items() if keys[: len(section)] == section)
+        return next(names, None)
+
     def require(self, *section: str) -> None:
         """Refuse unset variables under `section`. A command needs only the keys that it uses."""
         for keys, name in self.unset.items():

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from dotenv import dotenv_values
-from pydantic import SecretStr, ValidationError
+from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from monitor.config.section import Duration
@@ -23,7 +23,7 @@ class Settings(BaseSettings):
     config: Path | None = None
     database_url: SecretStr | None = None
     host: str = "127.0.0.1"
-    port: int = 8420
+    port: int = Field(8420, ge=0, le=65535)
     token: SecretStr | None = None
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -1,12 +1,13 @@
 """Accuracy, and the changes in behaviour that are no net drop."""
 
 from math import comb, log
+from typing import Any
 
 import numpy as np
 
 from monitor.detection.describe import rate_headline
 from monitor.detection.model import Evidence
-from monitor.detection.rates import BOTH_WAYS, NO_EVIDENCE, RateWatch, scan_of
+from monitor.detection.rates import NO_EVIDENCE, SUSPICIOUS, RateWatch, scan_of
 from monitor.detection.scan import Scan, overall
 from monitor.detection.watch import Alarm, Memory, News, Step
 from monitor.formats import count
@@ -15,6 +16,7 @@ BEHAVIOUR = "behaviour"
 GAIN_HANDICAP = log(10)  # good news can wait until it is surer
 STREAK_ODDS = 1000
 CALM_RUNS = 8
+STEADY = 0.2  # a case that fails, or passes, less often than this
 
 
 class AccuracyWatch(RateWatch):
@@ -29,6 +31,8 @@ class AccuracyWatch(RateWatch):
         if news or self.metric in self.memory.alarms:
             return news
         if alarm := self.memory.alarms.get(BEHAVIOUR):
+            losses, gains = scan.evidence(), scan.evidence(mirror=True)
+            alarm.both_ways |= min(overall(losses), overall(gains)) >= step.bar.log_e
             return self._calmed(step, scan, alarm)
         if self.suspicious:
             return []
@@ -37,15 +41,16 @@ class AccuracyWatch(RateWatch):
     def _shifted(self, step: Step, scan: Scan) -> list[News]:
         losses, gains = scan.evidence(), scan.evidence(mirror=True)
         worst, best = int(losses.argmax()), int(gains.argmax())
-        if overall(losses) >= step.bar.log_e and gains[worst] > BOTH_WAYS:
+        if overall(losses) >= step.bar.log_e and self._moved_both_ways(scan, None, worst):
             before, after = scan.rates(worst)
-            lost, gained = int((after > before + 0.5).sum()), int((after < before - 0.5).sum())
+            lost = int(((before < STEADY) & (after > before + STEADY)).sum())
+            gained = int(((before > 1 - STEADY) & (after < before - STEADY)).sum())
             headline = (
                 "answers changed with no clear net drop: "
-                f"{count(lost, 'case')} got worse and {gained} better"
+                f"{count(lost, 'steady case')} got worse and {gained} better"
             )
-            return self._notice(step, scan, worst, headline)
-        if overall(gains) >= step.bar.log_e + GAIN_HANDICAP:
+            return self._notice(step, scan, worst, headline, both_ways=True)
+        if overall(gains) >= step.bar.log_e + GAIN_HANDICAP and overall(losses) < SUSPICIOUS:
             effect = scan.effect(best)
             if -effect.change >= step.detect.min_drop:
                 return self._notice(step, scan, best, rate_headline(self.metric, effect))
@@ -66,14 +71,14 @@ class AccuracyWatch(RateWatch):
                     f"{count(len(keys), 'case')} that always passed "
                     f"failed {scan.sizes[window]} runs in a row"
                 )
-                return self._notice(step, scan, int(window), headline, keys)
+                return self._notice(step, scan, int(window), headline, cases=keys)
         return []
 
     def _notice(
-        self, step: Step, scan: Scan, window: int, headline: str, cases: list[str] | None = None
+        self, step: Step, scan: Scan, window: int, headline: str, **more: Any
     ) -> list[News]:
         effect, size = scan.effect(window), int(scan.sizes[window])
-        self.memory.raise_alarm(BEHAVIOUR, size, effect.change, cases=cases or [])
+        self.memory.raise_alarm(BEHAVIOUR, size, effect.change, **more)
         return [News(BEHAVIOUR, self._evidence(step, size, effect, headline))]
 
     def _calmed(self, step: Step, scan: Scan, alarm: Alarm) -> list[News]:
@@ -82,7 +87,7 @@ class AccuracyWatch(RateWatch):
         window = list(scan.sizes).index(CALM_RUNS)
         still_failing = scan.rates(window)[1][np.isin(step.frame.keys, alarm.cases)] > 0.25
         evidence = max(scan.evidence()[window], scan.evidence(mirror=True)[window])
-        if still_failing.any() or evidence > NO_EVIDENCE:
+        if still_failing.any() or scan.flips[window].any() or evidence > NO_EVIDENCE:
             return []
         self.memory.end_alarm(BEHAVIOUR)
         return [News(BEHAVIOUR, Evidence("answers are like the baseline's again"), ended=True)]

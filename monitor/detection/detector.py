@@ -66,6 +66,9 @@ class Detector:
         alarms = (pair for memory in self.memories.values() for pair in memory.alarms.items())
         return {metric: alarm.since for metric, alarm in reversed(list(alarms))}
 
+    def baseline_runs(self) -> list[str]:
+        return self.memories["accuracy"].baseline
+
     def runs_in_use(self) -> set[str]:
         watches = [self.memories[name] for name in WATCHES]
         return {run for memory in watches for run in (*memory.baseline, *memory.recent)}

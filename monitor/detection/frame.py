@@ -49,10 +49,6 @@ class Frame:
     def width(self) -> int:
         return len(self.keys)
 
-    @property
-    def results(self) -> int:
-        return self.width * len(self._runs)
-
     def matrix(self, name: str, ids: Sequence[str]) -> Floats:
         """Runs by cases, with NaN where nothing is known. `name` is a measure or an outcome."""
         rows = self._rows.setdefault(name, {})

@@ -61,13 +61,13 @@ class LevelWatch:
             readings = self._read(frame, gauges, self._persistence, accuracy_in_doubt)
             return self._follow(step, alarm, readings)
         for runs in (self._persistence, LONG_WINDOW):
-            for reading in self._read(frame, gauges, runs, accuracy_in_doubt):
+            readings = self._read(frame, gauges, runs, accuracy_in_doubt)
+            for reading in readings:
                 if _stands_out(reading, runs, step.bar.spreads):
                     size = float(reading.shifts(runs).mean())
                     memory.raise_alarm(self.metric, runs, size, category=reading.gauge.name)
                     return [News(self.metric, self._evidence(frame, reading, runs))]
-            if memory.calm_runs is None and len(memory.baseline) < FULL_BASELINE:
-                break  # too little history for the long window to say more
+            gauges = [one.gauge for one in readings if one.shifts(1)[0] >= one.sizes[-1]]
         self._grow(step)
         return []
 

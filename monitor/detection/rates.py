@@ -67,11 +67,22 @@ class RateWatch:
             floor = max(floor, MIN_CATEGORY_DROP, MIN_CATEGORY_CASES_LOST / max(effect.cases, 1))
         if effect.change < floor - ROUNDING:
             return False
-        both_ways = scan.evidence(scope, mirror=True)[best] > BOTH_WAYS
-        if both_ways and effect.change < CLEAR * effect.error:
+        if effect.change < CLEAR * effect.error and self._moved_both_ways(scan, scope, best):
             return False
         self.suspicious |= strength < step.bar.log_e
         return strength >= step.bar.log_e
+
+    def _moved_both_ways(self, scan: Scan, scope: Mask | None, window: int) -> bool:
+        if scope is None and any(alarm.both_ways for alarm in self.memory.alarms.values()):
+            return True
+        # In a long window, gains and losses cancel. The short ones still show the gains.
+        gains = scan.evidence(scope, mirror=True)
+        if gains[window] > BOTH_WAYS or overall(gains) > SUSPICIOUS:
+            return True
+        # So do a few cases that turned good for sure, if they weigh half as much as the net drop.
+        flips = scan.flips if scope is None else scan.flips[:, scope]
+        gained, net = -flips.clip(max=0).sum(1).min(), scan.effect(window, scope)
+        return bool(gained > 0 and gained >= net.change * net.cases / 2)
 
     def _worst_category(self, step: Step, scan: Scan) -> str | None:
         masks = category_masks(step.frame)

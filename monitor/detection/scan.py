@@ -8,11 +8,12 @@ import numpy as np
 from monitor.detection.effect import Effect, paired_effect, ratio
 from monitor.detection.evalue import MAX_REFERENCE, log_mean_exp, log_ratios
 from monitor.detection.frame import Frame
-from monitor.detection.model import Floats, Mask
+from monitor.detection.model import Counts, Floats, Mask
 
 WINDOWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 OUTLIER_FROM = 8  # baseline runs, from which one freak run among them can be told from wobble
 MAX_LINGER = 0.9
+FLIP_ODDS = 5  # times the number of cases
 
 
 class Scan:
@@ -70,6 +71,13 @@ class Scan:
         return ratio(self.j[window], self.b[window]), ratio(self.k[window], self.w[window])
 
     @cached_property
+    def flips(self) -> Floats:
+        """The change in each case's failure rate, or 0 unless that case alone is beyond chance."""
+        b, j, w, k = self.b, self.j, self.w, self.k
+        odds = _best_fit(j, b) + _best_fit(k, w) - _best_fit(j + k, b + w)
+        return np.where(odds > np.log(FLIP_ODDS * self._frame.width), ratio(k, w) - ratio(j, b), 0)
+
+    @cached_property
     def wobble(self) -> Floats:
         """By how much whole runs vary more than their cases would by themselves; at least 1."""
         runs = self._reference_runs
@@ -107,7 +115,14 @@ class Scan:
         return log_ratios(self.b, self.b - self.j, self.w, self.w - self.k)
 
 
-def _sums_of_first(counts: np.ndarray, rows: Mask) -> np.ndarray:
+def _best_fit(failures: Counts, results: Counts) -> Floats:
+    """The log likelihood of these results at the rate that suits them best."""
+    parts = np.array([failures, results - failures])
+    fit: Floats = (parts * np.log(np.maximum(parts, 1) / np.maximum(results, 1))).sum(0)
+    return fit
+
+
+def _sums_of_first(counts: Counts, rows: Mask) -> Counts:
     chosen = np.arange(len(rows)) < counts[:, None]
     return (chosen.astype(np.float32) @ rows.astype(np.float32)).astype(np.intp)
 

@@ -42,6 +42,7 @@ class Alarm:
     told_at: int = 0  # its age when it was last told
     span: int = 1  # runs from `since` to the opening, both counted
     category: str | None = None
+    both_ways: bool = False
     cases: list[str] = field(default_factory=list)
 
 

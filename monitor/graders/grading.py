@@ -10,7 +10,7 @@ from monitor.formats import shorten
 from monitor.graders.base import Grader
 from monitor.graders.judge import Judge
 from monitor.graders.model import Grade
-from monitor.threads import in_own_thread
+from monitor.waiting import in_own_thread
 
 AskJudge = Callable[[str, Request], Awaitable[Reply]]
 
@@ -20,7 +20,7 @@ LONG_REPLY = 2000  # characters; even a quick grader takes a millisecond or more
 
 
 class Grading:
-    def __init__(self, ask_judge: AskJudge) -> None:
+    def __init__(self, ask_judge: AskJudge | None = None) -> None:
         self._ask_judge = ask_judge
         self._threads = asyncio.Semaphore(THREADS)
 
@@ -42,7 +42,7 @@ class Grading:
         )
 
     async def _one(self, grader: Grader, case: Case, reply: Reply) -> Grade:
-        if isinstance(grader, Judge):
+        if isinstance(grader, Judge) and self._ask_judge:
             return grader.read(await self._ask_judge(grader.endpoint, grader.question(case, reply)))
         if not grader.slow and len(reply.text) < LONG_REPLY:
             return _guarded(grader, case, reply)

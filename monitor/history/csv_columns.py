@@ -1,5 +1,6 @@
 """Reading a results CSV into arrays, a slice at a time, so that a large file fits in memory."""
 
+import gc
 import io
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -64,6 +65,7 @@ def read_columns(path: Path) -> Columns:
                 start = head.decode(encoding, "ignore").lstrip("\ufeff").replace("\r", "")
                 text = io.TextIOWrapper(raw, encoding.replace("utf-8", "utf-8-sig"))
             separator = delimited.sniff_separator(start, READERS)
+            gc.disable()  # rows make no cycles, and searching them for some is slow
             return _read(delimited.rows_of(text, separator))
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror}", path) from None
@@ -71,6 +73,8 @@ def read_columns(path: Path) -> Columns:
         raise InputError("the file is not UTF-8 text; save it as UTF-8", path) from None
     except InputError as error:
         raise InputError(error.cause, path, error.line) from None
+    finally:
+        gc.enable()
 
 
 def _read(rows: Iterator[delimited.Row]) -> Columns:

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from sqlalchemy import Row
+from sqlalchemy import Connection, Row
 
 from monitor.history.context_length import effective_context_tokens
+from monitor.store import results, runs
 
 Document = dict[str, Any]
 
@@ -47,6 +48,12 @@ def run_document(run: Row[Any]) -> Document:
         "context_map": run.context_map,
         "effective_context_tokens": effective_context_tokens(run.context_map or []),
     }
+
+
+def run_with_results(connection: Connection, run_id: str, *, reveal: bool = False) -> Document:
+    run = runs.get(connection, run_id)
+    own = [result_document(row, reveal=reveal) for row in results.of_run(connection, run.id)]
+    return run_document(run) | {"results": own}
 
 
 def result_document(result: Row[Any], *, reveal: bool = False) -> Document:

@@ -1,11 +1,12 @@
 """Connections to SQLite or Postgres. Queries elsewhere in this package take a Connection."""
 
+import asyncio
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
@@ -25,6 +26,10 @@ POSTGRES_TIMEOUTS = {
     "tcp_user_timeout": "30000",
 }
 MAX_ID = 2**63 - 1
+
+Given = ParamSpec("Given")
+Found = TypeVar("Found")
+Query = Callable[Concatenate[Connection, Given], Found]
 
 
 class DatabaseUnavailableError(DriftbellError):
@@ -70,6 +75,17 @@ class Database:
                     )
                 yield connection
 
+    async def reading(
+        self, query: Query[Given, Found], *args: Given.args, **kwargs: Given.kwargs
+    ) -> Found:
+        """`query(connection, ...)` in a thread, so that the event loop goes on timing replies."""
+        return await asyncio.to_thread(_call, self.read, query, args, kwargs)
+
+    async def writing(
+        self, query: Query[Given, Found], *args: Given.args, **kwargs: Given.kwargs
+    ) -> Found:
+        return await asyncio.to_thread(_call, self.write, query, args, kwargs)
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -89,6 +105,11 @@ class Database:
             raise DatabaseUnavailableError(
                 f"cannot use the database {self.place}: {cause}"
             ) from None
+
+
+def _call(opening: Any, query: Callable[..., Found], args: Any, kwargs: Any) -> Found:
+    with opening() as connection:
+        return query(connection, *args, **kwargs)
 
 
 def now() -> datetime:
@@ -126,7 +147,7 @@ def _parse_url(text: str) -> URL:
 
 def _postgres_engine(url: URL) -> Engine:
     return create_engine(
-        url, json_serializer=to_json, hide_parameters=True, pool_pre_ping=True, max_overflow=5
+        url, json_serializer=to_json, hide_parameters=True, pool_pre_ping=True, max_overflow=10
     )
 
 

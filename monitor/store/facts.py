@@ -5,6 +5,8 @@ from sqlalchemy import Connection, select
 from monitor.store.database import upsert
 from monitor.store.tables import facts
 
+TOKEN = "token"
+
 
 def get(connection: Connection, name: str) -> str | None:
     value: str | None = connection.scalar(select(facts.c.value).where(facts.c.name == name))

@@ -47,13 +47,8 @@ def claim(
     return alert
 
 
-def change(connection: Connection, alert_id: int, **values: Any) -> None:
+def change(connection: Connection, /, alert_id: int, **values: Any) -> None:
     connection.execute(update(alerts).where(alerts.c.id == alert_id, PENDING).values(values))
-
-
-def drop_pending(connection: Connection, channel: str, reason: str) -> int:
-    query = update(alerts).where(PENDING, alerts.c.channel == channel)
-    return connection.execute(query.values(state="dropped", error=reason)).rowcount
 
 
 def page(connection: Connection, limit: int, *, undelivered: bool = False) -> Sequence[Row[Any]]:

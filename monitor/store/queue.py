@@ -87,3 +87,8 @@ def renew(connection: Connection, run_id: int, owner: str, lease: timedelta) -> 
 
 def cancel_waiting(connection: Connection, run_ids: Sequence[int]) -> None:
     connection.execute(delete(table).where(table.c.id.in_(run_ids), table.c.started_at.is_(None)))
+
+
+def release(connection: Connection, run_id: int, owner: str) -> None:
+    mine = update(table).where(table.c.id == run_id, table.c.owner == owner)
+    connection.execute(mine.values(lease_until=None))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, and_, select, update
+from sqlalchemy import Connection, Row, Select, and_, select, update
 
 from monitor.cases.model import Case
 from monitor.store.database import upsert
@@ -36,12 +36,7 @@ def of_run(
     connection: Connection, run_id: int, case_hashes: Sequence[str] | None = None
 ) -> Sequence[Row[Any]]:
     """A run's results, each with its case's `messages` and `expected`. Blind text is included."""
-    own_case = and_(cases.c.setup == runs.c.setup, cases.c.hash == results.c.case_hash)
-    query = (
-        select(results, cases.c.messages, cases.c.expected)
-        .select_from(results.join(runs).outerjoin(cases, own_case))
-        .where(results.c.run_id == run_id)
-    )
+    query = _with_cases().where(results.c.run_id == run_id)
     if case_hashes is not None:
         query = query.where(results.c.case_hash.in_(case_hashes))
     return connection.execute(query.order_by(*IN_SET_ORDER)).all()
@@ -90,3 +85,20 @@ def drop_replies(connection: Connection, run_id: int) -> None:
     blank = dict.fromkeys(REPLY_TEXT)
     connection.execute(update(results).where(results.c.run_id == run_id).values(blank))
     connection.execute(update(runs).where(runs.c.id == run_id).values(replies_dropped=True))
+
+
+def of_case(connection: Connection, run_ids: Sequence[int], case_id: str) -> Sequence[Row[Any]]:
+    """Like `of_run`, for one case over several runs, newest first."""
+    query = _with_cases().where(results.c.run_id.in_(run_ids), results.c.case_id == case_id)
+    return connection.execute(query.order_by(runs.c.started_at.desc(), results.c.repeat)).all()
+
+
+def grades(connection: Connection, run_ids: Sequence[int]) -> Sequence[Any]:
+    query = select(*results.c["run_id", "case_id", "correct"]).where(results.c.run_id.in_(run_ids))
+    return connection.execute(query).all()
+
+
+def _with_cases() -> Select[Any]:
+    own_case = and_(cases.c.setup == runs.c.setup, cases.c.hash == results.c.case_hash)
+    joined = results.join(runs).outerjoin(cases, own_case)
+    return select(results, cases.c.messages, cases.c.expected).select_from(joined)

@@ -5,7 +5,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, insert, or_, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    func,
+    insert,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
 from monitor.errors import NotFoundError
 from monitor.store.database import now, parse_id
@@ -18,18 +29,22 @@ OF_RECORD = ("monitor", "import")
 @dataclass(frozen=True)
 class RunFilter:
     monitor: str | None = None
-    model_version: str | None = None  # a served name or a revision
+    model_version: str | None = None
+    revision: str | None = None
     since: datetime | None = None
     until: datetime | None = None
     purposes: Sequence[str] | None = None
     finished: bool = False
+    measured: bool = False
 
     def conditions(self) -> list[ColumnElement[bool]]:
         found: list[ColumnElement[bool]] = [runs.c.started_at.is_not(None)]
         if self.monitor is not None:
             found.append(runs.c.monitor == self.monitor)
-        if (version := self.model_version) is not None:
-            found.append(or_(runs.c.model_version == version, runs.c.revision == version))
+        if self.model_version is not None:
+            found.append(runs.c.model_version == self.model_version)
+        if self.revision is not None:
+            found.append(runs.c.revision == self.revision)
         if self.since:
             found.append(runs.c.started_at >= self.since)
         if self.until:
@@ -38,7 +53,13 @@ class RunFilter:
             found.append(runs.c.purpose.in_(self.purposes))
         if self.finished:
             found.append(runs.c.finished_at.is_not(None))
+        if self.measured:
+            found.append(runs.c.verdict != "unmeasured")
         return found
+
+
+def _select(columns: Sequence[str]) -> Select[Any]:
+    return select(*(runs.c[tuple(columns)] if columns else runs.c))
 
 
 def get(connection: Connection, run_id: int | str) -> Row[Any]:
@@ -48,6 +69,19 @@ def get(connection: Connection, run_id: int | str) -> Row[Any]:
     return row
 
 
+def get_many(
+    connection: Connection, run_ids: Sequence[int | str], columns: Sequence[str] = ()
+) -> Sequence[Row[Any]]:
+    """Newest first."""
+    query = _select(columns).where(runs.c.id.in_([parse_id(one) for one in run_ids]))
+    return connection.execute(query.order_by(runs.c.started_at.desc(), runs.c.id.desc())).all()
+
+
+def last_of_monitors(connection: Connection, only: str | None = None) -> Sequence[Row[Any]]:
+    query = select(runs).join(monitors, monitors.c.last_run_id == runs.c.id)
+    return connection.execute(query.where(monitors.c.name == only) if only else query).all()
+
+
 def page(
     connection: Connection,
     which: RunFilter,
@@ -55,10 +89,11 @@ def page(
     *,
     after: Row[Any] | None = None,
     oldest_first: bool = False,
+    columns: Sequence[str] = (),
 ) -> Sequence[Row[Any]]:
     """Started runs, newest first by default. `after` is the last run of the page before."""
     order = (runs.c.started_at, runs.c.id)
-    query = select(runs).where(*which.conditions()).limit(limit)
+    query = _select(columns).where(*which.conditions()).limit(limit)
     if after:
         place, last = tuple_(*order), (after.started_at, after.id)
         query = query.where(place > last if oldest_first else place < last)
@@ -71,7 +106,7 @@ def add(connection: Connection, monitor: str, trigger: str, **values: Any) -> in
     return int(connection.execute(insert(runs).values(row | values).returning(runs.c.id)).one().id)
 
 
-def change(connection: Connection, run_id: int, **values: Any) -> None:
+def change(connection: Connection, /, run_id: int, **values: Any) -> None:
     connection.execute(update(runs).where(runs.c.id == run_id).values(values))
 
 
@@ -79,13 +114,16 @@ def relabel(connection: Connection, run_ids: Sequence[int], revision: str | None
     connection.execute(update(runs).where(runs.c.id.in_(run_ids)).values(revision=revision))
 
 
-def is_stored(connection: Connection, monitor: str, label: str, started_at: datetime) -> bool:
-    """Whether a run of a results CSV is here already, by import or because it was run here."""
+def find_stored(
+    connection: Connection, monitor: str, label: str, started_at: datetime
+) -> int | None:
+    """The id of a results CSV's run, if it was imported before or was run here."""
     same = or_(runs.c.label == label, runs.c.id == parse_id(label))
     query = select(runs.c.id).where(
         runs.c.monitor == monitor, runs.c.started_at == started_at, same
     )
-    return connection.execute(query).first() is not None
+    found: int | None = connection.scalar(query)
+    return found
 
 
 def healthy_alternative(connection: Connection, run: Row[Any], since: datetime) -> Row[Any] | None:
@@ -102,3 +140,23 @@ def healthy_alternative(connection: Connection, run: Row[Any], since: datetime) 
         )
     )
     return connection.execute(query.order_by(runs.c.accuracy.desc()).limit(1)).first()
+
+
+def versions(connection: Connection, which: RunFilter) -> Sequence[Row[Any]]:
+    """Each monitor's served versions with their totals, the last seen first."""
+    group = runs.c["monitor", "model_version", "revision"]
+    query: Select[Any] = select(
+        *group,
+        func.min(runs.c.started_at).label("first_seen"),
+        func.max(runs.c.started_at).label("last_seen"),
+        func.count().label("runs"),
+        func.sum(runs.c.graded).label("graded"),
+        func.sum(runs.c.correct).label("correct"),
+    )
+    query = query.where(*which.conditions()).group_by(*group)
+    return connection.execute(query.order_by(func.max(runs.c.started_at).desc())).all()
+
+
+def version_names(connection: Connection) -> set[str]:
+    query = select(*runs.c["model_version", "revision"]).distinct()
+    return {name for row in connection.execute(query) for name in row if name}

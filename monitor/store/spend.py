@@ -1,5 +1,6 @@
 """What each endpoint has cost, by UTC day. Budgets are checked against this."""
 
+from collections.abc import Mapping
 from datetime import date
 
 from sqlalchemy import Connection, select
@@ -8,12 +9,17 @@ from monitor.store.database import upsert
 from monitor.store.tables import spend
 
 
-def add(connection: Connection, endpoint: str, day: date, usd: float) -> None:
-    insertion = upsert(connection, spend).values(endpoint=endpoint, day=day, usd=usd)
-    total = {"usd": spend.c.usd + usd}
-    connection.execute(
-        insertion.on_conflict_do_update(index_elements=["endpoint", "day"], set_=total)
-    )
+def add(
+    connection: Connection, endpoint: str, amounts: Mapping[date, float], today: date
+) -> dict[date, float]:
+    """Returns the month so far."""
+    for day, usd in amounts.items():
+        insertion = upsert(connection, spend).values(endpoint=endpoint, day=day, usd=usd)
+        total = {"usd": spend.c.usd + usd}
+        connection.execute(
+            insertion.on_conflict_do_update(index_elements=["endpoint", "day"], set_=total)
+        )
+    return month_so_far(connection, endpoint, today)
 
 
 def month_so_far(connection: Connection, endpoint: str, today: date) -> dict[date, float]:

@@ -1,9 +1,10 @@
-"""Calling code that may never return."""
+"""Waiting, in the event loop, for things that may never happen."""
 
 import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -22,3 +23,9 @@ async def in_own_thread(function: Callable[..., Result], *arguments: Any) -> Res
 
     threading.Thread(target=call, daemon=True).start()
     return await asyncio.wrap_future(outcome)
+
+
+async def wait_for_event(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

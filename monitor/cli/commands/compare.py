@@ -1,0 +1,90 @@
+"""Judging one model, prompt or version against others."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from monitor.cli.options import ConfigOption, JsonOption, JunitOption, MarkdownOption, MonitorOption
+from monitor.cli.output import print_json, print_table, say
+from monitor.cli.views import print_comparison
+from monitor.formats import dollars, milliseconds, percent
+
+app = typer.Typer()
+
+SideArgument = Annotated[str, typer.Argument(help="A run id, version:NAME or monitor:NAME.")]
+
+
+@app.command()
+def compare(
+    a: SideArgument,
+    b: SideArgument,
+    monitor: MonitorOption = None,
+    junit: JunitOption = None,
+    markdown: MarkdownOption = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """B against A, case by case. Exits 1 if B is worse."""
+    from monitor.cli.opening import reading
+    from monitor.history import compare as comparing
+    from monitor.history.sides import find_side
+
+    with reading(config) as connection:
+        comparison = comparing.compare(*(find_side(connection, side, monitor) for side in (a, b)))
+    (print_json if as_json else print_comparison)(comparison)
+    conclude(comparison, junit, markdown)
+
+
+def conclude(comparison: dict[str, Any], junit: Path | None, markdown: Path | None) -> None:
+    from monitor.cli.opening import write_file
+    from monitor.history import reports
+
+    if junit:
+        write_file(junit, reports.junit(comparison))
+    if markdown:
+        write_file(markdown, reports.markdown(comparison))
+    raise typer.Exit(int(comparison["verdict"] == "worse") if comparison["comparable"] else 3)
+
+
+@app.command()
+def rank(
+    monitors: Annotated[list[str] | None, typer.Argument(help="[default: all]")] = None,
+    weight: Annotated[
+        list[str] | None,
+        typer.Option("--weight", "--mix", "-w", help="CATEGORY=WEIGHT, from your own traffic."),
+    ] = None,
+    max_p95_ms: Annotated[float | None, typer.Option(min=0, help="A latency limit.")] = None,
+    max_cost: Annotated[float | None, typer.Option(min=0, help="USD per correct answer.")] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Which model to use, and which is the fallback."""
+    from monitor.cli.opening import reading
+    from monitor.history import rank as ranking
+
+    weights = ranking.read_weights(weight or ())
+    with reading(config) as connection:
+        entries = ranking.rank(connection, monitors or (), weights, max_p95_ms, max_cost)
+    if as_json:
+        return print_json(entries)
+    if not entries:
+        return say("No monitor has a measured run.")
+    rows = [
+        (
+            *(one["rank"], one["monitor"], one["model_version"], one["evalset"]),
+            *(percent(one["score"]), milliseconds(one["latency_p95_ms"])),
+            *(dollars(one["cost_per_correct_usd"]), _remarks(one)),
+        )
+        for one in entries
+    ]
+    headers = (">#", "Monitor", "Version", "Eval set", ">Score", ">p95", ">Per correct", "")
+    return print_table(headers, rows)
+
+
+def _remarks(entry: dict[str, Any]) -> str:
+    remarks = [entry["role"], entry["excluded"], entry["verdict"] == "regressed" and "regressed"]
+    if entry["gap"] is not None:
+        gap = f"{-100 * entry['gap']:+.1f} ± {100 * entry['gap_margin']:.1f} points"
+        remarks.append(gap + (", within noise" if entry["within_noise"] else ""))
+    return "; ".join(filter(None, remarks))

@@ -1,0 +1,133 @@
+"""Results in and out, and looking after the database."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.cli.options import (
+    ConfigOption,
+    JsonOption,
+    MonitorOption,
+    OutputOption,
+    RevealOption,
+    SinceOption,
+    UntilOption,
+    VersionOption,
+)
+from monitor.cli.output import print_json, say
+from monitor.errors import InputError
+from monitor.formats import count
+
+app = typer.Typer()
+db = typer.Typer(help="Upgrade, back up, restore or move the database.", no_args_is_help=True)
+app.add_typer(db, name="db")
+
+
+@app.command("import")
+def import_file(
+    file: Annotated[Path, typer.Argument(help="A results CSV.")],
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add a results CSV to the history. Never alerts, and adds no run twice."""
+    from monitor.cli.opening import database_of
+    from monitor.history.importing import import_results, read_for_import
+
+    checked = read_for_import(file)
+    added = import_results(database_of(config, "write"), checked)
+    if as_json:
+        return print_json(added)
+    known = f"; {added['skipped_runs']:,} stored already" if added["skipped_runs"] else ""
+    return say(
+        f"Imported {count(added['results'], 'result')} in {count(added['runs'], 'run')}{known}."
+    )
+
+
+@app.command()
+def export(
+    monitor: MonitorOption = None,
+    model_version: VersionOption = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    output: OutputOption = None,
+    replies: Annotated[bool, typer.Option("--replies", help="Add replies and reasons.")] = False,
+    reveal: RevealOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Per-case results as a results CSV, oldest first."""
+    from monitor.cli.opening import database_of
+    from monitor.history.exporting import export_results
+    from monitor.history.filters import run_filter
+
+    database = database_of(config, "read")
+    with database.read() as connection:
+        which = run_filter(connection, monitor, model_version, since, until)
+    if not output:
+        return export_results(database, which, sys.stdout, replies=replies or reveal, reveal=reveal)
+    try:
+        with output.open("w", encoding="utf-8", newline="") as out:
+            return export_results(database, which, out, replies=replies or reveal, reveal=reveal)
+    except OSError as error:
+        raise InputError(f"cannot write the file: {error.strerror}", output) from None
+
+
+@db.command()
+def upgrade(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """Create the tables, or migrate them to this release."""
+    from monitor.cli.opening import database_of
+    from monitor.store.migrate import revisions
+
+    place, schema = database_of(config, "migrate").place, revisions()[-1]
+    if as_json:
+        return print_json({"database": place, "schema": schema})
+    return say(f"{place} is at schema {schema}.")
+
+
+@db.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file.")],
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a snapshot as a SQLite file. Safe while the service runs."""
+    from monitor.cli.opening import database_of
+    from monitor.store.copying import copy_database
+    from monitor.store.migrate import open_database
+
+    source = database_of(config, "read")
+    if file.exists():
+        raise InputError("the file exists; name a new one", file)
+    # Under another name until it is whole, so that a broken backup cannot pass for a good one.
+    partial = file.with_name(f"{file.name}.partial")
+    partial.unlink(missing_ok=True)
+    target = open_database(f"sqlite:///{partial}", "migrate")
+    rows = copy_database(source, target)
+    target.close()
+    partial.rename(file)
+    _report(rows, str(file), as_json)
+
+
+@db.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="A backup, or any driftbell SQLite file.")],
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Fill the configured database, which must be empty. Also moves SQLite to Postgres."""
+    from monitor.cli.opening import database_of
+    from monitor.store.copying import copy_database
+    from monitor.store.migrate import open_database
+
+    source = open_database(f"sqlite:///{file}", "read")
+    target = database_of(config, "migrate")
+    _report(copy_database(source, target), target.place, as_json)
+
+
+def _report(rows: dict[str, int], place: str, as_json: bool) -> None:
+    if as_json:
+        return print_json(rows)
+    return say(
+        f"Copied {count(rows['runs'], 'run')} and {count(rows['results'], 'result')} to {place}."
+    )

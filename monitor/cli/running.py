@@ -1,0 +1,59 @@
+"""Carrying out a command's run, with a progress bar and a clean stop on Ctrl-C."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import Row
+
+from monitor.logs import set_up_logs
+from monitor.store.database import Database
+from monitor.worker.context import Context
+from monitor.worker.on_demand import deliver_now, run_now, run_trial
+from monitor.worker.plan import Plan
+from monitor.worker.runner import Progress
+from monitor.worker.timing import favour_the_clock
+
+PATIENCE_SECONDS = 120
+
+
+def run_with_progress(database: Database, plan: Plan, purpose: str) -> Row[Any]:
+    async def work(bar: Callable[[str], Progress]) -> Row[Any]:
+        context = Context(plan.config, database, patience_seconds=PATIENCE_SECONDS)
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(stop, context.leaving.set)
+        try:
+            if purpose != "monitor":
+                return await run_trial(context, plan, purpose, bar(purpose))
+            finished = await run_now(context, plan, bar)
+            await deliver_now(context)
+            return finished
+        finally:
+            await context.endpoints.close()
+
+    set_up_logs("brief", "info")
+    favour_the_clock()
+    with _bars(plan.name) as bar:
+        return asyncio.run(work(bar))
+
+
+@contextmanager
+def _bars(monitor: str) -> Iterator[Callable[[str], Progress]]:
+    if not sys.stderr.isatty():
+        yield lambda kind: lambda done, total: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
+    console = Console(stderr=True)
+    with progress.Progress(*columns, console=console, transient=True, refresh_per_second=4) as bars:
+
+        def start(kind: str) -> Progress:
+            task = bars.add_task(monitor if kind == "manual" else f"{monitor} ({kind})", total=None)
+            return lambda done, total: bars.update(task, completed=done, total=total)
+
+        yield start

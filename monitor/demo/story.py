@@ -1,0 +1,128 @@
+"""The demo: a baseline, a silent swap, the alert and the recovery."""
+
+import asyncio
+import os
+import socket
+import sys
+import tempfile
+from contextlib import chdir, closing
+from functools import partial
+from pathlib import Path
+from shutil import which
+
+from monitor.cli.output import say
+from monitor.config.load import load_config
+from monitor.demo.endpoint import SimulatedEndpoint
+from monitor.demo.model import SimulatedModel
+from monitor.demo.past import make_past
+from monitor.history.baseline import describe_baseline
+from monitor.logs import set_up_logs
+from monitor.store import queue
+from monitor.store.migrate import open_database
+from monitor.web.serving import serve
+from monitor.worker.context import Context
+
+USUAL_PORT = 8420
+PIPED_STAY_SECONDS = 120
+CONFIG = """\
+endpoints:
+  main: &simulated
+    base_url: http://{simulator}/v1
+    model: main
+    concurrency: 32
+    price: {{input: 3, output: 15}}
+  backup: {{<<: *simulated, model: backup, price: {{input: 1, output: 4}}}}
+monitors:
+  simulated-core: {{endpoint: main, schedule: every 3s}}
+  backup-core: {{endpoint: backup, schedule: every 6h}}
+alerts:
+  terminal: json://{simulator}/alerts
+public_url: {dashboard}
+"""
+NEXT_STEPS = """
+To watch a real endpoint:
+  export DRIFTBELL_BASE_URL=https://api.openai.com/v1 DRIFTBELL_MODEL=gpt-5.1
+  export DRIFTBELL_API_KEY=... DRIFTBELL_ALERT_URL=slack://...
+  {command} check && {command} serve
+Or write a config with `{command} init`."""
+
+
+def run_demo(port: int | None, stay: float | None) -> None:
+    say("driftbell demo: the service is real, the models and their history are SIMULATED.")
+    say("Everything is in a temporary folder; your own config and database are not touched.\n")
+    port = port or _free_port()
+    models = {
+        "main": SimulatedModel("simulated-large"),
+        "backup": SimulatedModel("simulated-small", 1.4, 0.6),
+    }
+    with tempfile.TemporaryDirectory(prefix="driftbell-demo-") as folder:
+        for name in [name for name in os.environ if name.startswith("DRIFTBELL_")]:
+            del os.environ[name]
+        os.environ["no_proxy"] = "127.0.0.1"
+        listener = socket.create_server(("127.0.0.1", 0))
+        addresses = {
+            "simulator": f"127.0.0.1:{listener.getsockname()[1]}",
+            "dashboard": f"http://127.0.0.1:{port}",
+        }
+        path = Path(folder, "driftbell.yaml")
+        path.write_text(CONFIG.format(**addresses))
+        with chdir(folder):  # away from any .env of the user's
+            config = load_config(path)
+            set_up_logs("brief", "error")
+            with closing(open_database(config.settings.database, "write")) as database:
+                asyncio.run(make_past(Context(config, database), models))
+            serve(config, "127.0.0.1", port, partial(_tell, models, listener, stay))
+
+
+async def _tell(
+    models: dict[str, SimulatedModel], listener: socket.socket, stay: float | None, context: Context
+) -> None:
+    cases = context.planner.plan(context.config, "simulated-core").evalset.cases
+    endpoint, dashboard = SimulatedEndpoint(models, cases), context.config.public_url
+    server = await endpoint.start(listener)
+    try:
+        baseline = await context.database.reading(describe_baseline, "simulated-core")
+        size = f"{len(baseline['runs'])} runs of {len(cases)} cases"
+        say(f"1. The baseline: {size}, accuracy {baseline['accuracy']:.1%}.")
+        say(f"   Dashboard: {dashboard}\n")
+        await _between_runs(context)
+        say("2. The provider swaps the model without a word. Runs go on as scheduled...")
+        models["main"].is_swapped = True
+        await _show_alert(endpoint, "failure", "ALERT")
+        say("3. The provider swaps it back...")
+        models["main"].is_swapped = False
+        await _show_alert(endpoint, "success", "RECOVERED")
+        say(NEXT_STEPS.format(command="driftbell" if which("driftbell") else sys.argv[0]).strip())
+        stay = PIPED_STAY_SECONDS if stay is None and not sys.stdout.isatty() else stay
+        if stay != 0:
+            until = "Ctrl-C" if stay is None else f"Ctrl-C, or for {stay:g} s"
+            say(f"\nExplore the dashboard at {dashboard} until {until}.")
+            # Seldom from now on, so that the incident stays in view.
+            file = context.config.settings.config_file
+            file.write_text(file.read_text().replace("every 3s", "every 6h"))
+        await asyncio.sleep(float("inf") if stay is None else stay)
+    finally:
+        context.leaving.set()
+        await server.cleanup()
+
+
+async def _between_runs(context: Context) -> None:
+    await asyncio.sleep(1)
+    while "simulated-core" in await context.database.reading(queue.heads):
+        await asyncio.sleep(0.1)
+
+
+async def _show_alert(endpoint: SimulatedEndpoint, kind: str, label: str) -> None:
+    while (alert := await endpoint.alerts.get())["type"] != kind:
+        continue
+    say(f"\n   {label}  {alert['title']}")
+    say("".join(f"   {line}\n" for line in alert["message"].replace("\u200b", "").splitlines()))
+
+
+def _free_port() -> int:
+    try:
+        probe = socket.create_server(("127.0.0.1", USUAL_PORT))
+    except OSError:
+        probe = socket.create_server(("127.0.0.1", 0))
+    with probe:
+        return int(probe.getsockname()[1])

@@ -1,0 +1,52 @@
+"""From what a person typed to a filter on runs."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from monitor.config.section import parse_duration
+from monitor.errors import InputError, NotFoundError, suggest
+from monitor.history.cells import read_time
+from monitor.store import monitors, runs
+from monitor.store.database import now
+from monitor.store.runs import RunFilter
+
+
+def run_filter(
+    connection: Connection,
+    monitor: str | None = None,
+    version: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+) -> RunFilter:
+    """`version` is a served name or a revision. An unknown name raises, with the nearest known."""
+    if monitor:
+        monitors.get(connection, monitor)
+    which = RunFilter(monitor or None, since=_moment(since), until=_moment(until))
+    if not version:
+        return which
+    for named in (RunFilter(revision=version), RunFilter(model_version=version)):
+        if runs.page(connection, named, 1, columns=["id"]):
+            return replace(which, model_version=named.model_version, revision=named.revision)
+    known = runs.version_names(connection)
+    plain = {name for name in known if "@" not in name or "@" in version}
+    raise NotFoundError(f"no run was served by '{version}'{suggest(version, plain)}")
+
+
+def measured(which: RunFilter) -> RunFilter:
+    """Only runs that say how the model behaves."""
+    return replace(which, purposes=runs.OF_RECORD, measured=True)
+
+
+def _moment(text: str | None) -> datetime | None:
+    if not text:
+        return None
+    with suppress(ValueError, OverflowError):
+        return now() - parse_duration(text)
+    try:
+        return read_time(text)
+    except ValueError:
+        cause = f"'{text}' is not a time; write it like 2026-01-31, 2026-01-31T18:00Z or 7d"
+        raise InputError(cause) from None

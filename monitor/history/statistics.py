@@ -1,0 +1,60 @@
+"""Intervals and exact tests for questions that are asked once, unlike a monitor's."""
+
+from collections import Counter
+from collections.abc import Iterable
+from math import comb
+
+import numpy as np
+
+from monitor.detection.effect import Z_95
+from monitor.detection.model import Counts, Floats
+
+STEPS = 60  # differences are rounded to sixtieths, which is exact for up to six results a side
+NEGLIGIBLE = 1e-300
+
+
+def wilson(share: float, cases: float) -> tuple[float, float]:
+    """The 95% interval of a share of `cases` independent cases."""
+    pull = Z_95**2 / cases
+    middle = (share + pull / 2) / (1 + pull)
+    reach = Z_95 * (share * (1 - share) / cases + pull / (4 * cases)) ** 0.5 / (1 + pull)
+    return max(0.0, middle - reach), min(1.0, middle + reach)
+
+
+def standard_error(differences: Floats) -> float:
+    """Of their mean. One extra disagreement is assumed, so that finding none proves nothing."""
+    return float(np.sqrt(((differences - differences.mean()) ** 2).sum() + 1) / len(differences))
+
+
+def exact_p_value(passed_a: Counts, tried_a: Counts, passed_b: Counts, tried_b: Counts) -> float:
+    """Two-sided. With one result a side, this is McNemar's exact test.
+
+    With more it is the larger of two exact tests. Flipping the signs of the cases' differences
+    counts a case once, however often it was asked, but errs when the sides differ in size.
+    Reshuffling each case's results between the sides does the reverse.
+    """
+    steps = np.rint((passed_b / tried_b - passed_a / tried_a) * STEPS).astype(int)
+    steps //= max(np.gcd.reduce(steps), 1)
+    flips = ([0.5, *[0] * (abs(step) - 1), 0.5] for step in steps.tolist() if step)
+    by_signs = _two_sided(flips, int(steps[steps > 0].sum()))
+    tables = Counter(
+        zip(tried_a.tolist(), tried_b.tolist(), (passed_a + passed_b).tolist(), strict=True)
+    )
+    laws = (law for table, cases in tables.items() for law in [_hypergeometric(*table)] * cases)
+    return max(by_signs, _two_sided(laws, int(passed_b.sum())))
+
+
+def _hypergeometric(a: int, b: int, passes: int) -> list[float]:
+    every = comb(a + b, passes)
+    return [comb(b, k) * comb(a, passes - k) / every for k in range(min(b, passes) + 1)]
+
+
+def _two_sided(laws: Iterable[list[float]], observed: int) -> float:
+    """For a sum of independent counts, each given by its chances of 0, 1, 2 and so on."""
+    total, offset = np.ones(1), 0
+    for law in laws:
+        total = np.convolve(total, law)
+        kept = np.flatnonzero(total > NEGLIGIBLE)
+        total, offset = total[kept[0] : kept[-1] + 1], offset + kept[0]
+    values = offset + np.arange(len(total))
+    return float(min(1, 2 * min(total[values <= observed].sum(), total[values >= observed].sum())))

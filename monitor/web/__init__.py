@@ -1,0 +1,1 @@
+"""The dashboard, the API and the metrics: thin views over the same queries as the CLI."""

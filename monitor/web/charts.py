@@ -1,0 +1,147 @@
+"""Charts, drawn by pygal as bare SVG. The page's stylesheet colours them, light or dark."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import pygal
+from markupsafe import Markup
+from pygal.etree import etree
+from pygal.style import Style
+from sqlalchemy import Row
+
+from monitor.formats import dollars, milliseconds, moment, percent
+from monitor.web.render import link
+
+STYLE = Style(label_font_size=12, major_label_font_size=12, font_family="sans-serif")
+BARE = {"css": [], "js": [], "style": STYLE, "show_legend": False, "no_prefix": True}
+TIME_LABELS = 4
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    value: Callable[[Row[Any]], float | None]
+    show: Callable[[float], str]
+
+
+def _per_case(column: str) -> Callable[[Row[Any]], float | None]:
+    def value(run: Row[Any]) -> float | None:
+        total = run._mapping[column]
+        return None if total is None else total / run.graded
+
+    return value
+
+
+FIGURES = (
+    Figure("Accuracy", lambda run: run.accuracy, percent),
+    Figure("Latency, p95", lambda run: run.latency_p95_ms, milliseconds),
+    Figure("Cost per case", _per_case("cost_usd"), dollars),
+    Figure("Output tokens per case", _per_case("output_tokens"), "{:,.0f}".format),
+)
+COLUMNS = (
+    *("id", "started_at", "verdict", "revision", "graded", "accuracy", "latency_p95_ms"),
+    *("cost_usd", "output_tokens", "cases", "repeats", "categories", "correct"),
+    "cost_per_correct_usd",
+)
+
+
+def over_time(
+    runs: Sequence[Row[Any]], baseline: Sequence[Row[Any]], troubled: dict[str, Collection[int]]
+) -> list[tuple[str, Markup]]:
+    """`runs` are measured, oldest first. `troubled` has each figure's runs inside an incident."""
+    drawn = (
+        (one.title, _chart(one, runs, baseline, troubled.get(one.title, ()))) for one in FIGURES
+    )
+    return [(title, chart) for title, chart in drawn if chart]
+
+
+def _chart(
+    figure: Figure,
+    runs: Sequence[Row[Any]],
+    baseline: Sequence[Row[Any]],
+    troubled: Collection[int],
+) -> Markup | None:
+    points = [
+        (at, value) for at, run in enumerate(runs) if (value := figure.value(run)) is not None
+    ]
+    if not points:
+        return None
+    usual = sorted(value for run in baseline if (value := figure.value(run)) is not None)
+    usual = usual[len(usual) // 20 : len(usual) - len(usual) // 20]
+    values = [value for _, value in points] + usual
+    room = max((max(values) - min(values)) * 0.12, max(values) * 0.03) or 1
+    low, high = max(min(values) - room, 0), max(values) + room
+    high = min(high, 1) if figure.show is percent else high
+    left, right = -0.5, len(runs) - 0.5
+    chart = pygal.XY(
+        width=560, height=210, margin=6, margin_right=24, spacing=6, dots_size=2.5,
+        range=(low, high), xrange=(left, right), truncate_label=-1, show_x_guides=False, **BARE,
+    )  # fmt: skip
+    chart.value_formatter = figure.show
+    chart.y_labels = [low + (high - low) * step / 3 for step in range(4)]
+    marks = sorted(
+        {round((len(runs) - 1) * (step + 0.3) / TIME_LABELS) for step in range(TIME_LABELS)}
+    )
+    chart.x_labels = [{"value": at, "label": f"{runs[at].started_at:%d %b %H:%M}"} for at in marks]
+    # The stylesheet knows the series by their order: band, incidents, versions, runs.
+    band = _box(left, right, usual[0], usual[-1]) if usual else []
+    bad = [
+        corner
+        for at, run in enumerate(runs)
+        if run.id in troubled
+        for corner in _box(at - 0.5, at + 0.5, low, high)
+    ]
+    changes = [
+        at + 0.5 for at, (old, new) in enumerate(pairwise(runs)) if old.revision != new.revision
+    ]
+    for shapes in (
+        band,
+        bad,
+        [end for at in changes for end in ((at, low), (at, high), (None, None))],
+    ):
+        chart.add("", shapes, show_dots=False, allow_interruptions=True)
+    chart.add(figure.title, [_dot(runs[at], at, value, figure) for at, value in points])
+    return _svg(chart, f"{figure.title} over the last {len(runs)} runs")
+
+
+def sparkline(shares: Sequence[float | None]) -> Markup | None:
+    if len(known := [share for share in shares if share is not None]) < 2:
+        return None
+    # At least ten points high, so that noise looks like noise.
+    span = (min(*known, max(known) - 0.1), max(known))
+    chart = pygal.Line(
+        width=160, height=36, margin=3, range=span, show_dots=False, show_x_labels=False,
+        show_y_labels=False, allow_interruptions=True, **BARE,
+    )  # fmt: skip
+    chart.add("", list(shares))
+    return _svg(chart, f"Accuracy went from {known[0]:.0%} to {known[-1]:.0%}")
+
+
+def _box(left: float, right: float, low: float, high: float) -> list[tuple[Any, Any]]:
+    return [(left, low), (right, low), (right, high), (left, high), (None, None)]
+
+
+def _dot(run: Row[Any], at: int, value: float, figure: Figure) -> dict[str, Any]:
+    label = f"Run {run.id}, {moment(run.started_at)}: {figure.show(value)}"
+    # Out of the tab order: the table of runs has the same links.
+    target = {"href": link("runs", run.id), "target": "_self", "tabindex": "-1"}
+    return {"value": (at, value), "label": label, "xlink": target}
+
+
+def _svg(chart: Any, description: str) -> Markup:
+    """Without the scripts and data that pygal adds for tooltips of its own."""
+    root = chart.render_tree()
+    for parent in list(root.iter()):
+        for child in list(parent):
+            is_ours = child.tag in ("defs", "desc") or (parent is root and child.tag == "title")
+            if (
+                is_ours
+                or not isinstance(child.tag, str)
+                or "tooltip" in child.get("class", "").split("-")
+            ):
+                parent.remove(child)
+    root.attrib.pop("id", None)
+    root.set("aria-label", description)
+    return Markup(etree.tostring(root, encoding="unicode"))

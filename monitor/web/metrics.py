@@ -1,0 +1,98 @@
+"""/healthz, and /metrics for Prometheus. Figures come from the database, so any worker has all."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from fastapi import APIRouter, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from monitor.detection.model import REGRESSIONS
+from monitor.store import incidents, monitors, outbox, runs, spend
+from monitor.store.database import DatabaseUnavailableError, now
+from monitor.web.site import Site, TheSite
+
+router = APIRouter()
+
+# The gauge, the run's column, the factor to base units, and what it is.
+OF_THE_LAST_RUN = (
+    ("accuracy_ratio", "accuracy", 1, "Accuracy"),
+    ("latency_p50_seconds", "latency_p50_ms", 0.001, "Median latency"),
+    ("latency_p95_seconds", "latency_p95_ms", 0.001, "95th percentile of latency"),
+    ("ttft_p50_seconds", "ttft_p50_ms", 0.001, "Median time to first token"),
+    ("run_errors", "errors", 1, "Failed calls"),
+    ("run_graded", "graded", 1, "Graded results"),
+    ("run_output_tokens", "output_tokens", 1, "Output tokens"),
+    ("run_cost_usd", "cost_usd", 1, "Cost"),
+)
+
+
+@router.get("/healthz")
+async def healthz(site: TheSite) -> Response:
+    """503 when the scheduler, the outbox or the database is stuck."""
+    problems = site.health.problems()
+    status = {"status": "failing" if problems else "ok", "problems": problems}
+    return JSONResponse(status, 503 if problems else 200)
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(site: TheSite) -> Response:
+    registry = CollectorRegistry()
+    registry.register(_Gauges(site))
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Gauges(Collector):
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        health = self._site.health
+        try:
+            stored, is_healthy = list(self._stored()), not health.problems()
+        except DatabaseUnavailableError:
+            stored, is_healthy = [], False
+        yield _gauge("healthy", "Whether this worker is doing its job", (), {(): is_healthy})
+        is_valid = not health.config_problem
+        yield _gauge("config_valid", "Whether the config on disk is in use", (), {(): is_valid})
+        yield from stored
+
+    def _stored(self) -> Iterator[GaugeMetricFamily]:
+        config, today = self._site.context.config, now().date()
+        with self._site.context.database.read() as connection:
+            active = {row.name: row for row in monitors.every(connection) if row.configured}
+            last = [run for run in runs.last_of_monitors(connection) if run.monitor in active]
+            unresolved = {
+                (one.monitor, one.metric) for one in incidents.page(connection, state="open")
+            }
+            waiting = {alert.channel: alert.waiting for alert in outbox.backlog(connection)}
+            spent = {name: spend.month_so_far(connection, name, today) for name in config.endpoints}
+        measured = [run for run in last if run.verdict != "unmeasured"]
+        for name, column, factor, what in OF_THE_LAST_RUN:
+            known = [run for run in measured if run._mapping[column] is not None]
+            values = {(run.monitor,): run._mapping[column] * factor for run in known}
+            yield _gauge(name, f"{what} in the last run", ("monitor",), values)
+        times = {
+            (name,): (row.last_measured_at or row.created_at).timestamp()
+            for name, row in active.items()
+        }
+        yield _gauge("last_measured_timestamp_seconds", "Or when it was added", ("monitor",), times)
+        every = {(name, metric) for name in active for metric in REGRESSIONS} | unresolved
+        is_open = {key: key in unresolved for key in sorted(every)}
+        yield _gauge("incident_open", "1 while open", ("monitor", "metric"), is_open)
+        pending = {(name,): waiting.get(name, 0) for name in {*config.alerts, *waiting}}
+        yield _gauge("alerts_pending", "Alerts not yet delivered", ("channel",), pending)
+        usd = {(name, "day"): days.get(today, 0) for name, days in spent.items()}
+        usd |= {(name, "month"): sum(days.values()) for name, days in spent.items()}
+        yield _gauge("spent_usd", "In this UTC day or month", ("endpoint", "period"), usd)
+
+
+def _gauge(
+    name: str, what: str, labels: tuple[str, ...], values: Mapping[Any, float]
+) -> GaugeMetricFamily:
+    gauge = GaugeMetricFamily(f"driftbell_{name}", what, labels=labels)
+    for key, value in values.items():
+        gauge.add_metric(key, float(value))
+    return gauge

@@ -1,0 +1,82 @@
+"""Filling in the templates. Everything from a model or a case is escaped as text."""
+
+import json
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from monitor import formats
+from monitor.store.database import now
+from monitor.web.site import site_of
+
+MAX_TEXT = 6000  # characters of one prompt or reply on a page; the API has it whole
+DONE = {
+    "ack": "Acknowledged. There will be no reminders.",
+    "silence": "The silence was changed.",
+    "accept": "Accepted as the baseline.",
+    "run": "A run is queued. Reload to see it.",
+}
+
+
+def relative(time: datetime | None) -> str:
+    if time is None:
+        return "-"
+    length = formats.span(time - now())
+    return f"in {length}" if time > now() else f"{length} ago"
+
+
+def as_text(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=1)
+    if len(text) > MAX_TEXT:
+        left_out = f"\n[... {len(text) - MAX_TEXT:,} characters ...]\n"
+        text = text[: MAX_TEXT // 2] + left_out + text[-MAX_TEXT // 2 :]
+    return formats.CONTROL.sub("\ufffd", text.replace("\r", ""))
+
+
+def link(*parts: object, **query: object) -> str:
+    path = "/" + "/".join(quote(str(part), safe="@:") for part in parts)
+    given = {name: value for name, value in query.items() if value}
+    return f"{path}?{urlencode(given, safe='@:')}" if given else path
+
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+TEMPLATES.globals |= {"link": link, "zip": zip}
+TEMPLATES.filters |= {
+    "percent": formats.percent,
+    "whole_percent": partial(formats.percent, digits=0),
+    "ms": formats.milliseconds,
+    "usd": formats.dollars,
+    "moment": formats.moment,
+    "shorten": formats.shorten,
+    "counted": formats.count,
+    "relative": relative,
+    "text": as_text,
+    "number": lambda value: "-" if value is None else f"{value:,.0f}",
+    "points": lambda share: f"{100 * share:+.1f}",
+    "arrows": lambda text: text.replace("->", "→"),
+}
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    site = site_of(request)
+    is_signed_in = template != "signin" and site.guard.is_signed_in(request)
+    shared = {
+        "path": quote(request.scope["path"], safe="/@:"),
+        "csrf": site.guard.form_key if is_signed_in else "",
+        "can_sign_out": is_signed_in and site.guard.has_token,
+        "done": DONE.get(request.query_params.get("done", "")),
+        "config_problem": is_signed_in and site.health.config_problem,
+    }
+    return HTMLResponse(TEMPLATES.get_template(f"{template}.html").render(shared | values), status)

@@ -1,0 +1,118 @@
+"""The `serve` process: the worker in the main thread, the web server in another."""
+
+import asyncio
+import fcntl
+import logging
+import os
+import secrets
+import signal
+import socket
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import uvicorn
+
+from monitor.config.load import Config
+from monitor.errors import InputError
+from monitor.store import facts
+from monitor.store.database import Database
+from monitor.store.migrate import open_database
+from monitor.web.app import create_app
+from monitor.web.guard import Guard, is_loopback
+from monitor.web.site import Site
+from monitor.worker.checking import check_config
+from monitor.worker.context import Context
+from monitor.worker.plan import Planner
+from monitor.worker.service import Service
+from monitor.worker.timing import favour_the_clock
+
+log = logging.getLogger(__name__)
+
+LAST_SECOND = 8.5  # after a signal; Docker kills at ten
+
+
+def serve(
+    config: Config, host: str, port: int, beside: Callable[[Context], Awaitable[None]] | None = None
+) -> None:
+    """Until SIGTERM or SIGINT, or until `beside` returns."""
+    planner = Planner()
+    checked = check_config(config, planner)
+    database = open_database(config.settings.database, "migrate")
+    with _only_server(database.file), _listen(host, port) as listener:
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        context = Context(config, database, planner)
+        service = Service(context, checked)
+        app = create_app(Site(context, service.health, Guard(_token(config, database, host))))
+        options = uvicorn.Config(
+            app, log_config=None, access_log=False, lifespan="off", server_header=False
+        )
+        server = uvicorn.Server(options)
+        web = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        web.start()
+        log.info("serving %s, with the database %s", address, database.place)
+        favour_the_clock()
+        asyncio.run(_work(service, beside))
+        server.should_exit = True
+        web.join(1)
+    database.close()
+    log.info("stopped")
+
+
+async def _work(service: Service, beside: Callable[[Context], Awaitable[None]] | None) -> None:
+    leaving = service.context.leaving
+
+    def leave() -> None:
+        leaving.set()
+        # Whatever still hangs by then loses nothing: runs resume, and the outbox is stored.
+        timer = threading.Timer(LAST_SECOND, os._exit, [0])
+        timer.daemon = True
+        timer.start()
+
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(stop, leave)
+    companion = asyncio.ensure_future(beside(service.context) if beside else leaving.wait())
+    companion.add_done_callback(lambda _: leaving.set())
+    await service.run()
+    if companion.done():
+        companion.result()
+
+
+def _token(config: Config, database: Database, host: str) -> str | None:
+    if config.settings.token:
+        return config.settings.token.get_secret_value().strip()
+    if is_loopback(host):
+        return None
+    with database.write() as connection:
+        token = facts.set_default(connection, facts.TOKEN, secrets.token_urlsafe(32))
+    log.warning("DRIFTBELL_TOKEN is not set, so a token was made; `driftbell token` prints it")
+    return token
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=512)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0].lower()
+        raise InputError(
+            f"cannot listen on {host}:{port} ({cause}); choose another --port"
+        ) from None
+    # Connections inherit this. Without it, each small reply waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextmanager
+def _only_server(file: Path | None) -> Iterator[None]:
+    if file is None:
+        yield
+        return
+    with Path(f"{file.resolve()}.lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            cause = "another `driftbell serve` is using this SQLite file; several need Postgres"
+            raise InputError(cause, file) from None
+        yield

@@ -1,0 +1,39 @@
+"""What a route can reach."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+from sqlalchemy import Connection
+
+from monitor.store import queue
+from monitor.web.guard import Guard
+from monitor.worker.context import Context
+from monitor.worker.health import Health
+
+
+@dataclass(frozen=True)
+class Site:
+    context: Context
+    health: Health
+    guard: Guard
+
+    def queue_run(self, monitor: str) -> int:
+        self.context.config.monitor(monitor)
+        with self.context.database.write() as connection:
+            return queue.request(connection, monitor)
+
+
+def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+def _reading(request: Request) -> Iterator[Connection]:
+    with site_of(request).context.database.read() as connection:
+        yield connection
+
+
+TheSite = Annotated[Site, Depends(site_of)]
+Reading = Annotated[Connection, Depends(_reading, scope="function")]

@@ -1,0 +1,108 @@
+"""Starting the runs that wait. No monitor's trouble reaches another's."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sqlalchemy import Row
+
+from monitor.errors import InputError
+from monitor.formats import percent
+from monitor.store import queue
+from monitor.store.database import DatabaseUnavailableError
+from monitor.store.leases import new_owner
+from monitor.worker.context import Context
+from monitor.worker.fleet import Fleet
+from monitor.worker.runner import abandon, give_up, perform
+
+log = logging.getLogger(__name__)
+
+MAX_RUNS = 256
+MAX_RUNS_PER_ENDPOINT = 8  # they share its concurrency, so more would only wait
+
+
+class Dispatcher:
+    def __init__(
+        self, context: Context, fleet: Fleet | None, on_finish: Callable[[], None]
+    ) -> None:
+        self._context, self._fleet, self._on_finish = context, fleet, on_finish
+        self.groups: Mapping[str, str] = {}  # by monitor: the endpoints whose limits bind it
+        self.running: dict[str, asyncio.Task[None]] = {}
+
+    async def start_waiting_runs(self) -> None:
+        heads = await self._context.database.reading(queue.heads)
+        waiting = [name for name, held in heads.items() if not held and name not in self.running]
+        waiting = [name for name in waiting if name in self.groups]
+        busy = Counter(self.groups.get(name, "") for name in self.running)
+        wanted = ours = {self.groups[name] for name in waiting}
+        if self._fleet:
+            alive = {
+                self.groups[name] for name, held in heads.items() if held and name in self.groups
+            }
+            ours = await self._fleet.share_out(wanted, set(busy), alive)
+        for name in waiting:
+            group = self.groups[name]
+            has_room = len(self.running) < MAX_RUNS and busy[group] < MAX_RUNS_PER_ENDPOINT
+            if group in ours and has_room and not self._context.leaving.is_set():
+                busy[group] += 1
+                self.running[name] = asyncio.create_task(self._work(name))
+
+    async def _work(self, name: str) -> None:
+        context = self._context
+        try:
+            run = await context.database.writing(queue.claim, name, new_owner(), context.lease)
+            if run and (finished := await self._perform(name, run)):
+                _report(finished)
+        except queue.LeaseLostError:
+            log.warning("%s: another worker has taken over the run", name)
+        except DatabaseUnavailableError:
+            await asyncio.sleep(1)  # the service reports it, and the run waits in the queue
+        finally:
+            del self.running[name]
+            self._on_finish()
+
+    async def _perform(self, name: str, run: Row[Any]) -> Row[Any] | None:
+        context = self._context
+        try:
+            try:
+                plan = await asyncio.to_thread(context.planner.plan, context.config, name)
+                return await perform(context, plan, run)
+            except InputError as error:
+                return await give_up(context, run, str(error))
+        except (queue.LeaseLostError, DatabaseUnavailableError):
+            raise
+        except Exception as error:
+            # Left in the queue it would fail for ever. The overdue alert tells if this goes on.
+            log.exception("%s: run %s failed", name, run.id)
+            await context.database.writing(
+                abandon, run.id, f"internal error: {type(error).__name__}"
+            )
+            return None
+
+
+def _report(run: Row[Any]) -> None:
+    score = f"{percent(run.accuracy)} of {run.graded} graded"
+    details = {
+        "monitor": run.monitor,
+        "run": run.id,
+        "trigger": run.trigger,
+        "verdict": run.verdict,
+    }
+    log.log(
+        logging.INFO if run.verdict in ("learning", "healthy") else logging.WARNING,
+        "%s: run %s (%s) %s, %s%s",
+        *(run.monitor, run.id, run.trigger, run.verdict, score),
+        f"; {run.problem}" if run.problem else "",
+        extra={"details": details | {"accuracy": run.accuracy}},
+    )
+
+
+def endpoint_groups(endpoints_of: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
+    """Name each monitor's group. An endpoint and the judges used with it are one group."""
+    together: dict[str, set[str]] = {}
+    for names in endpoints_of.values():
+        merged = set(names).union(*(together.get(name, ()) for name in names))
+        together |= dict.fromkeys(merged, merged)
+    return {monitor: min(together[names[0]]) for monitor, names in endpoints_of.items()}

@@ -1,0 +1,90 @@
+"""Runs that a command asks for, whether or not a service is running."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import Connection, Row
+
+from monitor.alerts.delivery import Courier
+from monitor.errors import CannotMeasureError
+from monitor.store import monitors, queue, runs
+from monitor.store.database import now
+from monitor.store.leases import is_held, new_owner
+from monitor.worker import roster
+from monitor.worker.context import Context
+from monitor.worker.plan import Plan
+from monitor.worker.runner import Progress, perform
+
+log = logging.getLogger(__name__)
+
+INTERRUPTED = "interrupted; the results so far are stored"
+
+
+async def run_now(context: Context, plan: Plan, progress: Callable[[str], Progress]) -> Row[Any]:
+    """One run, then any that confirm it. Returns the last."""
+    database, name = context.database, plan.name
+    await database.writing(roster.enrol, context.config, name)
+    last, wanted, warned = None, None, False
+    while not context.leaving.is_set():
+        run, wanted = await database.writing(_take_turn, context, name, wanted, last)
+        if run and run.finished_at:  # the service did it
+            last, wanted = run, None
+        elif run:
+            try:
+                done = await perform(
+                    context, plan, run, follow_ups=["confirm"], progress=progress(run.trigger)
+                )
+            except queue.LeaseLostError:
+                continue
+            if run.id == wanted:
+                last, wanted = done, None
+        elif wanted is None and last:
+            return last
+        else:
+            if not warned:
+                log.warning("%s is being run by another process; waiting for it", name)
+                warned = True
+            await asyncio.sleep(0.2)
+    raise CannotMeasureError(f"{INTERRUPTED}, and the next run resumes from them")
+
+
+def _take_turn(
+    connection: Connection, context: Context, name: str, wanted: int | None, last: Row[Any] | None
+) -> tuple[Row[Any] | None, int | None]:
+    """A run to do, or the wanted one if it has finished; and the id of the wanted one."""
+    monitors.get(connection, name, lock=True)
+    if wanted is None and last is None:
+        wanted = queue.request(connection, name)
+    elif wanted is None:
+        confirming = (run.id for run in queue.line(connection, name) if run.trigger == "confirm")
+        if (wanted := next(confirming, None)) is None:
+            return None, None
+    if (run := runs.get(connection, wanted)).finished_at:
+        return run, wanted
+    if is_held(run.owner, run.lease_until):
+        return None, wanted
+    return queue.claim(connection, name, new_owner(), context.lease), wanted
+
+
+async def run_trial(context: Context, plan: Plan, purpose: str, progress: Progress) -> Row[Any]:
+    """A `gate` or `dev` run, which detection never sees."""
+
+    def add(connection: Connection) -> Row[Any]:
+        monitors.ensure(connection, plan.name)
+        lease = {"owner": new_owner(), "lease_until": now() + context.lease}
+        return runs.get(
+            connection, runs.add(connection, plan.name, "manual", purpose=purpose, **lease)
+        )
+
+    run = await context.database.writing(add)
+    if finished := await perform(context, plan, run, progress=progress):
+        return finished
+    raise CannotMeasureError(INTERRUPTED)
+
+
+async def deliver_now(context: Context) -> None:
+    courier = Courier(context.database, lambda: context.config)
+    await courier.dispatch(early=True)
+    await courier.settle()

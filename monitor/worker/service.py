@@ -1,0 +1,152 @@
+"""The long-running worker: a few loops, each of one step that can fail without ending the rest."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from monitor.alerts.announce import tell
+from monitor.alerts.delivery import Courier
+from monitor.cases.fingerprints import digest
+from monitor.config.load import load_config
+from monitor.errors import InputError
+from monitor.store import monitors
+from monitor.store.database import DatabaseUnavailableError, now
+from monitor.waiting import wait_for_event
+from monitor.worker import roster
+from monitor.worker.checking import Checked, check_config, warnings_about
+from monitor.worker.context import Context
+from monitor.worker.dispatcher import Dispatcher, endpoint_groups
+from monitor.worker.fleet import Fleet
+from monitor.worker.health import Health
+from monitor.worker.plan import file_stamps
+from monitor.worker.scheduler import Scheduler
+from monitor.worker.upkeep import Upkeep
+
+log = logging.getLogger(__name__)
+
+SETTLE_SECONDS = 0.02  # between steps, so that a flood of wake-ups is handled in batches
+
+
+class Service:
+    def __init__(self, context: Context, checked: Checked) -> None:
+        self.context, self.health = context, Health()
+        self._checked = checked
+        self._stamps = self._config_stamps()
+        self._work, self._mail = asyncio.Event(), asyncio.Event()
+        database = context.database
+        self._fleet = None if database.is_sqlite else Fleet(database, self._work.set)
+        self._scheduler = Scheduler(self._work.set)
+        self._dispatcher = Dispatcher(context, self._fleet, self._run_finished)
+        self._courier = Courier(database, lambda: context.config)
+        self._upkeep = Upkeep(context, self.health)
+
+    async def run(self) -> None:
+        """Until `context.leaving` is set."""
+        await self._adopt(self._checked)
+        chores_seconds = 1 + len(self.context.config.monitors) / 50
+        loops = [
+            self._loop("dispatcher", self._dispatch, 0.5, self._work),
+            self._loop("outbox", self._courier.dispatch, 1, self._mail),
+            self._loop("watchdog", self._upkeep.do_chores, min(chores_seconds, 20)),
+            self._loop("config reader", self._reload, 1),
+            self._loop("database check", self._upkeep.check_database, 2),
+            self._loop(None, self._upkeep.send_heartbeat, 1),
+            self._loop(None, self._upkeep.drop_old_replies, 5),
+        ]
+        tasks = [asyncio.create_task(loop) for loop in loops]
+        tasks += [asyncio.create_task(self._fleet.work())] if self._fleet else []
+        await self.context.leaving.wait()
+        self._scheduler.stop()
+        await asyncio.gather(*self._dispatcher.running.values(), return_exceptions=True)
+        if self._fleet:
+            self._fleet.release_all()
+        await self._courier.settle()
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=2)
+        await self.context.endpoints.close()
+
+    async def _loop(
+        self,
+        name: str | None,
+        step: Callable[[], Awaitable[None]],
+        seconds: float,
+        wake: asyncio.Event | None = None,
+    ) -> None:
+        """A named loop that stops going round, or keeps failing, fails the health check."""
+        wake = wake or asyncio.Event()
+        if name:
+            self.health.beat(name)
+        while not self.context.leaving.is_set():
+            wake.clear()
+            try:
+                await step()
+                if name:
+                    self.health.beat(name)
+            except DatabaseUnavailableError:
+                await asyncio.sleep(1)  # the database check reports it
+            except Exception:
+                log.exception("the %s failed, and will try again", name or "upkeep")
+                await asyncio.sleep(5)
+            await asyncio.sleep(SETTLE_SECONDS)
+            await wait_for_event(wake, seconds)
+
+    def _run_finished(self) -> None:
+        self._work.set()
+        self._mail.set()
+
+    async def _dispatch(self) -> None:
+        await self._scheduler.queue_due_runs(self.context.database)
+        await self._dispatcher.start_waiting_runs()
+
+    async def _adopt(self, checked: Checked) -> None:
+        config, database = checked.config, self.context.database
+        await asyncio.to_thread(roster.synchronise, database, config, checked.plans)
+        for name, error in checked.broken.items():
+            log.error("%s cannot run: %s", name, error)
+            once = f"broken {name} {digest([str(error), now().date()])}"
+            await database.writing(tell, config, name, "cannot run", str(error), once=once)
+        created = {row.name: row.created_at for row in await database.reading(monitors.every)}
+        self.context.config, self._checked = config, checked
+        endpoints_of = {name: (monitor.endpoint,) for name, monitor in config.monitors.items()}
+        used = {name: plan.endpoints for name, plan in checked.plans.items()}
+        self._dispatcher.groups = endpoint_groups({**endpoints_of, **used})
+        self._scheduler.follow(config, created)
+        for warning in warnings_about(config):
+            log.warning("%s", warning)
+
+    async def _reload(self) -> None:
+        self.health.scheduler_is_stuck = self._scheduler.is_stuck()
+        if (stamps := self._config_stamps()) == self._stamps:
+            return
+        await asyncio.sleep(0.3)  # an editor may be halfway through saving
+        if stamps != self._config_stamps():
+            return
+        try:
+            checked = await asyncio.to_thread(self._read_config)
+        except InputError as error:
+            headline = "the changed config is invalid, so the old one stays"
+            log.error("%s: %s", headline, error)
+            self.health.config_problem = str(error)
+            old, once = self.context.config, f"config {digest([str(error), now().date()])}"
+            await self.context.database.writing(tell, old, None, headline, str(error), once=once)
+        else:
+            await self._adopt(checked)
+            self.health.config_problem = None
+            log.info("the changed config is in use")
+        self._stamps = stamps
+
+    def _read_config(self) -> Checked:
+        config = load_config(self.context.config.settings.config)
+        checked = check_config(config, self.context.planner)
+        for name, error in checked.broken.items():
+            was = self.context.config.monitors.get(name)
+            if was != config.monitors[name]:
+                raise error
+        if self.context.config.monitors and config.source.data is None:
+            raise InputError("the file is empty", config.source.path)
+        return checked
+
+    def _config_stamps(self) -> list[object]:
+        settings = self.context.config.settings
+        return file_stamps((settings.config_file, *settings.env_files))
