@@ -3,7 +3,9 @@ import os
 import pytest
 
 from monitor.store.migrate import open_database
+from tests.fakes import FakeServer
 from tests.postgres import Postgres, find_binaries
+from tests.project import Project
 
 
 def skip_or_fail(reason):
@@ -30,8 +32,11 @@ def postgres():
 @pytest.fixture(params=["sqlite", "postgres"])
 def database_url(request, tmp_path):
     if request.param == "sqlite":
-        return f"sqlite:///{tmp_path / 'driftbell.db'}"
-    return request.getfixturevalue("postgres").new_database()
+        yield f"sqlite:///{tmp_path / 'driftbell.db'}"
+        return
+    server = request.getfixturevalue("postgres")
+    yield (url := server.new_database())
+    server.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
 
 @pytest.fixture
@@ -39,3 +44,25 @@ def database(database_url):
     opened = open_database(database_url, "migrate")
     yield opened
     opened.close()
+
+
+@pytest.fixture
+def server():
+    with FakeServer() as running:
+        yield running
+
+
+@pytest.fixture
+def project(tmp_path, server, monkeypatch):
+    """A folder with a config for the fake server, on SQLite."""
+    monkeypatch.chdir(tmp_path)
+    made = Project(tmp_path, server)
+    yield made
+    made.stop_all()
+
+
+@pytest.fixture
+def on_both(database_url, project, monkeypatch):
+    """The same, once on each database."""
+    monkeypatch.setenv("DRIFTBELL_DATABASE_URL", database_url)
+    return project

@@ -10,10 +10,10 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=90, every=0.05):
     """The first truthy value of `condition()`. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(0.05)
+        time.sleep(every)
     return value

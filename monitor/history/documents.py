@@ -11,7 +11,7 @@ Document = dict[str, Any]
 
 IDS = ("id", "since_run", "opened_run", "resolved_run")
 RUN_FIELDS = """
-    id monitor started_at finished_at trigger purpose verdict problem label endpoint model
+    id monitor slot started_at finished_at trigger purpose verdict problem label endpoint model
     model_version served metadata revision evalset evalset_pin setup params price product_version
     cases repeats graded correct errors ungraded unsupported refused truncated accuracy
     latency_p50_ms latency_p95_ms ttft_p50_ms tokens_per_second input_tokens cached_tokens

@@ -10,6 +10,7 @@ import logging
 import time
 from collections.abc import Callable, Set
 from contextlib import suppress
+from typing import Any
 
 import procrastinate
 from procrastinate.exceptions import AlreadyEnqueued, ConnectorException
@@ -40,6 +41,7 @@ class Fleet:
 
     async def work(self) -> None:
         """Until cancelled. procrastinate's worker exits if the database is away for long."""
+        asyncio.get_running_loop().set_exception_handler(_pass_over_unfinished_jobs)
         while True:
             try:
                 async with self._app.open_async():
@@ -102,3 +104,9 @@ class Fleet:
             if job_id is not None and clock - since > ORPHAN_SECONDS:
                 with suppress(ConnectorException):  # another worker swept it first
                     await self._app.job_manager.finish_job_by_id_async(job_id, Status.FAILED, True)
+
+
+def _pass_over_unfinished_jobs(loop: asyncio.AbstractEventLoop, report: dict[str, Any]) -> None:
+    """A job cannot be marked done if it was swept, or the database is away. No harm comes of it."""
+    if not isinstance(report.get("exception"), ConnectorException):
+        loop.default_exception_handler(report)

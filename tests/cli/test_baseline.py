@@ -1,0 +1,108 @@
+import csv
+import io
+
+
+def metrics(incidents):
+    return [one["metric"] for one in incidents if one["state"] == "open"]
+
+
+def test_accepting_closes_the_incident_and_the_new_level_is_watched(on_both, server):
+    on_both.regress()
+    assert on_both.json("baseline", "accept", "m", "--metric", "latency")["closed"] == []
+    assert on_both.json("baseline", "accept", "m")["closed"] == ["accuracy"]
+    assert on_both.run(3)["verdict"] == "healthy"
+    server.wrong = range(32)
+    on_both.run(code=1)
+
+
+def test_setting_an_old_version_as_the_baseline_brings_the_alarm_back(project, server):
+    project.run(3)
+    server.wrong, server.version = range(16), "fake-2"
+    project.run(code=1)
+    project.json("baseline", "accept", "m")
+    project.run()
+    assert project.json("baseline", "set", "m", "--model-version", "fake-1")["runs"] == [
+        "1",
+        "2",
+        "3",
+    ]
+    project.run(code=1)
+    assert project.json("baseline", "set", "m", "4-6")["closed"] == ["accuracy"]
+
+
+def test_baseline_show_says_what_would_be_caught(project):
+    project.run(4)
+    about = project.json("baseline", "show", "m")
+    one, three, ten = (entry["drop"] for entry in about["smallest_drops"])
+    assert about["state"] == "thin"
+    assert 0 < ten < three < one < 0.5
+    assert "thin" in project.cli("baseline", "show", "m").out
+
+
+def test_changing_cases_prompt_or_price_is_no_regression(project, server):
+    project.run(5)
+    server.wrong = range(100, 200)
+    project.write_cases([*range(8, 40), *range(100, 110)])
+    assert project.run(2)["verdict"] == "healthy"
+    project.endpoint["price"] = {"input": 30, "output": 300}
+    project.save()
+    assert project.run(3)["verdict"] == "healthy"
+    server.wrong = range(200)
+    project.save(params={"temperature": 2})
+    assert project.run()["verdict"] == "learning"
+    assert project.json("incidents") == []
+    assert [alert["title"].split(":")[1] for alert in server.alerts] == [
+        " the price list changed",
+        " learning again",
+    ]
+
+
+def test_replaying_an_export_gives_the_incidents_that_were_opened_live(on_both, server):
+    on_both.save(limits={"accuracy": 0.3})
+    on_both.run(6)
+    server.wrong = range(4)
+    on_both.run(code=1)  # and a confirmation run
+    on_both.json("baseline", "accept", "m")
+    server.output_tokens, server.version = 30, "fake-2"
+    on_both.run()
+    on_both.run(2, code=1)
+    server.status = lambda _: 401
+    on_both.run(2, code=3)
+    on_both.json("baseline", "set", "m", "1-5")
+    server.status, server.wrong = lambda _: 200, range(35)
+    on_both.run(code=1)
+    on_both.cli("export", "-o", "all.csv")
+
+    def essence(incidents):
+        names = ("opened_run", "metric", "state", "since_run", "resolved_run", "summary")
+        return sorted(tuple(str(one[name]) for name in names) for one in incidents)
+
+    live = on_both.json("incidents")
+    assert {one["metric"] for one in live} == {
+        "accuracy",
+        "cost",
+        "tokens",
+        "version",
+        "availability",
+    }
+    assert essence(on_both.json("backtest", "all.csv")) == essence(live)
+    assert essence(on_both.json("backtest")) == essence(live)
+    assert on_both.json("import", "all.csv")["runs"] == 0
+
+
+def test_an_export_imports_elsewhere_without_alerts_or_formulas(project, server, monkeypatch):
+    server.version = "=cmd()"
+    project.regress()
+    exported, before = project.cli("export").out, project.json("history")
+    assert not any(
+        cell.startswith("=") for row in csv.reader(io.StringIO(exported)) for cell in row
+    )
+    (project.folder / "all.csv").write_text(exported)
+    monkeypatch.setenv("DRIFTBELL_DATABASE_URL", "sqlite:///other.db")
+    server.alerts.clear()
+    assert project.json("import", "all.csv") == {"runs": 4, "results": 160, "skipped_runs": 0}
+    assert project.json("import", "all.csv")["results"] == 0
+    same = ("started_at", "verdict", "model_version", "revision", "accuracy", "cost_usd", "setup")
+    for old, new in zip(before, project.json("history"), strict=True):
+        assert [old[name] for name in same] == [new[name] for name in same]
+    assert (server.alerts, metrics(project.json("incidents"))) == ([], [])

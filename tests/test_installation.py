@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+import sysconfig
+import zipfile
+
+from tests.shared import ROOT
+from tests.waiting import free_port
+
+
+def test_the_demo_runs_from_a_wheel_and_leaves_the_users_folder_alone(tmp_path):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "installed")
+    (folder := tmp_path / "user").mkdir()
+    # Without `site`, the editable install of the checkout cannot be found.
+    paths = os.pathsep.join((str(tmp_path / "installed"), sysconfig.get_path("purelib")))
+    own = {"PYTHONPATH": paths, "DRIFTBELL_DATABASE_URL": f"sqlite:///{folder}/mine.db"}
+    command = [
+        sys.executable,
+        "-S",
+        "-m",
+        "monitor",
+        "demo",
+        "--stay",
+        "0",
+        "--port",
+        str(free_port()),
+    ]
+    demo = subprocess.run(
+        command, cwd=folder, env=os.environ | own, capture_output=True, text=True, timeout=300
+    )
+    assert demo.returncode == 0, demo.stderr
+    story = ("SIMULATED", "The baseline", "ALERT", "RECOVERED", "To watch a real endpoint")
+    places = [demo.stdout.index(words) for words in story]
+    assert places == sorted(places)
+    assert list(folder.iterdir()) == []
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, monitor.cli.main; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "typer" in modules.split()
+    assert not {"sqlalchemy", "numpy", "pydantic", "rich", "httpx"} & set(modules.split())

@@ -1,0 +1,67 @@
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.conftest import skip_or_fail
+from tests.waiting import wait_for
+
+MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
+PAGES = """/ /monitors/m /incidents /incidents/1 /runs /runs/4 /versions /compare?a=1&b=4 /compare
+    /rank     /alerts /cases?monitor=m&case=c1""".split()  # noqa: SIM905
+
+
+@pytest.fixture
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        skip_or_fail("browser tests skipped: chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def regressed(project, server):
+    server.wrong_text = server.version = MARKUP
+    project.regress()
+    return project
+
+
+def test_from_an_alert_to_the_evidence_and_its_buttons(regressed, monkeypatch, browser):
+    monkeypatch.setenv("DRIFTBELL_TOKEN", "open-sesame")
+    service, page = regressed.serve(), browser.new_page()
+    page.goto(f"{service.url}/incidents/1")
+    page.keyboard.type("open-sesame")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Accuracy fell 40.0 points")
+    expect(page.locator(".answers pre", has_text=MARKUP)).to_have_count(16)
+    for button, outcome in (
+        ("Acknowledge", "acknowledged"),
+        ("Silence for 2 hours", "silenced"),
+        ("Accept as baseline", "closed"),
+    ):
+        page.get_by_role("button", name=button).click()
+        expect(page.locator(".badge", has_text=outcome)).to_be_visible()
+    page.get_by_role("button", name="Run now").click()
+    wait_for(lambda: len(regressed.json("history")) > 4)
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_every_page_fits_a_phone_keeps_replies_as_text_and_loads_nothing_else(regressed, browser):
+    service = regressed.serve()
+    page, requested = browser.new_page(viewport={"width": 375, "height": 700}), []
+    page.on("request", lambda request: requested.append(request.url))
+    for path in PAGES:
+        assert page.goto(service.url + path).ok
+        assert page.locator("script, img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
+    page.goto(f"{service.url}/monitors/m")
+    expect(page.locator(".chart svg")).to_have_count(4)
+    expect(page.locator(".grid td.f")).to_have_count(16)
+    page.get_by_role("link", name=re.compile("<img")).first.click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text(MARKUP)
+    assert all(url.startswith(service.url) for url in requested)
+    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
