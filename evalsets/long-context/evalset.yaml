@@ -1,4 +1,4 @@
 description: Facts to find and combine, by length (2k to 16k tokens) and depth.
-generate: {name: long-context, seed: 0}
+generate: {name: long-context, seed: 730003}
 blind: 0.3
-pin: sha256:badc6ff676a91254481ea1eb2ddd7c3beff11e68234300299efd174ee279a060
+pin: sha256:c065375c63efd20bf6842262e2f8369b222372b60784e36c9d6c2c5f763e7705

@@ -1,4 +1,4 @@
 description: Misheard names to restore, harmless requests, and links not to invent.
-generate: {name: transcript, seed: 0}
+generate: {name: transcript, seed: 730005}
 blind: 0.3
-pin: sha256:ec0af068832782952e6e1a4472f3052e4fb9f8958f1041d5386a6493e4f9f3f7
+pin: sha256:2ed86d7f3e4b732a6dff32043afcc1d8683a387c53a44d8b989b846fc5b063ed

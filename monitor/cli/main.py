@@ -1,16 +1,26 @@
 """The `driftbell` command."""
 
 import os
-import pkgutil
 import sys
 import traceback
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from monitor import __version__
-from monitor.cli import commands
+from monitor.cli.commands import (
+    backtest,
+    baseline,
+    check,
+    compare,
+    data,
+    evalset,
+    history,
+    incidents,
+    init,
+    run,
+    serve,
+)
 from monitor.cli.options import ConfigOption
 from monitor.cli.output import note, say
 from monitor.errors import DriftbellError
@@ -22,8 +32,10 @@ app = typer.Typer(
     rich_markup_mode=None,  # importing rich would double the time that --help takes
     pretty_exceptions_enable=False,  # they print local variables, which may hold keys
 )
-for module in pkgutil.iter_modules(commands.__path__):
-    app.add_typer(import_module(f"{commands.__name__}.{module.name}").app)
+# In the order in which --help lists them, which is the order in which a new user needs them.
+SETTING_UP = (init, check, serve, run, evalset)
+for module in (*SETTING_UP, history, compare, incidents, baseline, backtest, data):
+    app.add_typer(module.app)
 
 
 def _print_version(wanted: bool) -> None:

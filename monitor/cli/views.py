@@ -15,7 +15,7 @@ SHOWN_CASES = 12
 def sparkline(shares: Sequence[float | None]) -> str:
     """Spans at least ten points, so that noise looks like noise."""
     known = [share for share in shares if share is not None]
-    top = max(known, default=0)
+    top = max([*known, 0.1])
     height = max(top - min(known, default=0), 0.1)
     return "".join(
         "·" if share is None else BARS[round((1 - (top - share) / height) * (len(BARS) - 1))]

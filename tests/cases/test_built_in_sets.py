@@ -42,7 +42,7 @@ def test_empty_constant_and_echoed_replies_score_no_better_than_chance(evalset):
 
 def test_cases_are_distinct_and_partly_blind(evalset):
     assert len({str(case.messages) for case in evalset.cases}) >= 0.98 * len(evalset.cases)
-    assert 0.1 < sum(case.blind for case in evalset.cases) / len(evalset.cases) < 0.5
+    assert 0.25 < sum(case.blind for case in evalset.cases) / len(evalset.cases) < 0.35
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

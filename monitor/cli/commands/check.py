@@ -24,7 +24,7 @@ def check(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Validate everything, try a few real cases, and estimate the monthly cost."""
+    """Validate everything, try a few cases and estimate the cost."""
     import asyncio
 
     from monitor.config.load import load_config

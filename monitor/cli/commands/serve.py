@@ -19,7 +19,7 @@ def serve(
     port: PortOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Run the scheduler, the worker, the alerts, the dashboard and the API."""
+    """Run the schedules, the alerts, the dashboard and the API."""
     from monitor.config.load import load_config
     from monitor.logs import set_up_logs
     from monitor.web import serving
@@ -54,7 +54,7 @@ def demo(
         typer.Option(min=0, help="Seconds to keep serving. [default: until Ctrl-C; 120 if piped]"),
     ] = None,
 ) -> None:
-    """The real service on a simulated endpoint that turns bad, then recovers."""
+    """Watch a simulated endpoint turn bad, then recover."""
     from monitor.demo.story import run_demo
 
     run_demo(port, stay)

@@ -1,0 +1,12 @@
+endpoints:
+  main:
+    base_url: ${MODEL_BASE_URL}
+    model: ${MODEL_NAME}
+    api_key: ${MODEL_API_KEY}
+monitors:
+  main-core:
+    endpoint: main
+    evalset: builtin:core
+    schedule: every 6h
+alerts:
+  ops: {url: "${ALERT_URL}"}

@@ -1,0 +1,31 @@
+# For a scrape job named `driftbell`. Every worker reports the same figures, hence the max and min.
+groups:
+  - name: driftbell
+    rules:
+      - alert: DriftbellDown
+        expr: absent(driftbell_healthy{job="driftbell"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No driftbell worker is healthy, so no model is being watched.
+      - alert: DriftbellAlertsUndelivered
+        expr: max by (channel) (driftbell_alerts_pending) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "driftbell cannot deliver alerts to {{ $labels.channel }}."
+      - alert: DriftbellConfigInvalid
+        expr: min(driftbell_config_valid) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: driftbell's config is invalid. The next restart will fail.
+      # Only if you page through Alertmanager instead of driftbell's own channels.
+      - alert: ModelRegressed
+        expr: >
+          max by (monitor, metric) (
+            driftbell_incident_open{metric=~"accuracy|refusals|errors|latency|cost|availability"}
+          ) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }} has an open {{ $labels.metric }} incident."
