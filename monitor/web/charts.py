@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import ceil, floor, log10
 from typing import Any
 
 import pygal
@@ -80,7 +81,7 @@ def _chart(
         range=(low, high), xrange=(left, right), truncate_label=-1, show_x_guides=False, **BARE,
     )  # fmt: skip
     chart.value_formatter = figure.show
-    chart.y_labels = [low + (high - low) * step / 3 for step in range(4)]
+    chart.y_labels = _round_numbers(low, high)
     marks = sorted(
         {round((len(runs) - 1) * (step + 0.3) / TIME_LABELS) for step in range(TIME_LABELS)}
     )
@@ -117,6 +118,13 @@ def sparkline(shares: Sequence[float | None]) -> Markup | None:
     )  # fmt: skip
     chart.add("", list(shares))
     return _svg(chart, f"Accuracy went from {known[0]:.0%} to {known[-1]:.0%}")
+
+
+def _round_numbers(low: float, high: float) -> list[float]:
+    """Two to five of them, evenly spaced within the range."""
+    unit = 10.0 ** floor(log10((high - low) / 5))
+    step = next(unit * size for size in (1, 2, 5, 10) if (high - low) / (unit * size) < 5)
+    return [step * times for times in range(ceil(low / step), floor(high / step + 1e-9) + 1)]
 
 
 def _box(left: float, right: float, low: float, high: float) -> list[tuple[Any, Any]]:

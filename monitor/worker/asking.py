@@ -43,6 +43,7 @@ class Asking:
         self._streaks: dict[str, int] = {}
         self._answered: set[str] = set()
         self._weights: str | None = None
+        self._may_have_restarted = False
 
     async def ask_all(
         self, questions: list[Question], keep: Callable[[ResultRow], Awaitable[None]]
@@ -69,12 +70,21 @@ class Asking:
             if reply is None and self.problem is None:
                 return
             reply = reply or Reply(status="error", error=f"not asked: {self.problem}", attempts=0)
-            grade = Grade(None)
+            grade, weights = Grade(None), await self._weights_behind(reply)
             if reply.status not in ("error", "unsupported"):
                 grade = await self._grading.grade(
                     self._plan.evalset.graders[case.hash], case, reply
                 )
-            await keep(result_row(question, reply, grade, self._weights))
+            await keep(result_row(question, reply, grade, weights))
+
+    async def _weights_behind(self, reply: Reply) -> str | None:
+        """A server that has failed a call may have been restarted with other weights."""
+        self._may_have_restarted |= bool(reply.fault) or reply.attempts > 1
+        if self._weights and self._may_have_restarted and not reply.fault:
+            self._may_have_restarted = False
+            client = self._endpoints[self._plan.monitor.endpoint].client
+            self._weights = await client.weights() or self._weights
+        return self._weights
 
     def _is_going_on(self) -> bool:
         return self.problem is None and not self._leaving.is_set()

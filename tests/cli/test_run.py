@@ -179,3 +179,17 @@ def test_init_writes_a_config_that_is_valid(project, server, provider):
         project.cli("init", "--force", "--provider", provider, "--base-url", server.url).code == 0
     )
     assert project.cli("check", "--cases", 0).code == 0
+
+
+def test_a_restart_with_other_weights_shows_within_the_run(project, server):
+    def status(_):
+        size = 8 if len(server.requests) < 11 else 4
+        server.pages["/v1/models"] = {"data": [{"id": "fake", "meta": {"size": size}}]}
+        return 503 if len(server.requests) == 11 else 200
+
+    status(None)
+    server.status = status
+    project.endpoint.update(concurrency=1, retries=1)
+    project.save(detect={"warmup": 0})
+    served = {one["weights"]: one["share"] for one in project.run()["served"]}
+    assert served == {"size:4": 0.75, "size:8": 0.25}
