@@ -1,12 +1,14 @@
 """The runs that a detector remembers, lined up case by case. Each repeat has its own column."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from monitor.detection.model import ERROR, REFUSED, UNGRADED, UNSUPPORTED, Counts, Floats, RunData
 from monitor.endpoints.prices import cost
 
+Derived = TypeVar("Derived")
 Loader = Callable[[Sequence[str]], Sequence[RunData]]
 
 
@@ -23,6 +25,7 @@ class Frame:
         if run.price != self.price:
             self.price = run.price
             self._rows.pop("cost_usd", None)
+            self._derived.clear()
         self._runs[run.id] = run
         self._place(run)
 
@@ -58,10 +61,20 @@ class Frame:
                 rows[one][self._columns[one]] = values_of(self._runs[one], name, self.price)
         return np.array([rows[one] for one in ids], np.float32).reshape(len(ids), self.width)
 
+    def derived(
+        self, name: str, ids: Sequence[str], work_out: Callable[["Frame", Sequence[str]], Derived]
+    ) -> Derived:
+        """Kept until `name` is asked of other runs, since a frozen baseline is asked of often."""
+        if name not in self._derived or self._derived[name][0] != ids:
+            self._derived[name] = list(ids), work_out(self, ids)
+        found: Derived = self._derived[name][1]
+        return found
+
     def _start_index(self) -> None:
         self._index: dict[tuple[str, int], int] = {}
         self._columns: dict[str, Counts] = {}
         self._rows: dict[str, dict[str, Floats]] = {}
+        self._derived: dict[str, tuple[list[str], Any]] = {}
         self._labelled_by: RunData | None = None
         self.keys: list[str] = []
         self.case_ids: list[str] = []
@@ -77,6 +90,7 @@ class Frame:
             self.categories += [None] * len(new)
             self.clusters = np.unique(self.keys, return_inverse=True)[1]
             self._rows.clear()
+            self._derived.clear()
         columns = [self._index[unit] for unit in units]
         self._columns[run.id] = np.array(columns, np.intp)
         # A case can be renamed or moved to another category: the latest run names it.

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import log
+from itertools import compress
+from math import exp, log
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +32,12 @@ def row_means(matrix: Floats) -> Floats:
 row_medians = partial(row_quantiles, 0.5)
 
 
+class Reference(NamedTuple):
+    typical: Floats  # by case
+    runs: list[str]  # those that have the figure
+    values: Floats  # by run
+
+
 @dataclass(frozen=True)
 class Gauge:
     name: str
@@ -41,6 +49,20 @@ class Gauge:
     floor: float = 0  # the absolute change that matters
     either_way: bool = False
     per: str | None = None  # "correct", or a measure to divide by
+
+    def reference(self, frame: Frame, runs: Sequence[str]) -> Reference:
+        typical = column_means(frame.matrix(self.measure, runs))
+        values = self.values(frame, runs, typical)
+        known = ~np.isnan(values)
+        return Reference(typical, list(compress(runs, known)), values[known])
+
+    def may_have_moved(self, value: float, before: Floats) -> bool:
+        """Whether it is far enough from even the most distant earlier figure to matter."""
+        factor = exp(abs(self.size))
+        rose, fell = value >= before.min() * factor, value <= before.max() / factor
+        if self.either_way:
+            return bool(rose or fell)
+        return bool(rose if self.size > 0 else fell)
 
     def values(self, frame: Frame, runs: Sequence[str], typical: Floats) -> Floats:
         """One figure per run, as if it had held all the cases that `typical` knows.

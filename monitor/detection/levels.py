@@ -8,7 +8,7 @@ from math import log
 import numpy as np
 
 from monitor.detection.describe import relative_change
-from monitor.detection.effect import Z_95, column_means
+from monitor.detection.effect import Z_95
 from monitor.detection.frame import Frame
 from monitor.detection.gauges import GAUGES, Gauge, row_medians
 from monitor.detection.model import Evidence, Floats
@@ -80,15 +80,13 @@ class LevelWatch:
             return []
         readings = []
         for gauge in gauges:
-            typical = column_means(frame.matrix(gauge.measure, reference))
-            values = gauge.values(frame, [*reference, *window], typical)
-            known = ~np.isnan(values[:-runs])
-            if known.sum() < MIN_REFERENCE or np.isnan(values[-runs:]).any():
+            typical, earlier, before = frame.derived(gauge.name, reference, gauge.reference)
+            after = gauge.values(frame, window, typical)
+            if len(earlier) < MIN_REFERENCE or np.isnan(after).any():
                 continue
-            earlier = [run for run, is_known in zip(reference, known, strict=True) if is_known]
-            reading = self._compare(
-                frame, gauge, earlier, values[:-runs][known], window, values[-runs:]
-            )
+            if not self.memory.alarms and not gauge.may_have_moved(after[-1], before):
+                continue  # the usual case, in which the comparison is spared
+            reading = self._compare(frame, gauge, earlier, before, window, after)
             if _is_its_own_news(frame, reading, earlier, window, accuracy_in_doubt):
                 readings.append(reading)
         return readings
