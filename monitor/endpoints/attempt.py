@@ -2,12 +2,12 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from time import perf_counter
 
 from monitor.endpoints.draft import Draft
 from monitor.endpoints.faults import CallError, from_response
 from monitor.endpoints.reader import ReplyReader
-from monitor.endpoints.transport import Link, Response, Transport, read_some
+from monitor.endpoints.stopwatch import Link
+from monitor.endpoints.transport import Response, Transport, read_some
 from monitor.endpoints.wire import WireFormat
 
 REQUEST_ID_HEADERS = (
@@ -32,15 +32,11 @@ class Attempt:
             return False
         return self.http_status is None or self.http_status < 300 or self.http_status in (504, 524)
 
-    @property
-    def elapsed(self) -> float:
-        return 0.0 if self.link.sent_at is None else perf_counter() - self.link.sent_at
-
 
 async def send(transport: Transport, wire: WireFormat, body: bytes) -> Attempt:
     attempt = await _exchange(transport, wire, body, fresh=False)
     unanswered = attempt.http_status is None and attempt.failure and attempt.failure.retry
-    if unanswered and attempt.link.reused and attempt.elapsed < STALE_SECONDS:
+    if unanswered and attempt.link.reused and attempt.link.seconds < STALE_SECONDS:
         # The server had closed the idle connection, as llama.cpp often does. That is no failure.
         return await _exchange(transport, wire, body, fresh=True)
     return attempt
@@ -81,7 +77,7 @@ async def _receive(
     reader = ReplyReader(wire, draft)
     async for chunk in response.aiter_bytes():
         if not draft.closed:
-            reader.feed(chunk, attempt.elapsed)
+            reader.feed(chunk, attempt.link.seconds)
             if draft.closed and not deadline.expired():
                 deadline.reschedule(asyncio.get_running_loop().time() + LINGER_SECONDS)
     reader.end()

@@ -25,8 +25,8 @@ class Pacer:
     async def wait(self) -> None:
         async with self._queue:
             delay = self._last_start + max(self._interval, self._stagger) - perf_counter()
-            if delay > (0 if self._interval else SHORTEST_SLEEP):
-                await asyncio.sleep(delay)
+            # Even with no delay, one start to a round of the loop keeps the rounds short.
+            await asyncio.sleep(delay if self._interval or delay > SHORTEST_SLEEP else 0)
             self._last_start = perf_counter()
 
     def observe(self, latency_seconds: float) -> None:

@@ -1,4 +1,4 @@
-"""HTTP: connections, proxies and certificates. The only module that knows the HTTP libraries.
+"""HTTP: connections, proxies and certificates.
 
 Requests go straight to httpx's aiohttp transport. httpx's own pool adds seconds to measured
 latency when it is shared, and its client would log addresses and keep cookies.
@@ -8,11 +8,7 @@ import os
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from contextvars import ContextVar
-from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
-from time import perf_counter
-from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies_environment
 
@@ -24,6 +20,7 @@ from monitor import __version__
 from monitor.config.endpoint import Endpoint
 from monitor.endpoints.faults import CallError
 from monitor.endpoints.redaction import basic_token
+from monitor.endpoints.stopwatch import Link, current_link, timed_session
 from monitor.errors import InputError
 
 CONNECT_SECONDS = 5.0  # for the name look-up, TCP, a proxy's tunnel and TLS together
@@ -36,32 +33,6 @@ BASE_HEADERS = {
 }
 
 Response = httpx.Response
-
-
-@dataclass(slots=True)
-class Link:
-    """What became of one request's connection."""
-
-    sent_at: float | None = None  # perf_counter() once connected; None if that never happened
-    reused: bool = False
-
-
-_link: ContextVar[Link] = ContextVar("link")
-
-
-class _TimingConnector(aiohttp.TCPConnector):
-    """Starts the clock after connecting, since only some of a run's calls pay for a handshake."""
-
-    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
-        link = _link.get()
-        link.reused = True
-        connection = await super().connect(*args, **kwargs)
-        link.sent_at = perf_counter()
-        return connection
-
-    async def _create_connection(self, *args: Any, **kwargs: Any) -> Any:
-        _link.get().reused = False
-        return await super()._create_connection(*args, **kwargs)
 
 
 class Transport:
@@ -97,7 +68,7 @@ class Transport:
             content=body,
             extensions={"timeout": {"connect": CONNECT_SECONDS}},
         )
-        _link.set(link)
+        current_link.set(link)
         try:
             response = await self._pool(fresh).handle_async_request(request)
             try:
@@ -139,10 +110,7 @@ class Transport:
 
     def _pool(self, fresh: bool) -> AiohttpTransport:
         if fresh not in self._pools:
-            connector = _TimingConnector(limit=0, ssl=self._tls, force_close=fresh)
-            session = aiohttp.ClientSession(
-                connector=connector, cookie_jar=aiohttp.DummyCookieJar()
-            )
+            session = timed_session(self._tls, keep_alive=not fresh)
             self._pools[fresh] = AiohttpTransport(self._tls, proxy=self._proxy, client=session)
         return self._pools[fresh]
 

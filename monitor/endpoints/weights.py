@@ -7,7 +7,8 @@ from typing import Any
 
 from monitor.endpoints.faults import CallError
 from monitor.endpoints.reader import WRONG_SHAPE
-from monitor.endpoints.transport import Link, Transport, read_some
+from monitor.endpoints.stopwatch import Link
+from monitor.endpoints.transport import Transport, read_some
 from monitor.endpoints.wire import WireFormat
 
 HOSTED = re.compile(
