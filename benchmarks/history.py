@@ -26,7 +26,7 @@ def copy_into_the_past(database, total):
     for age in range(stored // MONITORS, total // CASES // MONITORS):
         with database.write() as connection:
             for run in real:
-                when, version = run.started_at - age * timedelta(hours=6), age % VERSIONS
+                when, version = run.started_at - age * timedelta(hours=6), age // 25 % VERSIONS
                 row = {name: value for name, value in run._mapping.items() if name != "id"}
                 row |= {"started_at": when, "finished_at": when, "slot": None}
                 row |= {"model_version": f"model-{version}", "revision": f"model-{version}@abc"}

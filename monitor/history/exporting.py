@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TextIO
 
@@ -21,6 +21,8 @@ HEADER = (
     *MEASURES,
     "run_details",
 )
+STORED_AS = {"case": "case_id", "model_version": "served_model"}
+OF_THE_RESULT = [STORED_AS.get(name, name) for name in HEADER[HEADER.index("case") : -1]]
 TEXT = ("output", "reasoning", "reason")
 # On a run's first row, as JSON: what `backtest` needs to decide as the live detector did.
 DETAILS = ("model", "evalset", "evalset_pin", "metadata", "price", "rules", "baseline_changes")
@@ -37,30 +39,30 @@ def export_results(
         trigger = run.recorded_trigger or run.trigger
         lead = as_cell(run.monitor), run.id, iso(run.started_at), trigger, as_cell(run.setup)
         details: str | None = json.dumps({name: run._mapping[name] for name in DETAILS})
-        for row in rows:
-            writer.writerow(
-                (*lead, *_cells(row), details, *(_text(row, reveal) if replies else ()))
-            )
+        for row, cells in zip(rows, _cells(rows), strict=True):
+            writer.writerow((*lead, *cells, details, *(_text(row, reveal) if replies else ())))
             details = None
         if details:
             writer.writerow((*lead, *[None] * (len(HEADER) - len(lead) - 1), details))
 
 
-def _cells(row: Row[Any]) -> Iterator[Any]:
-    values = row._mapping
-    yield as_cell(row.case_id)
-    yield None if row.correct is None else int(row.correct)
-    yield from (
-        row.status,
-        row.repeat,
-        as_cell(row.case_hash),
-        as_cell(row.category),
-        int(row.blind),
-    )
-    yield from (
-        as_cell(values[name]) for name in ("served_model", "fingerprint", "weights", "upstream")
-    )
-    yield from (values[name] for name in MEASURES)
+def _cells(rows: Sequence[Row[Any]]) -> Iterator[tuple[Any, ...]]:
+    """A column at a time, which is several times quicker than a cell at a time."""
+    if not rows:
+        return iter(())
+    columns = dict(zip(rows[0]._fields, zip(*rows, strict=True), strict=True))
+    return zip(*(_written(name, columns[name]) for name in OF_THE_RESULT), strict=True)
+
+
+def _written(name: str, values: Sequence[Any]) -> Iterable[Any]:
+    if name in MEASURES:
+        return values
+    forms = {one: as_cell(one) if isinstance(one, str) else _whole(one) for one in set(values)}
+    return map(forms.get, values)
+
+
+def _whole(value: int | None) -> int | None:
+    return None if value is None else int(value)
 
 
 def _text(row: Row[Any], reveal: bool) -> list[str | None]:

@@ -51,10 +51,10 @@ def overview(connection: Connection, only: str | None = None) -> list[Document]:
     return sorted(found, key=lambda one: (TROUBLE_FIRST.index(one["state"]), not one["incidents"]))
 
 
-def trend(connection: Connection, monitor: str) -> list[float | None]:
+def trend(connection: Connection, monitor: str) -> tuple[float | None, ...]:
     """Accuracy, oldest first."""
     latest = _latest(connection, monitor, TREND_RUNS, ("accuracy", "verdict"))
-    return [None if run.verdict == "unmeasured" else run.accuracy for run in reversed(latest)]
+    return tuple(None if run.verdict == "unmeasured" else run.accuracy for run in latest[::-1])
 
 
 def _latest(connection: Connection, monitor: str, limit: int, columns: tuple[str, ...] = ()) -> Any:

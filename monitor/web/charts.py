@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import lru_cache
+from itertools import groupby, pairwise
 from math import ceil, floor, log10
 from typing import Any
 
@@ -88,11 +89,11 @@ def _chart(
     chart.x_labels = [{"value": at, "label": f"{runs[at].started_at:%d %b %H:%M}"} for at in marks]
     # The stylesheet knows the series by their order: band, incidents, versions, runs.
     band = _box(left, right, usual[0], usual[-1]) if usual else []
+    stretches = groupby(range(len(runs)), key=lambda at: runs[at].id in troubled)
     bad = [
         corner
-        for at, run in enumerate(runs)
-        if run.id in troubled
-        for corner in _box(at - 0.5, at + 0.5, low, high)
+        for places in (list(places) for is_bad, places in stretches if is_bad)
+        for corner in _box(places[0] - 0.5, places[-1] + 0.5, low, high)
     ]
     changes = [
         at + 0.5 for at, (old, new) in enumerate(pairwise(runs)) if old.revision != new.revision
@@ -107,7 +108,8 @@ def _chart(
     return _svg(chart, f"{figure.title} over the last {len(runs)} runs")
 
 
-def sparkline(shares: Sequence[float | None]) -> Markup | None:
+@lru_cache(maxsize=256)  # the overview has dozens, which change only with a run
+def sparkline(shares: tuple[float | None, ...]) -> Markup | None:
     if len(known := [share for share in shares if share is not None]) < 2:
         return None
     # At least ten points high, so that noise looks like noise.
