@@ -13,7 +13,7 @@ from monitor.store import results, runs
 
 Document = dict[str, Any]
 
-GRID_RUNS, GRID_RESULTS, GRID_CASES = 40, 8000, 40
+GRID_RUNS, GRID_RESULTS, GRID_CASES = 30, 6000, 40
 EDGE_RUNS = 6
 SHOWN_ANSWERS = 20
 

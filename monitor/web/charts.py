@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 from itertools import groupby, pairwise
 from math import ceil, floor, log10
-from typing import Any
+from typing import Any, NamedTuple
 
 import pygal
 from markupsafe import Markup
@@ -18,6 +19,7 @@ from monitor.web.render import link
 
 STYLE = Style(label_font_size=12, major_label_font_size=12, font_family="sans-serif")
 BARE = {"css": [], "js": [], "style": STYLE, "show_legend": False, "no_prefix": True}
+BARE |= {"strict": True}  # our values need no converting
 TIME_LABELS = 4
 
 
@@ -26,6 +28,14 @@ class Figure:
     title: str
     value: Callable[[Row[Any]], float | None]
     show: Callable[[float], str]
+
+
+class Plotted(NamedTuple):
+    id: int
+    started_at: datetime
+    revision: str | None
+    value: float | None
+    is_troubled: bool
 
 
 def _per_case(column: str) -> Callable[[Row[Any]], float | None]:
@@ -53,26 +63,24 @@ def over_time(
     runs: Sequence[Row[Any]], baseline: Sequence[Row[Any]], troubled: dict[str, Collection[int]]
 ) -> list[tuple[str, Markup]]:
     """`runs` are measured, oldest first. `troubled` has each figure's runs inside an incident."""
-    drawn = (
-        (one.title, _chart(one, runs, baseline, troubled.get(one.title, ()))) for one in FIGURES
-    )
-    return [(title, chart) for title, chart in drawn if chart]
+    charts = []
+    for figure in FIGURES:
+        inside = troubled.get(figure.title, ())
+        shown = tuple(
+            Plotted(run.id, run.started_at, run.revision, figure.value(run), run.id in inside)
+            for run in runs
+        )
+        usual = sorted(value for run in baseline if (value := figure.value(run)) is not None)
+        if any(run.value is not None for run in shown):
+            charts.append((figure.title, _chart(figure, shown, tuple(usual))))
+    return charts
 
 
-def _chart(
-    figure: Figure,
-    runs: Sequence[Row[Any]],
-    baseline: Sequence[Row[Any]],
-    troubled: Collection[int],
-) -> Markup | None:
-    points = [
-        (at, value) for at, run in enumerate(runs) if (value := figure.value(run)) is not None
-    ]
-    if not points:
-        return None
-    usual = sorted(value for run in baseline if (value := figure.value(run)) is not None)
+@lru_cache(maxsize=64)  # drawing is most of a page's time
+def _chart(figure: Figure, runs: tuple[Plotted, ...], usual: tuple[float, ...]) -> Markup:
+    points = [(at, run.value) for at, run in enumerate(runs) if run.value is not None]
     usual = usual[len(usual) // 20 : len(usual) - len(usual) // 20]
-    values = [value for _, value in points] + usual
+    values = [*(value for _, value in points), *usual]
     room = max((max(values) - min(values)) * 0.12, max(values) * 0.03) or 1
     low, high = max(min(values) - room, 0), max(values) + room
     high = min(high, 1) if figure.show is percent else high
@@ -87,9 +95,8 @@ def _chart(
         {round((len(runs) - 1) * (step + 0.3) / TIME_LABELS) for step in range(TIME_LABELS)}
     )
     chart.x_labels = [{"value": at, "label": f"{runs[at].started_at:%d %b %H:%M}"} for at in marks]
-    # The stylesheet knows the series by their order: band, incidents, versions, runs.
     band = _box(left, right, usual[0], usual[-1]) if usual else []
-    stretches = groupby(range(len(runs)), key=lambda at: runs[at].id in troubled)
+    stretches = groupby(range(len(runs)), key=lambda at: runs[at].is_troubled)
     bad = [
         corner
         for places in (list(places) for is_bad, places in stretches if is_bad)
@@ -98,14 +105,13 @@ def _chart(
     changes = [
         at + 0.5 for at, (old, new) in enumerate(pairwise(runs)) if old.revision != new.revision
     ]
-    for shapes in (
-        band,
-        bad,
-        [end for at in changes for end in ((at, low), (at, high), (None, None))],
-    ):
+    lines = [end for at in changes for end in ((at, low), (at, high), (None, None))]
+    layers = {"band": band, "trouble": bad, "change": lines}
+    layers = {name: shapes for name, shapes in layers.items() if shapes}  # even empty, each is slow
+    for shapes in layers.values():
         chart.add("", shapes, show_dots=False, allow_interruptions=True)
     chart.add(figure.title, [_dot(runs[at], at, value, figure) for at, value in points])
-    return _svg(chart, f"{figure.title} over the last {len(runs)} runs")
+    return _svg(chart, f"{figure.title} over the last {len(runs)} runs", [*layers, "runs"])
 
 
 @lru_cache(maxsize=256)  # the overview has dozens, which change only with a run
@@ -119,7 +125,7 @@ def sparkline(shares: tuple[float | None, ...]) -> Markup | None:
         show_y_labels=False, allow_interruptions=True, **BARE,
     )  # fmt: skip
     chart.add("", list(shares))
-    return _svg(chart, f"Accuracy went from {known[0]:.0%} to {known[-1]:.0%}")
+    return _svg(chart, f"Accuracy went from {known[0]:.0%} to {known[-1]:.0%}", ["runs"])
 
 
 def _round_numbers(low: float, high: float) -> list[float]:
@@ -133,15 +139,15 @@ def _box(left: float, right: float, low: float, high: float) -> list[tuple[Any, 
     return [(left, low), (right, low), (right, high), (left, high), (None, None)]
 
 
-def _dot(run: Row[Any], at: int, value: float, figure: Figure) -> dict[str, Any]:
+def _dot(run: Plotted, at: int, value: float, figure: Figure) -> dict[str, Any]:
     label = f"Run {run.id}, {moment(run.started_at)}: {figure.show(value)}"
     # Out of the tab order: the table of runs has the same links.
     target = {"href": link("runs", run.id), "target": "_self", "tabindex": "-1"}
     return {"value": (at, value), "label": label, "xlink": target}
 
 
-def _svg(chart: Any, description: str) -> Markup:
-    """Without the scripts and data that pygal adds for tooltips of its own."""
+def _svg(chart: Any, description: str, layers: Sequence[str]) -> Markup:
+    """Without pygal's own scripts and tooltips. `layers` names the series for the stylesheet."""
     root = chart.render_tree()
     for parent in list(root.iter()):
         for child in list(parent):
@@ -152,6 +158,9 @@ def _svg(chart: Any, description: str) -> Markup:
                 or "tooltip" in child.get("class", "").split("-")
             ):
                 parent.remove(child)
+    for number, name in enumerate(layers):
+        for group in root.iterfind(f".//g[@class='series serie-{number} color-{number}']"):
+            group.set("class", f"layer-{name}")
     root.attrib.pop("id", None)
     root.set("aria-label", description)
     return Markup(etree.tostring(root, encoding="unicode"))

@@ -28,7 +28,7 @@ router = APIRouter(include_in_schema=False)
 MONITORS_A_PAGE = 50
 RUNS_A_PAGE = 50
 RESULTS_A_PAGE = 200
-CHART_RUNS = 90
+CHART_RUNS = 60
 CHART_OF = {"latency": "Latency, p95", "cost": "Cost per case", "tokens": "Output tokens per case"}
 CHART_OF |= {"accuracy": "Accuracy", "refusals": "Accuracy"}
 
