@@ -1,6 +1,5 @@
 """Printing. Everything goes out as text: a reply can neither style nor steer the terminal."""
 
-import csv
 import json
 import sys
 from collections.abc import Iterable, Sequence
@@ -36,19 +35,6 @@ def note(text: str) -> None:
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2, default=_json_value, allow_nan=False))
-
-
-def print_csv(documents: Sequence[dict[str, Any]], columns: Sequence[str]) -> None:
-    from monitor.history.cells import as_cell
-
-    def cell(value: object) -> object:
-        if isinstance(value, datetime):
-            return iso(value)
-        return as_cell(plain(value)) if isinstance(value, str) else value
-
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows([cell(document[name]) for name in columns] for document in documents)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:

@@ -1,8 +1,9 @@
 """The JSON API."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body, Depends, Query
+from fastapi import APIRouter, Body, Depends, Query, Response
 from fastapi.security import HTTPBearer
 
 from monitor.errors import InputError, NotFoundError
@@ -10,6 +11,7 @@ from monitor.history import rank, versions
 from monitor.history.baseline import describe_baseline, export_baseline
 from monitor.history.case_history import case_history
 from monitor.history.compare import compare
+from monitor.history.csv_tables import RUN_COLUMNS, VERSION_COLUMNS, as_csv_table
 from monitor.history.documents import (
     Document,
     alert_document,
@@ -30,6 +32,7 @@ from monitor.worker import actions
 router = APIRouter(prefix="/api/v1", dependencies=[Depends(HTTPBearer(auto_error=False))])
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
+Format = Annotated[Literal["json", "csv"], Query(description="CSV has `next` in X-Next-Cursor.")]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
 
 
@@ -42,16 +45,19 @@ def list_runs(
     until: str = "",
     limit: Limit = 100,
     cursor: Cursor = None,
+    format: Format = "json",
 ) -> Any:
     """Newest first. A monitor or version that does not exist gives no items, and a `hint`."""
     try:
         which = run_filter(connection, monitor, model_version, since, until)
     except NotFoundError as error:
+        if format == "csv":
+            raise
         return {"items": [], "next": None, "hint": str(error)}
     after = runs.get(connection, _read_cursor(cursor)) if cursor else None
-    return _page(
-        list(map(run_document, runs.page(connection, which, limit + 1, after=after))), limit
-    )
+    found = runs.page(connection, which, limit + 1, after=after)
+    page = _page(list(map(run_document, found)), limit)
+    return _csv(page, RUN_COLUMNS) if format == "csv" else page
 
 
 @router.get("/runs/{run_id}", response_model=schemas.RunWithResults)
@@ -91,10 +97,11 @@ def list_versions(
     model_version: str = "",
     since: str = "",
     limit: Limit = 100,
-) -> Document:
-    return _all(
-        versions.versions(connection, run_filter(connection, monitor, model_version, since), limit)
-    )
+    format: Format = "json",
+) -> Any:
+    which = run_filter(connection, monitor, model_version, since)
+    page = _all(versions.versions(connection, which, limit))
+    return _csv(page, VERSION_COLUMNS) if format == "csv" else page
 
 
 @router.get("/compare")
@@ -182,6 +189,11 @@ def _page(found: list[Document], limit: int) -> Document:
 
 def _all(found: list[Document]) -> Document:
     return {"items": found, "next": None}
+
+
+def _csv(page: Document, columns: Sequence[str]) -> Response:
+    headers = {"x-next-cursor": page["next"]} if page["next"] else {}
+    return Response(as_csv_table(page["items"], columns), headers=headers, media_type="text/csv")
 
 
 def _read_cursor(cursor: str) -> int:

@@ -17,6 +17,9 @@ def test_the_api_pages_answers_and_acts(on_both, server):
     assert get("compare?a=1&b=4").json() == on_both.json("compare", 1, 4, code=1)
     for name in ("incidents", "rank", "versions"):
         assert get(name).json()["items"] == on_both.json(name)
+    assert get("runs?format=csv").text == on_both.cli("history", "--csv").out
+    assert get("runs?format=csv&limit=3").headers["x-next-cursor"] == first["next"]
+    assert get("versions?format=csv").text.splitlines()[1].startswith("m,fake-1,fake-1@")
     assert len(get("monitors/m/cases/c1").json()["items"]) == 4
     assert "did you mean 'fake-1'" in get("runs?model_version=fake1").json()["hint"]
     wrong = (

@@ -17,15 +17,10 @@ from monitor.cli.options import (
     UntilOption,
     VersionOption,
 )
-from monitor.cli.output import note, print_csv, print_json, print_table, say
+from monitor.cli.output import note, print_json, print_table, say
 from monitor.formats import dollars, milliseconds, moment, percent, shorten
 
 app = typer.Typer()
-
-VERSION_COLUMNS = (
-    *("monitor", "model_version", "revision", "first_seen", "last_seen", "runs", "accuracy"),
-    *("low", "high", "latency_p95_ms", "cost_per_correct_usd"),
-)
 
 
 @app.command()
@@ -41,7 +36,8 @@ def history(
 ) -> None:
     """Runs, newest first."""
     from monitor.cli.opening import reading
-    from monitor.history.documents import RUN_FIELDS, run_document
+    from monitor.history.csv_tables import RUN_COLUMNS, as_csv_table
+    from monitor.history.documents import run_document
     from monitor.history.filters import run_filter
     from monitor.store import runs
 
@@ -52,8 +48,7 @@ def history(
     if as_json:
         print_json(documents)
     elif as_csv:
-        nested = ("served", "metadata", "params", "price")
-        print_csv(documents, [name for name in RUN_FIELDS if name not in nested])
+        print(as_csv_table(documents, RUN_COLUMNS), end="")
     else:
         views.print_runs(documents)
     if len(found) > limit:
@@ -95,6 +90,7 @@ def versions(
     """Each served version: first and last seen, and how it scored."""
     from monitor.cli.opening import reading
     from monitor.history import versions as queries
+    from monitor.history.csv_tables import VERSION_COLUMNS, as_csv_table
     from monitor.history.filters import run_filter
 
     with reading(config) as connection:
@@ -103,7 +99,7 @@ def versions(
     if as_json:
         print_json(found)
     elif as_csv:
-        print_csv(found, VERSION_COLUMNS)
+        print(as_csv_table(found, VERSION_COLUMNS), end="")
     else:
         _print_versions(found)
 
