@@ -76,7 +76,7 @@ def print_run(run: Document) -> None:
         "Served": "; ".join(map(_served, run["served"][:4])),
         "Revision": run["revision"],
         "Context": run["effective_context_tokens"] is not None
-        and f"usable up to {run['effective_context_tokens']:,} tokens",
+        and _usable_context(run["effective_context_tokens"]),
         "Started": moment(run["started_at"]),
     }
     for name, text in lines.items():
@@ -149,6 +149,10 @@ def _aside(run: Document) -> str:
 
 def _failures(run: Document) -> int | None:
     return None if run["errors"] is None else int(run["errors"] + run["ungraded"])
+
+
+def _usable_context(tokens: int) -> str:
+    return f"usable up to {tokens:,} tokens" if tokens else "under 80% even at the shortest length"
 
 
 def _served(entry: Document) -> str:
