@@ -1,10 +1,12 @@
 """Printing. Everything goes out as text: a reply can neither style nor steer the terminal."""
 
 import json
+import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import Any, TextIO
 
 from monitor.formats import CONTROL, iso
 
@@ -24,17 +26,34 @@ def plain(text: object) -> str:
     return CONTROL.sub("\ufffd", str(text))
 
 
+@contextmanager
+def until_reader_leaves(stream: TextIO) -> Iterator[TextIO]:
+    """After `| head`, the command goes on unheard. Typer would exit 1, which means a regression."""
+    try:
+        yield stream
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def write(text: str) -> None:
+    """For text that is already safe to print."""
+    with until_reader_leaves(sys.stdout) as out:
+        out.write(text)
+
+
 def say(text: str = "") -> None:
-    print(plain(text), flush=True)
+    write(plain(text) + "\n")
 
 
 def note(text: str) -> None:
     """For progress and warnings, which stay out of stdout."""
-    print(plain(text), file=sys.stderr, flush=True)
+    with until_reader_leaves(sys.stderr) as out:
+        print(plain(text), file=out)
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document, indent=2, default=_json_value, allow_nan=False))
+    write(json.dumps(document, indent=2, default=_json_value, allow_nan=False) + "\n")
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
@@ -54,11 +73,11 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], title:
         table.add_row(*(Text(cell, style=COLOURS.get(cell, "")) for cell in cells))
     # Piped output is never wrapped, so that it can be searched line by line.
     console = Console(width=None if sys.stdout.isatty() else 400)
-    if title:
-        console.print(Text(plain(title), style="bold"))
     with console.capture() as captured:
+        if title:
+            console.print(Text(plain(title), style="bold"))
         console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    write("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))
 
 
 def _json_value(value: object) -> str:

@@ -1,4 +1,7 @@
+import os
 import socket
+import subprocess
+import sys
 import time
 
 import pytest
@@ -193,3 +196,30 @@ def test_a_restart_with_other_weights_shows_within_the_run(project, server):
     project.save(detect={"warmup": 0})
     served = {one["weights"]: one["share"] for one in project.run()["served"]}
     assert served == {"size:4": 0.75, "size:8": 0.25}
+
+
+@pytest.mark.parametrize(
+    ("command", "wrong", "code"),
+    [
+        (["run", "m"], (), 0),
+        (["run", "m", "--json"], (), 0),
+        (["run", "m"], range(16), 1),
+        (["export"], (), 0),
+    ],
+)
+def test_a_reader_that_leaves_early_does_not_change_the_exit_code(
+    project, server, command, wrong, code
+):
+    project.run(3)
+    server.wrong = wrong
+    read_end, write_end = os.pipe()
+    os.close(read_end)  # as `| head` does
+    with os.fdopen(write_end, "w") as closed_pipe:
+        finished = subprocess.run(
+            [sys.executable, "-m", "monitor", *command],
+            stdout=closed_pipe,
+            stderr=subprocess.PIPE,
+            check=False,
+        )
+    assert finished.returncode == code
+    assert b"BrokenPipe" not in finished.stderr

@@ -16,7 +16,7 @@ from monitor.cli.options import (
     UntilOption,
     VersionOption,
 )
-from monitor.cli.output import print_json, say
+from monitor.cli.output import print_json, say, until_reader_leaves
 from monitor.errors import InputError
 from monitor.formats import count
 
@@ -65,10 +65,12 @@ def export(
     with database.read() as connection:
         which = run_filter(connection, monitor, model_version, since, until)
     if not output:
-        return export_results(database, which, sys.stdout, replies=replies or reveal, reveal=reveal)
+        with until_reader_leaves(sys.stdout) as out:
+            export_results(database, which, out, replies=replies or reveal, reveal=reveal)
+        return
     try:
         with output.open("w", encoding="utf-8", newline="") as out:
-            return export_results(database, which, out, replies=replies or reveal, reveal=reveal)
+            export_results(database, which, out, replies=replies or reveal, reveal=reveal)
     except OSError as error:
         raise InputError(f"cannot write the file: {error.strerror}", output) from None
 

@@ -17,7 +17,7 @@ from monitor.cli.options import (
     UntilOption,
     VersionOption,
 )
-from monitor.cli.output import note, print_json, print_table, say
+from monitor.cli.output import note, print_json, print_table, say, write
 from monitor.formats import dollars, milliseconds, moment, percent, shorten
 
 app = typer.Typer()
@@ -48,7 +48,7 @@ def history(
     if as_json:
         print_json(documents)
     elif as_csv:
-        print(as_csv_table(documents, RUN_COLUMNS), end="")
+        write(as_csv_table(documents, RUN_COLUMNS))
     else:
         views.print_runs(documents)
     if len(found) > limit:
@@ -99,7 +99,7 @@ def versions(
     if as_json:
         print_json(found)
     elif as_csv:
-        print(as_csv_table(found, VERSION_COLUMNS), end="")
+        write(as_csv_table(found, VERSION_COLUMNS))
     else:
         _print_versions(found)
 
