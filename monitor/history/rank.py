@@ -40,7 +40,7 @@ def rank(
     max_p95_ms: float | None = None,
     max_cost_per_correct_usd: float | None = None,
 ) -> list[Document]:
-    """Monitors are ranked against those on the same eval set, best first."""
+    """Monitors are ranked against those on the same eval set (their `group`), best first."""
     groups: defaultdict[object, list[tuple[Side, Document]]] = defaultdict(list)
     for name in names or [row.name for row in monitors.every(connection)]:
         try:
@@ -52,7 +52,7 @@ def rank(
         side, figures = side_of(connection, latest, name), profile(latest)
         entry = {
             key: latest[0]._mapping[key]
-            for key in ("monitor", "model_version", "evalset", "verdict")
+            for key in ("monitor", "model_version", "evalset", "evalset_pin", "verdict")
         }
         limits = {"latency_p95_ms": max_p95_ms, "cost_per_correct_usd": max_cost_per_correct_usd}
         entry |= {key: figures[key] for key in limits} | {"excluded": _exclusion(figures, limits)}
@@ -62,7 +62,11 @@ def rank(
     }
     if unknown := sorted(weights.keys() - known):
         raise InputError(f"there is no category '{unknown[0]}'{suggest(unknown[0], known - {''})}")
-    return [entry for group in groups.values() for entry in _rank_group(group, weights)]
+    return [
+        entry | {"group": number}
+        for number, group in enumerate(groups.values(), 1)
+        for entry in _rank_group(group, weights)
+    ]
 
 
 def _exclusion(figures: Document, limits: Mapping[str, float | None]) -> str | None:

@@ -89,6 +89,18 @@ def test_rank_weighs_categories_and_knows_noise(project, server):
     assert "did you mean 'even'" in project.cli("rank", "-w", "evn=1").err
 
 
+def test_rank_prints_a_table_for_each_eval_set(project):
+    for name, grader in {"m": "exact", "loose": "contains"}.items():
+        evalset = {"cases": "cases.jsonl", "grader": grader}
+        project.config["monitors"][name] = project.monitor | {"evalset": evalset}
+        project.save()
+        project.run(name=name)
+    tables = project.cli("rank").out.split("\n\n")
+    assert len(tables) == 2
+    for table, entry in zip(tables, project.json("rank"), strict=True):
+        assert table.startswith(f"cases.jsonl ({entry['evalset_pin'][:15]})")
+
+
 def test_a_backup_restores_into_either_database(project, database_url, monkeypatch):
     monkeypatch.setenv("DRIFTBELL_DATABASE_URL", "sqlite:///old.db")
     project.regress()

@@ -1,5 +1,6 @@
 """Judging one model, prompt or version against others."""
 
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -70,16 +71,26 @@ def rank(
         return print_json(entries)
     if not entries:
         return say("No monitor has a measured run.")
+    # Scores on different sets, or under different graders, cannot be compared.
+    for number, (_, group) in enumerate(groupby(entries, lambda one: one["group"])):
+        if number:
+            say()
+        _print_ranking(list(group))
+    return None
+
+
+def _print_ranking(entries: list[dict[str, Any]]) -> None:
+    name, pin = entries[0]["evalset"], entries[0]["evalset_pin"]
     rows = [
         (
-            *(one["rank"], one["monitor"], one["model_version"], one["evalset"]),
+            *(one["rank"], one["monitor"], one["model_version"]),
             *(percent(one["score"]), milliseconds(one["latency_p95_ms"])),
             *(dollars(one["cost_per_correct_usd"]), _remarks(one)),
         )
         for one in entries
     ]
-    headers = (">#", "Monitor", "Version", "Eval set", ">Score", ">p95", ">Per correct", "")
-    return print_table(headers, rows)
+    headers = (">#", "Monitor", "Version", ">Score", ">p95", ">Per correct", "")
+    print_table(headers, rows, f"{name} ({pin[:15]})" if pin else "Imported results")
 
 
 def _remarks(entry: dict[str, Any]) -> str:
