@@ -7,6 +7,11 @@ from datetime import UTC, datetime, timedelta
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
+def plain(text: object) -> str:
+    """With a visible mark in place of each control character."""
+    return CONTROL.sub("\ufffd", str(text))
+
+
 def iso(time: datetime) -> str:
     return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
 

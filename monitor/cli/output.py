@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, TextIO
 
-from monitor.formats import CONTROL, iso
+from monitor.formats import iso, plain
 
 COLOURS = {
     "healthy": "green",
@@ -20,10 +20,6 @@ COLOURS = {
     "open": "bold red",
     "unmeasured": "yellow",
 }
-
-
-def plain(text: object) -> str:
-    return CONTROL.sub("\ufffd", str(text))
 
 
 @contextmanager

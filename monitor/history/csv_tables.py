@@ -5,7 +5,7 @@ import io
 from collections.abc import Sequence
 from datetime import datetime
 
-from monitor.formats import CONTROL, iso
+from monitor.formats import iso, plain
 from monitor.history.cells import as_cell
 from monitor.history.documents import RUN_FIELDS, Document
 
@@ -27,4 +27,4 @@ def as_csv_table(documents: Sequence[Document], columns: Sequence[str]) -> str:
 def _cell(value: object) -> object:
     if isinstance(value, datetime):
         return iso(value)
-    return as_cell(CONTROL.sub("\ufffd", value)) if isinstance(value, str) else value
+    return as_cell(plain(value)) if isinstance(value, str) else value

@@ -36,7 +36,7 @@ def as_text(value: Any) -> str:
     if len(text) > MAX_TEXT:
         left_out = f"\n[... {len(text) - MAX_TEXT:,} characters ...]\n"
         text = text[: MAX_TEXT // 2] + left_out + text[-MAX_TEXT // 2 :]
-    return formats.CONTROL.sub("\ufffd", text.replace("\r", ""))
+    return formats.plain(text.replace("\r", ""))
 
 
 def link(*parts: object, **query: object) -> str:
