@@ -6,13 +6,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import httpx
 
-from tests.waiting import free_port, wait_for
+from tests.waiting import free_port, wait_until_healthy
 
 DRIFTBELL = str(Path(sys.executable).with_name("driftbell"))
 
@@ -78,14 +78,8 @@ def serving(folder, **variables):
         process = subprocess.Popen(command, cwd=folder, env=environment(**variables), stderr=log)
     process.http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False)
     process.log = Path(log.name).read_text
-
-    def is_up():
-        assert process.poll() is None, process.log()
-        with suppress(httpx.TransportError):
-            return process.http.get("/healthz").is_success
-
     try:
-        wait_for(is_up)
+        wait_until_healthy(process)
         yield process
     finally:
         process.terminate()

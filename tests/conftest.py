@@ -12,6 +12,11 @@ def skip_or_fail(reason):
     (pytest.fail if os.environ.get("DRIFTBELL_TEST_REQUIRE_ALL") else pytest.skip)(reason)
 
 
+def require_postgres():
+    if not find_binaries():
+        skip_or_fail("Postgres tests skipped: initdb is not installed")
+
+
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch):
     """A developer's own settings must not reach a test, least of all their database."""
@@ -23,8 +28,7 @@ def clean_environment(monkeypatch):
 
 @pytest.fixture(scope="session")
 def postgres():
-    if not find_binaries():
-        skip_or_fail("Postgres tests skipped: initdb is not installed")
+    require_postgres()
     with Postgres() as server:
         yield server
 

@@ -5,7 +5,7 @@ import json
 import signal
 import subprocess
 import sys
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -13,7 +13,7 @@ import httpx
 import yaml
 
 from monitor.cli.main import main
-from tests.waiting import free_port, wait_for
+from tests.waiting import free_port, wait_until_healthy
 
 CASES = 40
 
@@ -95,15 +95,8 @@ class Project:
         process.finished = lambda name="m": [
             run for run in process.items(f"runs?limit=1000&monitor={name}") if run["finished_at"]
         ]
-
-        def is_up():
-            assert process.poll() is None, process.log()
-            with suppress(httpx.TransportError):
-                return process.http.get("/healthz").is_success
-
-        process.wait_until_up = lambda: wait_for(is_up)
         if wait:
-            process.wait_until_up()
+            wait_until_healthy(process)
         return process
 
     def stop_all(self):

@@ -2,6 +2,9 @@
 
 import socket
 import time
+from contextlib import suppress
+
+import httpx
 
 
 def free_port():
@@ -17,3 +20,14 @@ def wait_for(condition, seconds=90, every=0.05):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
         time.sleep(every)
     return value
+
+
+def wait_until_healthy(service):
+    """`service` is a `driftbell serve` process, with its `http` client and its `log()`."""
+
+    def is_up():
+        assert service.poll() is None, service.log()
+        with suppress(httpx.TransportError):
+            return service.http.get("/healthz").is_success
+
+    wait_for(is_up)

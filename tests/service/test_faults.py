@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 
-from tests.conftest import skip_or_fail
-from tests.postgres import Postgres, find_binaries
-from tests.waiting import wait_for
+from tests.conftest import require_postgres
+from tests.postgres import Postgres
+from tests.waiting import wait_for, wait_until_healthy
 
 
 @pytest.fixture
@@ -97,8 +97,7 @@ def survives(service, server, gate, break_database, mend_database):
 
 @pytest.mark.parametrize("fault", ["restart", "no writes"])
 def test_postgres_goes_away_and_the_service_carries_on(project, server, gate, monkeypatch, fault):
-    if not find_binaries():
-        skip_or_fail("Postgres tests skipped: initdb is not installed")
+    require_postgres()
     with Postgres() as own:
         monkeypatch.setenv("DRIFTBELL_DATABASE_URL", own.new_database())
 
@@ -156,7 +155,7 @@ def test_workers_share_an_endpoints_limit_and_run_each_slot_once(fleet, server):
     fleet.save()
     workers = [fleet.serve(wait=False) for _ in range(2)]
     for worker in workers:
-        worker.wait_until_up()
+        wait_until_healthy(worker)
     wait_for(lambda: all(len(workers[0].finished(name)) >= 4 for name in "abc"))
     runs = workers[0].items("runs")
     assert server.most_in_flight <= 2
