@@ -1,4 +1,4 @@
-"""The floor: an aiohttp loop that streams, times and stores each reply, and no more."""
+"""The floor: an aiohttp loop that streams and times each reply, and no more."""
 
 import asyncio
 import json
