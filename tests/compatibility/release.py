@@ -1,6 +1,6 @@
-"""The fixtures of a release, and the ways of looking at the product that they were recorded with.
+"""The fixtures of releases, and the ways of looking at the product that they were recorded with.
 
-`make_fixtures.py` runs these functions on the release, and the tests run them on today's code.
+The `record_*.py` scripts run these functions on a release, and the tests run them on today's code.
 """
 
 import csv
@@ -24,7 +24,10 @@ from monitor.cli.main import app
 from tests.fakes import FakeServer, chunk, events
 from tests.waiting import wait_for
 
-FIXTURES = Path(__file__).parent / "release-0.1"
+# Each is named for its last migration.
+AT_0002, AT_0010 = (Path(__file__).parent / f"release-{number}" for number in ("0002", "0010"))
+# Worked out on reading, so a later correction may change them.
+COMPUTED = ("low", "high", "latency_p95_ms", "cost_per_correct_usd")
 
 
 class Model(FakeServer):
@@ -57,29 +60,48 @@ class Model(FakeServer):
         return 200, {"x-request-id": "request-1"}, events(rare | about, "[DONE]")
 
 
-def unzipped(name):
-    return gzip.decompress((FIXTURES / f"{name}.gz").read_bytes())
+class ProbedModel(Model):
+    """It answers an application's requests, and a probe's. The model `open` gives logprobs."""
+
+    word = "Red"
+
+    def answer(self, body):
+        if "question" in body:
+            reply = {"answer": body["question"].split()[-1], "release": "bot-1"}
+            return 200, {}, json.dumps(reply).encode()
+        if not body["messages"][-1]["content"].endswith("."):
+            return super().answer(body)
+        reply = chunk("stop", content=self.word)
+        if body.get("logprobs") and body["model"] == "open":
+            likeliest = [{"token": self.word, "logprob": -0.1}, {"token": "Or", "logprob": -2.5}]
+            reply["choices"][0]["logprobs"] = {"content": [{"top_logprobs": likeliest}]}
+        usage = {"prompt_tokens": 20, "completion_tokens": 1}
+        return 200, {}, events(reply | {"model": self.version, "usage": usage}, "[DONE]")
 
 
-def recorded(name):
-    return json.loads(unzipped(f"{name}.json"))
+def unzipped(name, fixtures=AT_0002):
+    return gzip.decompress((fixtures / f"{name}.gz").read_bytes())
 
 
-def unpack(project, name):
-    (project.folder / name).write_bytes(unzipped(name))
+def recorded(name, fixtures=AT_0002):
+    return json.loads(unzipped(f"{name}.json", fixtures))
+
+
+def unpack(project, name, fixtures=AT_0002):
+    (project.folder / name).write_bytes(unzipped(name, fixtures))
     return name
 
 
-def copy_files(project):
-    shutil.copytree(FIXTURES / "project", project.folder, dirs_exist_ok=True)
+def copy_files(project, fixtures=AT_0002):
+    shutil.copytree(fixtures / "project", project.folder, dirs_exist_ok=True)
 
 
-def load_database(url):
+def load_database(url, fixtures=AT_0002):
     """As the release left it. Returns the kind of database."""
     if url.startswith("sqlite"):
-        Path(url.removeprefix("sqlite:///")).write_bytes(unzipped("sqlite.db"))
+        Path(url.removeprefix("sqlite:///")).write_bytes(unzipped("sqlite.db", fixtures))
         return "sqlite"
-    execute(url, unzipped("postgres.sql").decode())
+    execute(url, unzipped("postgres.sql", fixtures).decode())
     return "postgres"
 
 
@@ -138,6 +160,54 @@ def stored_values(project, shown=None):
         "export": table(output(project, "export", "--replies", "--reveal")),
         "token": project.json("token"),
     }
+
+
+def only_stored(values):
+    for incident in values["incidents"]:
+        incident["summary"] = ANY
+    for version in values["versions"]:
+        for scored in (version, *version["categories"]):
+            scored.update({name: ANY for name in COMPUTED if name in scored})
+    for name, baseline in values["baselines"].items():
+        values["baselines"][name] = {key: baseline[key] for key in ("runs", "fixed")}
+    return values
+
+
+def parsed(values):
+    """The export's cells are text, in which 1 may become 1.0 and JSON may gain fields."""
+
+    def read(cell):
+        try:
+            return json.loads(cell)
+        except ValueError:
+            return cell
+
+    rows = [{name: read(cell) for name, cell in row.items()} for row in values["export"]]
+    return values | {"export": rows}
+
+
+def assert_reads_as(stored, project):
+    now = stored_values(project, stored["show"])
+    assert_kept(parsed(only_stored(stored)), parsed(now))
+
+
+def stored_since_0002(project, url):
+    changes = "SELECT endpoint, signal, since_check, opened_check, incident FROM probe_changes"
+    earlier = "SELECT run_id, asked_hash, case_hash, correct FROM grades WHERE superseded > 0"
+    return {
+        "notes": project.json("notes"),
+        "probe_log": list(map(json.loads, output(project, "probe", "export").splitlines())),
+        "probe_changes": sorted(rows_of(url, changes)),
+        "earlier_grades": sorted(rows_of(url, earlier)),
+    }
+
+
+def rows_of(url, query):
+    """For what no command shows."""
+    is_sqlite = url.startswith("sqlite")
+    connect = sqlite3.connect if is_sqlite else psycopg.connect
+    with closing(connect(url.removeprefix("sqlite:///"))) as connection:
+        return [list(row) for row in connection.execute(query)]
 
 
 def identity(project, source):

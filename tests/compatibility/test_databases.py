@@ -1,45 +1,12 @@
-"""A database that the release wrote, under today's code."""
+"""A database at migration 0002, under today's code."""
 
-import json
 from datetime import UTC, datetime
-from unittest.mock import ANY
 
 from monitor.graders.registry import GRADERS
 from tests.compatibility import release
-from tests.compatibility.release import assert_kept
+from tests.compatibility.release import assert_kept, assert_reads_as
 
 IDS = release.recorded("surface")["ids"]
-# Worked out on reading, so a later correction may change them.
-COMPUTED = ("low", "high", "latency_p95_ms", "cost_per_correct_usd")
-
-
-def only_stored(values):
-    for incident in values["incidents"]:
-        incident["summary"] = ANY
-    for version in values["versions"]:
-        for scored in (version, *version["categories"]):
-            scored.update({name: ANY for name in COMPUTED if name in scored})
-    for name, baseline in values["baselines"].items():
-        values["baselines"][name] = {key: baseline[key] for key in ("runs", "fixed")}
-    return values
-
-
-def parsed(values):
-    """The export's cells are text, in which 1 may become 1.0 and JSON may gain fields."""
-
-    def read(cell):
-        try:
-            return json.loads(cell)
-        except ValueError:
-            return cell
-
-    rows = [{name: read(cell) for name, cell in row.items()} for row in values["export"]]
-    return values | {"export": rows}
-
-
-def assert_reads_as(stored, project):
-    now = release.stored_values(project, stored["show"])
-    assert_kept(parsed(only_stored(stored)), parsed(now))
 
 
 def ids(documents):

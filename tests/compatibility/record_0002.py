@@ -1,42 +1,23 @@
-"""Records release-0.1/ by running a checkout of that release on release-0.1/project/.
+"""Records release-0002/ by running a checkout of 3525fc5 on release-0002/project/.
 
-    python -m tests.compatibility.make_fixtures PATH_TO_CHECKOUT
-
-A failing test is never a reason to run this: users' files are not made again either.
+python -m tests.compatibility.record_0002 PATH_TO_CHECKOUT
 """
 
-import gzip
 import itertools
-import json
-import os
-import re
-import socket
-import subprocess
-import sys
-import tempfile
 import threading
-from contextlib import chdir, contextmanager
-from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
-# Long ago, so that the tests already meet all that age does to alerts, leases and budgets.
-START = datetime(2025, 1, 6, 9, tzinfo=UTC)
-CLOCK = """
-import datetime, os, monitor.store.database
-monitor.store.database.now = lambda: datetime.datetime.now(datetime.UTC) - datetime.timedelta(
-    seconds=float(os.environ.get("SECONDS_AGO", 0))
-)
-"""
-CHECKOUT = Path(sys.argv[1]).resolve()
-sys.path.insert(0, str(CHECKOUT))
-sys.dont_write_bytecode = True
-exec(CLOCK, {})
+from tests.compatibility import recording
 
-from monitor.config.settings import Settings  # noqa: E402
-from tests.compatibility import release  # noqa: E402
-from tests.postgres import Postgres  # noqa: E402
-from tests.project import Project  # noqa: E402
-from tests.waiting import wait_for  # noqa: E402
+# isort: split
+from monitor.config.settings import Settings
+from tests.compatibility import release
+from tests.postgres import Postgres
+from tests.waiting import wait_for
+
+save = partial(recording.save, release.AT_0002)
+new_project = partial(recording.new_project, release.AT_0002, release.Model)
 
 # In order: those that change something come last.
 COMMANDS = """\
@@ -144,47 +125,14 @@ POST /api/v1/monitors/steady/baseline/set {{"runs": ["{good}"]}}
 POST /api/v1/monitors/steady/run"""
 
 
-def save(name, content):
-    data = content if isinstance(content, bytes) else json.dumps(content, indent=1).encode()
-    for private in (f"{socket.gethostname()}/", tempfile.gettempdir(), str(CHECKOUT)):
-        assert private.encode() not in data, f"{name} holds {private}"
-    (release.FIXTURES / f"{name}.gz").write_bytes(gzip.compress(data, mtime=0))
-
-
-@contextmanager
-def new_project(url=None):
-    with tempfile.TemporaryDirectory() as folder, release.Model() as server, chdir(folder):
-        project = Project(Path(folder), server)
-        release.copy_files(project)
-        (project.folder / "sitecustomize.py").write_text(CLOCK)
-        project.url = url or f"sqlite:///{folder}/driftbell.db"
-        os.environ.update(
-            DRIFTBELL_DATABASE_URL=project.url,
-            FAKE_ADDRESS=server.address,
-            PYTHONPATH=f"{CHECKOUT}{os.pathsep}{folder}",
-            PYTHONDONTWRITEBYTECODE="1",
-            SECONDS_AGO="0",
-        )
-        try:
-            yield project
-        finally:
-            project.stop_all()
-
-
 def live_a_history(project):
     """Returns the ids of some runs and incidents, for commands to name."""
-    from monitor.store import facts
-    from monitor.store.migrate import open_database
-
     server, ids = project.server, {}
-    os.environ["SECONDS_AGO"] = str((datetime.now(UTC) - START).total_seconds())
-
-    def wait_six_hours():
-        os.environ["SECONDS_AGO"] = str(float(os.environ["SECONDS_AGO"]) - 6 * 3600)
+    recording.go_to_the_start()
 
     def run(name, times=1, code=0):
         for _ in range(times):
-            wait_six_hours()
+            recording.wait_hours(6)
             last = project.json("run", name, code=code)
         return last
 
@@ -193,7 +141,7 @@ def live_a_history(project):
         wait_for(lambda: len(service.finished("steady")) == wanted)  # noqa: B023
         service.terminate()
         service.wait()
-        wait_six_hours()
+        recording.wait_hours(6)
     server.version = "fake-2"
     run("steady", 4)
     server.wrong = range(14)
@@ -226,13 +174,7 @@ def live_a_history(project):
     killed.set()
     ids["interrupted"] = interrupted["id"]
 
-    # `serve` makes a token only beyond loopback, where this script should not listen.
-    database = open_database(project.url, "write")
-    with database.write() as connection:
-        facts.set_default(connection, facts.TOKEN, "not-a-secret")
-    database.close()
-    release.execute(project.url, "UPDATE runs SET owner = 'host 1 a' WHERE owner IS NOT NULL")
-    os.environ["SECONDS_AGO"] = "0"
+    recording.leave(project)
     return ids
 
 
@@ -240,14 +182,7 @@ def record_sqlite():
     with new_project() as project:
         ids = live_a_history(project)
         save("sqlite.json", release.stored_values(project))
-        project.json("db", "backup", "backup.db")
-        save("backup.db", Path("backup.db").read_bytes())
-        save("export.csv", release.output(project, "export", "--replies", "--reveal").encode())
-        baseline = release.FIXTURES / "project/baseline.json"
-        release.output(project, "baseline", "export", "steady", "-o", baseline)
-        # Free pages would still hold the leases' host name.
-        release.execute(project.url, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
-        save("sqlite.db", Path("driftbell.db").read_bytes())
+        recording.save_sqlite(release.AT_0002, project)
     return ids
 
 
@@ -255,10 +190,7 @@ def record_postgres():
     with Postgres() as postgres, new_project(postgres.new_database()) as project:
         ids = live_a_history(project)
         save("postgres.json", release.stored_values(project))
-        command = [postgres.binaries / "pg_dump", "--inserts", "--no-owner", "--no-privileges"]
-        dump = subprocess.check_output([*command, project.url])
-        # Backslash commands are for psql alone.
-        save("postgres.sql", re.sub(rb"(?m)^\\(un)?restrict .*\n", b"", dump))
+        recording.save_postgres(release.AT_0002, project, postgres)
     return ids
 
 
@@ -295,9 +227,6 @@ def record_surface(ids):
 
 
 if __name__ == "__main__":
-    assert Path(sys.modules["monitor"].__file__).is_relative_to(CHECKOUT)
-    for name in [name for name in os.environ if name.startswith("DRIFTBELL_")]:
-        del os.environ[name]
     ids = record_sqlite()
     assert record_postgres() == ids
     record_sets_and_backtest()
