@@ -1,5 +1,8 @@
 """Detection's findings in words."""
 
+import re
+from collections.abc import Sequence
+
 from monitor.detection import findings
 from monitor.detection.findings import Event
 from monitor.domain import defects
@@ -10,6 +13,7 @@ from monitor.history.examples import ShownExample
 
 NOTABLE_TOKEN_CHANGE = 0.1
 QUOTED_REPLIES = 3
+NAMED_DEPLOYMENTS = 3
 RESETS = {
     "regrade": "the corrected grades do not show it",
     "accept": "accepted as the baseline",
@@ -35,6 +39,8 @@ OUTLOOKS = {
 
 def evidence_of(event: Event, run_id: str | None) -> Evidence:
     headline, notes = _headline(event), _notes(event)
+    if event.finding.figures.deployments:
+        headline = f"{_by_deployment(event.metric, event.finding.figures)}; {headline}"
     if edit := event.finding.figures.edit:
         headline += f" after {_edit(edit)}"
     return Evidence(**dict(event.finding.figures), headline=headline, notes=notes, run=run_id)
@@ -66,6 +72,9 @@ def _notes(event: Event) -> list[str]:
             before, after = _change(figures)
             change = f"{before:.1%} -> {after:.1%} on {count(cases, 'case')}"
             return [f"Accuracy since then: {change}. {OUTLOOKS[outlook]}"]
+        case findings.OnFallback(silent=silent):
+            advice = "The gateway's log says why its first choice fails."
+            return [f"No reply came from {_deployments(silent)}.", advice] if silent else [advice]
         case findings.Gain():
             return ["Falling back from this level will be a regression.", *_token_notes(figures)]
         case findings.Edited(Edit(cause="setup")):
@@ -87,6 +96,32 @@ def _notes(event: Event) -> list[str]:
             return ["It is not watched until the endpoint reports it again."]
     blame = ["It came with that change, so it is not blamed on the model."] if figures.edit else []
     return blame + _token_notes(figures)
+
+
+def _by_deployment(metric: str, figures: Figures) -> str:
+    """As in: 11 of 16 failed on dep-b, 0 of 24 on dep-a. The best one is always named."""
+    *worst, best = figures.deployments
+    parts: list[str] = []
+    for one in (*worst[: NAMED_DEPLOYMENTS - 1], best):
+        if one.failed is None:
+            measure = MEASURES[figures.measure or ""]
+            told = (
+                measure.show(one.value) if parts else f"{measure.title} {measure.show(one.value)}"
+            )
+        else:
+            verb = "" if parts else " refused" if metric == "refusals" else " failed"
+            told = f"{one.failed} of {one.results}{verb}"
+        parts.append(f"{told} on {_deployment(one.name)}")
+    return ", ".join(parts)
+
+
+def _deployment(name: str) -> str:
+    """The start of a hash is enough to find it by."""
+    return name[:12] if re.fullmatch("[0-9a-f]{32,}", name) else shorten(name, 40)
+
+
+def _deployments(names: Sequence[str]) -> str:
+    return ", ".join(map(_deployment, names[:NAMED_DEPLOYMENTS]))
 
 
 def _edit(edit: Edit) -> str:
@@ -117,6 +152,9 @@ def _headline(event: Event) -> str:
         case findings.HighErrors(runs):
             share = f"{figures.after:.0%} of results failed or were not graded"
             return f"errors: {share}, over the last {runs} runs"
+        case findings.OnFallback(replies, out_of, spares):
+            where = f" ({_deployments(spares)})" if spares else ""
+            return f"{replies} of {out_of} replies came from a fallback{where}"
         case findings.Recovery() as recovery:
             return _recovery(metric, recovery)
         case findings.LimitCrossed(name, value, limit, is_within):
@@ -212,6 +250,7 @@ def _recovery(metric: str, recovery: findings.Recovery) -> str:
     if recovery.measure is None:
         return {
             "availability": "runs are being measured again",
+            "fallback": "traffic has left the fallback",
             "defects": "defective replies are back at their usual level",
             "behaviour": "answers are like the baseline's again",
         }.get(metric, f"{metric} is back at its baseline")

@@ -163,8 +163,9 @@ def _usable_context(tokens: float) -> str:
 
 
 def _served(entry: "Served") -> str:
-    parts = entry.model, entry.fingerprint, entry.weights, entry.upstream
-    return " ".join(filter(None, parts)) + (f" ({entry.share:.0%})" if entry.share < 1 else "")
+    name = " ".join(filter(None, entry.identity))
+    passed = f", {entry.correct} of {entry.graded} right" if entry.graded else ""
+    return f"{name} ({entry.share:.0%}{passed})" if entry.share < 1 else name
 
 
 def _said(result: "Result") -> str | None:

@@ -21,6 +21,7 @@ from monitor.config.application import PLACEHOLDER, ReplyPaths, Secrets, read_bo
 from monitor.config.auth import Auth
 from monitor.config.quoting import texts_in
 from monitor.config.section import Duration, Section
+from monitor.domain.hashes import digest
 
 Api = Literal["openai", "openai-responses", "anthropic", "gemini", "bedrock", "http", "command"]
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
@@ -31,7 +32,7 @@ OWN_KEYS = {
     "http": ("url", "method", "body", "reply"),
     "command": ("command", "cwd", "env", "body", "reply"),
 }
-NETWORK_KEYS = ("api_key", "auth", "headers", "ca_file")
+NETWORK_KEYS = ("api_key", "auth", "headers", "ca_file", "upstream_header")
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 FRAMING_HEADERS = ("content-length", "transfer-encoding")
 
@@ -82,6 +83,8 @@ class EndpointConfig(Section):
     auth: Auth | None = None
     headers: dict[str, HeaderValue] = Field(default_factory=dict)
     ca_file: str | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
+    upstream_header: str | None = None
     stream: bool = True
     concurrency: int = Field(8, ge=1, le=4096)
     requests_per_minute: float | None = Field(None, gt=0)
@@ -146,6 +149,12 @@ class EndpointConfig(Section):
         """`base_url` without the parts that can hold credentials."""
         url = urlsplit(self.base_url)
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+
+    @property
+    def target(self) -> str:
+        """A hash of the settings that decide which model answers."""
+        parts: list[Any] = [self.api, self.public_url, self.model]
+        return digest([*parts, self.params] if self.params else parts)
 
     @model_validator(mode="after")
     def _fits_its_api(self) -> Self:
@@ -223,6 +232,13 @@ class EndpointConfig(Section):
         if key and key.get_secret_value().lower().startswith("bearer "):
             raise ValueError("should be the key alone, without 'Bearer'")
         return key or None
+
+    @field_validator("upstream_header")
+    @classmethod
+    def _is_a_header_name(cls, name: str | None) -> str | None:
+        if name is not None and not HEADER_NAME.fullmatch(name):
+            raise ValueError("should be the name of a response header, like x-served-by")
+        return name
 
     @field_validator("headers")
     @classmethod

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.detection.run_data import RunData
 from monitor.domain.columns import Counts, Floats, Mask
@@ -73,6 +74,14 @@ class CaseMatrix:
                 rows[one] = np.full(self.width, np.nan, np.float32)
                 rows[one][self._columns[one]] = self._runs[one].values(name, self.price)
         return np.array([rows[one] for one in ids], np.float32).reshape(len(ids), self.width)
+
+    def served_by(self, part: str, ids: Sequence[str]) -> NDArray[np.object_]:
+        """Runs by cases: that field of the Served that answered, or an empty text."""
+        found = np.full((len(ids), self.width), "", object)
+        for row, run in zip(found, map(self._runs.__getitem__, ids), strict=True):
+            names = np.array([*(getattr(entry, part) or "" for entry in run.served), ""], object)
+            row[self._columns[run.id]] = names[0 if run.served_by is None else run.served_by]
+        return found
 
     def derived(
         self,

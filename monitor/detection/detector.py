@@ -19,6 +19,7 @@ from monitor.detection.coverage import Coverage, cover, expected_cases
 from monitor.detection.defects import DEFECTS, DefectWatch
 from monitor.detection.errors import ErrorWatch
 from monitor.detection.evalue import MAX_REFERENCE, MAX_WINDOW
+from monitor.detection.fallbacks import watch_fallbacks
 from monitor.detection.figures import as_measured, effect_of
 from monitor.detection.findings import (
     Edited,
@@ -58,7 +59,7 @@ class Detector:
         self.matrix = CaseMatrix(load)
         self.watches = {
             name: WatchState.from_json(state.get("memories", {}).get(name, {}))
-            for name in (*WATCHES, "input", "limits", "availability")
+            for name in (*WATCHES, "input", "limits", "availability", "fallback")
         }
         self.setup: str | None = state.get("setup")
         self.coverage = Coverage(**state.get("coverage", {}))  # of the last measured run
@@ -142,6 +143,7 @@ class Detector:
         signals += check_limits(self.watches["limits"], run, rules.limits)
         signals += [signal for watch in rates for signal in watch.observe(step)]
         signals += ErrorWatch(errors, step, expected).observe()
+        signals += watch_fallbacks(self.watches["fallback"], step, accuracy.baseline)
         suspicious = any(watch.suspicious for watch in rates)
         signals += self._levels(step, is_learning, suspicious)
         signals += DefectWatch(self.watches[DEFECTS], step).observe()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from monitor.detection.case_matrix import CaseMatrix
+from monitor.detection.deployments import where_failed
 from monitor.detection.effect import Effect, paired_effect
 from monitor.detection.run_data import hash_of
 from monitor.detection.versions import version_change
@@ -67,7 +68,9 @@ def rate_figures(
         low, high = interval
         figures.low, figures.high = (-high, -low) if metric == "accuracy" else interval
     figures.confirmations = sum(matrix[run].trigger == "confirm" for run in changed[1:])
-    figures.categories = _worst_categories(matrix, metric, before, after)
+    figures.deployments = where_failed(matrix, outcome, baseline, changed)
+    if not figures.deployments:
+        figures.categories = _worst_categories(matrix, metric, before, after)
     figures.broken_cases, figures.broken_count = broken[:MAX_CASES], len(broken)
     return figures
 

@@ -78,6 +78,14 @@ class HighErrors(Finding):
 
 
 @dataclass(frozen=True)
+class OnFallback(Finding):
+    replies: int
+    out_of: int
+    spares: Sequence[str]  # the deployments that took them
+    silent: Sequence[str]  # those of the baseline that answered nothing
+
+
+@dataclass(frozen=True)
 class Recovery(Finding):
     """With the level now and the baseline's, where there is one figure to give."""
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.detection.case_matrix import CaseMatrix
+from monitor.detection.deployments import where_slow
 from monitor.detection.effect import Z_95
 from monitor.detection.figures import (
     context_figures,
@@ -213,6 +214,9 @@ class LevelWatch:
         figures.measure, figures.before, figures.after = reading.measure.name, before, after
         margin = Z_95 * _error(reading, runs)
         figures.low, figures.high = (after * exp(side) - before for side in (-margin, margin))
+        if self.metric == "latency":
+            earlier = [run for run in self.state.baseline if run not in recent[-runs:]]
+            figures.deployments = where_slow(matrix, reading.measure, earlier, recent[-runs:])
         return LevelChange(reading.reasoning_fell, figures=figures)
 
     def _grow(self, step: Step) -> None:

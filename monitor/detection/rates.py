@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from monitor.detection.case_matrix import CaseMatrix
+from monitor.detection.deployments import where_failed
 from monitor.detection.drops import (
     CLEAR,
     LARGE_DROP,
@@ -97,6 +98,7 @@ class RateWatch(DropSearch):
         if drop.look.reference:
             self.state.rebase(drop.look.reference)
         drop, edit = self._blame(step, drop)
+        drop = self._without_chance_category(step, drop)
         scope, size = scope_of(step.matrix, [drop.category]), int(drop.look.scan.sizes[drop.window])
         effect = drop.look.scan.effect(drop.window, scope)
         alarm = self.state.raise_alarm(self.metric, size, effect.change, category=drop.category)
@@ -113,6 +115,7 @@ class RateWatch(DropSearch):
             drop = drop or self._find(step, look)
         if not drop:
             return []
+        drop = self._without_chance_category(step, drop)
         size = int(drop.look.scan.sizes[drop.window])
         changed = self.state.recent[-size:]
         self.state.give_back(changed)
@@ -126,6 +129,14 @@ class RateWatch(DropSearch):
         if (edit := self._edit(step)) and edit[1] == size:
             figures.edit = edit[0]
         return [Signal(self.metric, RateChange(drop.category, figures=figures))]
+
+    def _without_chance_category(self, step: Step, drop: Drop) -> Drop:
+        """A broken deployment fails the cases that it happens to get."""
+        changed = self.state.recent[-drop.look.scan.sizes[drop.window] :]
+        earlier = drop.look.reference or [run for run in self.state.baseline if run not in changed]
+        if drop.category and where_failed(step.matrix, self.outcome, earlier, changed):
+            return Drop(drop.look, None, drop.window)
+        return drop
 
     def _elsewhere(self, step: Step, look: Look, alarm: Alarm) -> Drop | None:
         """The categories that an incident is not about are watched as if it were not open."""
@@ -175,7 +186,9 @@ class RateWatch(DropSearch):
     def _note_report(self, step: Step, alarm: Alarm, runs: Sequence[str]) -> None:
         """A drop that shows in the whole set may lie in a few categories. The rest stay watched."""
         matrix, masks = step.matrix, step.matrix.category_masks
-        if alarm.category is None:
+        if alarm.category is None and not where_failed(
+            matrix, self.outcome, self.state.baseline, runs
+        ):
             hit = [one for one in masks if self._rise_in(matrix, runs, masks[one]) >= COLLAPSE]
             if (scope := scope_of(matrix, hit)) is not None and not scope.all():
                 whole, rest = (self._rise_in(matrix, runs, one) for one in (None, ~scope))

@@ -1,6 +1,6 @@
 """A finished run, as detection is given it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from monitor.config.detect import Rules
 from monitor.domain.baseline import BaselineChange
-from monitor.domain.columns import Columns
+from monitor.domain.columns import Columns, Counts
 from monitor.domain.incident import Edit
 from monitor.domain.price import Rates
-from monitor.domain.run import Served
+from monitor.domain.run import Identity, Served
 
 REVISION_MARK = "\x1f"
 
@@ -31,6 +31,7 @@ class RunData(Columns):
     model: str | None = None  # as it was asked for
     judge: str | None = None  # the version that judged the most replies
     served: Sequence[Served] = ()  # the most common first
+    served_by: Counts | None = None  # see `places_in`; None stands for the first of `served`
     metadata: Mapping[str, Any] = field(default_factory=dict)
     price: Rates | None = None  # None: costs are compared as given
     details: Mapping[str, Any] = field(default_factory=dict)  # of a file, for `import` to store
@@ -49,6 +50,12 @@ class RunData(Columns):
         if self.judge and other.judge and self.judge != other.judge:
             return Edit(cause="judge", before=other.judge, after=self.judge)
         return None
+
+
+def places_in(served: Sequence[Served], identities: Iterable[Identity]) -> Counts:
+    """For each result, the place in `served` of what answered it, or -1."""
+    places = {entry.identity: at for at, entry in enumerate(served)}
+    return np.array([places.get(identity, -1) for identity in identities], np.int32)
 
 
 def key_of(case_hash: str, grader_revision: int) -> str:

@@ -28,7 +28,7 @@ QUANTITIES = (
     "reasoning_tokens",
     "cost_usd",
 )
-DETECTED_FROM = (*QUANTITIES, "reply_scan")
+DETECTED_FROM = (*QUANTITIES, "reply_scan", "fallbacks")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,13 +56,18 @@ class Columns:
         graded = int((self.correct >= 0).sum())
         return graded > 0 and bool(2 * graded >= (self.status != UNSUPPORTED).sum())
 
+    @property
+    def answered(self) -> Mask:
+        found: Mask = (self.status != ERROR) & (self.status != UNSUPPORTED)
+        return found
+
     def values(self, name: str, price: Rates | None = None) -> Floats:
         """A quantity, or one of the outcomes `correct`, `wrong`, `refused`, `failed` and
         `missed` (not graded, for any reason) as 1 or 0.
 
         A result that does not count is NaN. With `price`, tokens are priced anew at that list.
         """
-        unanswered = (self.status == ERROR) | (self.status == UNSUPPORTED)
+        unanswered = ~self.answered
         if name in ("correct", "wrong"):
             return np.where(self.correct < 0, np.nan, self.correct == (name == "correct"))
         if name == "missed":

@@ -18,6 +18,16 @@ class CategoryChange(Record):
     after: float
 
 
+class Deployment(Record):
+    """The results that one deployment has served since a change."""
+
+    name: str
+    is_blamed: bool
+    results: int
+    failed: int | None = None  # for a rate: those that were wrong, refused or errors
+    value: float | None = None  # for latency: the incident's measure
+
+
 class BrokenCase(Record):
     key: str  # its hash
     id: str
@@ -68,6 +78,8 @@ class Figures(Record):
     high: float | None = None
     confirmations: int = 0
     categories: list[CategoryChange] = Field(default_factory=list)  # the worst first
+    # The worst first. Empty unless the change sits on some of them, and then there is no category.
+    deployments: list[Deployment] = Field(default_factory=list)
     # Cases that always passed and now fail, the worst first. The list is capped, unlike the count.
     broken_cases: list[BrokenCase] = Field(default_factory=list)
     broken_count: int = 0

@@ -34,6 +34,7 @@ METRICS = {
         Metric("availability", "critical", has_baseline=False, charted="errors"),
         Metric("latency", "warning", charted="latency_p95_ms"),
         Metric("cost", "warning", charted="cost_per_case_usd"),
+        Metric("fallback", "warning", is_regression=False, has_baseline=False, charted=None),
         Metric("tokens", "info", is_regression=False, charted="output_tokens"),
         Metric("behaviour", "info", is_regression=False, charted=None),
         Metric("defects", "info", is_regression=False, charted=None),

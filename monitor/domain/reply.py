@@ -7,7 +7,17 @@ from typing import Any, Literal
 from monitor.domain.message import Message
 
 ReplyStatus = Literal["ok", "truncated", "refused", "error", "unsupported"]
-Fault = Literal["auth", "quota", "request", "unreachable", "timeout", "rate_limit", "server"]
+Fault = Literal[
+    "auth",
+    "forbidden",  # which may be about the key, the prompt or a parameter
+    "quota",
+    "request",
+    "unreachable",
+    "timeout",
+    "rate_limit",
+    "server",
+    "replay",  # a cache answered, and the model did not
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +56,11 @@ class Reply:
     spent_usd: float = 0.0  # for budgets: every attempt, at an estimate where usage is missing
 
     request_id: str | None = None
+    reply_id: str | None = None  # a hash of the id in the body, which a cache replays with it
     served_model: str | None = None
     fingerprint: str | None = None
-    upstream: str | None = None
+    upstream: str | None = None  # the deployment or provider that a gateway chose
+    fallbacks: int | None = None  # that the gateway went through
     error_summary: str | None = None  # the error without the server's words, which may quote a case
 
     document: Any = None  # an application's whole reply, parsed if it is JSON

@@ -20,6 +20,7 @@ class Request:
     top_logprobs: int = 0  # how many of the likeliest first tokens to ask for
     # Only a probe sets this: the seconds that it waits for a reply, if the endpoint allows more.
     probe_timeout: float | None = None
+    earlier_id: str | None = None  # a reply that has this id again is a cache's replay
 
     @classmethod
     def of(cls, case: Case, params: Mapping[str, Any]) -> "Request":
@@ -30,3 +31,14 @@ class Request:
     def output_cap(self) -> Any:
         """The most tokens that `params` allow, under whichever name. It is not validated."""
         return next((cap for cap in map(self.params.get, OUTPUT_CAPS) if cap is not None), None)
+
+
+def with_defaults(params: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay `params` over `defaults`, mapping by mapping. An output cap is one, by any name."""
+    has_cap = any(name in params for name in OUTPUT_CAPS)
+    merged = {name: one for name, one in defaults.items() if not (has_cap and name in OUTPUT_CAPS)}
+    for name, value in params.items():
+        if isinstance(value, Mapping) and isinstance(merged.get(name), Mapping):
+            value = with_defaults(value, merged[name])
+        merged[name] = value
+    return merged

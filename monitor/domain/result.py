@@ -20,7 +20,7 @@ FROM_THE_REPLY = (
     *("latency_ms", "ttft_ms", "first_answer_ms", "tokens_per_second", "attempts"),
     *("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens"),
     *("cost_usd", "price", "finish_reason", "request_id", "served_model", "fingerprint"),
-    *("upstream", "refusal", "error", "error_summary", "document"),
+    *("upstream", "reply_id", "fallbacks", "refusal", "error", "error_summary", "document"),
 )
 # What the endpoint said: masked, held back for a blind case, and dropped by retention.
 REPLY_TEXT = ("output", "reasoning", "refusal", "tool_calls", "transcript", "document")
@@ -65,6 +65,8 @@ class Result:
     fingerprint: str | None = None
     weights: str | None = None
     upstream: str | None = None
+    fallbacks: int | None = None
+    reply_id: Internal[str | None] = None
     reply_scan: Internal[int | None] = None  # see domain.defects; None if it was never scanned
 
     # Text, which queries read only when it is wanted:

@@ -14,6 +14,8 @@ Verdict = Literal["learning", "healthy", "suspect", "partial", "regressed", "unm
 # Only `monitor` runs feed detection.
 Purpose = Literal["monitor", "gate", "dev", "import", "abandoned"]
 
+Identity = tuple[str | None, ...]  # model, fingerprint, weights and upstream
+
 USABLE_ACCURACY = 0.8  # at a length of context
 
 
@@ -51,6 +53,12 @@ class Served(Record):
     weights: str | None = None
     upstream: str | None = None
     share: float
+    graded: int | None = None  # None in a run that was stored without these
+    correct: int | None = None
+
+    @property
+    def identity(self) -> Identity:
+        return self.model, self.fingerprint, self.weights, self.upstream
 
 
 def _listed(stored: Any) -> Any:

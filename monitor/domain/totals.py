@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from monitor.domain.columns import Columns
 from monitor.domain.metrics import MEASURES
 from monitor.domain.result import Result
-from monitor.domain.run import CategoryTally, ContextCell, Served, Tally, Totals
+from monitor.domain.run import CategoryTally, ContextCell, Identity, Served, Tally, Totals
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -51,7 +51,8 @@ def totals_of(
         model_version=_commonest(result.served_model for result in results),
         judge_model=_commonest(result.judge_model for result in results),
         served=served_mix(
-            (one.served_model, one.fingerprint, one.weights, one.upstream) for one in results
+            [(one.served_model, one.fingerprint, one.weights, one.upstream) for one in results],
+            columns.correct.tolist(),
         ),
         categories=[CategoryTally(name=name, **_tally(own)) for name, own in categories.items()],
         splits={name: Tally(**_tally(own)) for name, own in splits.items()}
@@ -61,18 +62,18 @@ def totals_of(
     )
 
 
-def served_mix(identities: Iterable[tuple[str | None, ...]]) -> list[Served]:
-    """From each reply's model, fingerprint, weights and upstream. Most common first."""
+def served_mix(identities: Sequence[Identity], grades: Sequence[int]) -> list[Served]:
+    """From each result's identity, and its grade as in Columns. Most common first."""
     mix = Counter({identity: n for identity, n in Counter(identities).items() if any(identity)})
+    tally = Counter(zip(identities, grades, strict=True))
     return [
         Served(
-            model=model or None,
-            fingerprint=fingerprint or None,
-            weights=weights or None,
-            upstream=upstream or None,
+            **dict(zip(("model", "fingerprint", "weights", "upstream"), identity, strict=True)),
             share=replies / mix.total(),
+            graded=tally[identity, 0] + tally[identity, 1],
+            correct=tally[identity, 1],
         )
-        for (model, fingerprint, weights, upstream), replies in mix.most_common()
+        for identity, replies in mix.most_common()
     ]
 
 

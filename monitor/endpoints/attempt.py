@@ -3,13 +3,14 @@
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from io import StringIO
 from itertools import islice
 from typing import Any
 
+from monitor.domain.hashes import digest
 from monitor.domain.message import Message, Text, ToolUse
 from monitor.domain.reply import Reply, ReplyStatus, ToolCall
 from monitor.endpoints.errors import MAX_REPLY_BYTES, WRONG_SHAPE, CallError, too_large
@@ -19,7 +20,9 @@ from monitor.endpoints.redaction import storable
 # the opening tag, and a reply that was cut off lacks the closing one.
 THINKING = re.compile(r"\s*<think>(.*?)(?:</think>|\Z)\s*", re.DOTALL)
 MAX_TOKENS = 100_000_000  # more is a garbled count, and would overflow a database column
+MAX_BILLED_USD = 10_000
 MAX_LABEL = 200
+LABELS = ("finish_reason", "request_id", "served_model", "fingerprint", "upstream")
 MAX_LOGPROBS = 20
 MIN_DECODING_SECONDS = 0.005  # less than this is one burst from a buffer, not a rate
 
@@ -29,6 +32,15 @@ def tokens(value: Any) -> int | None:
     if isinstance(value, str) and value.isascii() and value.isdigit():
         value = float(value)
     return int(value) if type(value) in (int, float) and 0 <= value < MAX_TOKENS else None
+
+
+def dollars(value: Any) -> float | None:
+    """What a call was billed, or None for anything that cannot be that."""
+    try:
+        amount = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return amount if 0 <= amount < MAX_BILLED_USD else None
 
 
 @dataclass(slots=True)
@@ -64,9 +76,11 @@ class Draft:
     usage: Usage = field(default_factory=Usage)
     billed_usd: float | None = None
     request_id: str | None = None
+    reply_id: str | None = None
     served_model: str | None = None
     fingerprint: str | None = None
     upstream: str | None = None
+    fallbacks: int | None = None
     size: int = 0
     document: Any = None  # as in Reply
     native: Any = None  # as in Message
@@ -74,6 +88,7 @@ class Draft:
     service_tier: str | None = None
     logprobs: dict[str, float] | None = None  # as in Reply
 
+    _first_model: str | None = None
     _text: StringIO = field(default_factory=StringIO)
     _reasoning: StringIO = field(default_factory=StringIO)
     _refusal: StringIO = field(default_factory=StringIO)
@@ -82,6 +97,15 @@ class Draft:
     _first_token: float | None = None
     _first_call: float | None = None
     _last_token: float = 0.0
+
+    def name_model(self, name: str | None) -> None:
+        """A router first gives its own name, then that of the model that it chose."""
+        if name and name != self._first_model:
+            self._first_model, self.served_model = self._first_model or name, name
+
+    def identify(self, reply_id: str | None) -> None:
+        if reply_id and not self.reply_id:
+            self.reply_id, self.request_id = digest(reply_id), self.request_id or reply_id
 
     def add_text(self, piece: str | None) -> None:
         if piece:
@@ -180,9 +204,10 @@ class Draft:
 
     def describe(self, reply: Reply, clean: Callable[[str], str]) -> None:
         """Copy what is known even of a failed call: who served it, and what it used."""
-        for name in ("finish_reason", "request_id", "served_model", "fingerprint", "upstream"):
+        for name in LABELS:
             if label := getattr(self, name):
                 setattr(reply, name, clean(str(label))[:MAX_LABEL] or None)
+        reply.reply_id, reply.fallbacks = self.reply_id, self.fallbacks
         usage = self.usage
         if usage.input or usage.output:  # gateways fill in zeros for counts that they lack
             reply.input_tokens, reply.output_tokens = usage.input, usage.output
@@ -227,12 +252,17 @@ class Attempt:
     failure: CallError | None = None
     sent: bool = False  # the request reached the endpoint
     http_status: int | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)  # of the response
     is_probe: bool = False
+
+    def discard(self, failure: CallError) -> None:
+        """For a replay, nothing of which tells of the model. Its id is kept to know it again."""
+        self.draft, self.failure = Draft(reply_id=self.draft.reply_id), failure
 
     @property
     def may_be_billed(self) -> bool:
         """Providers charge for work that they began, and not for requests that they turned down."""
-        if not self.sent:
+        if not self.sent or (self.failure and self.failure.fault == "replay"):
             return False
         return self.http_status is None or self.http_status < 300 or self.http_status in (504, 524)
 

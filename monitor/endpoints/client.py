@@ -2,17 +2,20 @@
 
 import asyncio
 import random
+from dataclasses import replace
 from time import perf_counter
 from typing import Generic, Protocol, TypeVar
 
 from monitor.config.endpoint import EndpointConfig
 from monitor.domain.reply import Reply
-from monitor.domain.request import Request
+from monitor.domain.request import Request, with_defaults
 from monitor.endpoints.attempt import MAX_LABEL, Attempt, tokens
 from monitor.endpoints.errors import WRONG_SHAPE, CallError
+from monitor.endpoints.gateways import replayed
 from monitor.endpoints.pacer import Pacer, Turn
 from monitor.endpoints.prices import Billing
 from monitor.endpoints.redaction import Redactor
+from monitor.endpoints.window import Window
 from monitor.formats import shorten
 
 FIRST_BACKOFF_SECONDS = 0.5
@@ -54,7 +57,7 @@ class Client(Generic[Payload]):
     def __init__(self, config: EndpointConfig, backend: Backend[Payload]) -> None:
         self.config = config
         self._backend, self.redactor = backend, backend.redactor
-        self._billing = Billing(config)
+        self._billing, self._window = Billing(config), Window()
         self._slots = asyncio.Semaphore(config.concurrency)
         self._pacer = Pacer(
             config.concurrency, config.requests_per_minute, config.retries, config.timeout
@@ -62,6 +65,7 @@ class Client(Generic[Payload]):
 
     async def complete(self, request: Request) -> Reply:
         """A failed call is a reply with the status `error`, never an exception."""
+        request = self._with_params(request)
         # A call keeps its slot while it backs off, which eases the load on a struggling server.
         async with self._slots:
             try:
@@ -78,10 +82,15 @@ class Client(Generic[Payload]):
 
     def estimate_usd(self, request: Request) -> float | None:
         """A rough cost of one call before it is made. None if no price is known."""
-        return self._billing.estimate(request)
+        return self._billing.estimate(self._with_params(request))
 
     async def aclose(self) -> None:
         await self._backend.aclose()
+
+    def _with_params(self, request: Request) -> Request:
+        if not self.config.params:
+            return request
+        return replace(request, params=with_defaults(request.params, self.config.params))
 
     async def _call(self, request: Request, payload: Payload) -> Reply:
         turn = Turn()
@@ -91,11 +100,12 @@ class Client(Generic[Payload]):
             timeout = min(timeout, request.probe_timeout)
             max_retries = min(max_retries, MAX_PROBE_RETRIES)
         deadline = perf_counter() + timeout
-        retries, refusals, dialect_changes, spent = 0, 0, 0, 0.0
+        retries, refusals, dialect_changes, replays, spent = 0, 0, 0, 0, 0.0
         while True:
             attempt = await self._send(payload, timeout)
+            self._inspect(attempt, request)
             reply = self._reply(attempt, request)
-            reply.attempts = 1 + retries + refusals + dialect_changes
+            reply.attempts = 1 + retries + refusals + dialect_changes + replays
             reply.spent_usd = spent = spent + reply.spent_usd
             if (failure := attempt.failure) is None:
                 self._pacer.admit()
@@ -108,6 +118,11 @@ class Client(Generic[Payload]):
                 payload, dialect_changes = adapted, dialect_changes + 1
                 if dialect_changes > MAX_DIALECT_CHANGES:
                     return reply
+            elif failure.fault == "replay":
+                # Once more: it may have shown how to get past, and an id can repeat by chance.
+                if replays:
+                    return reply
+                payload, replays = self._backend.encode(request), 1
             elif failure.fault == "rate_limit" and failure.retry:
                 # The limit is the endpoint's, so the pacer decides how long to wait and to try.
                 if not self._pacer.refuse(turn, failure.wait):
@@ -133,6 +148,16 @@ class Client(Generic[Payload]):
         except TimeoutError:
             return Attempt(failure=CallError("timeout", f"no reply in {timeout:g} s"), sent=True)
 
+    def _inspect(self, attempt: Attempt, request: Request) -> None:
+        """Fail a whole reply that is not the model's answer to this request."""
+        draft = attempt.draft
+        if attempt.failure or self.config.is_application:
+            return
+        if request.earlier_id and request.earlier_id == draft.reply_id:
+            attempt.discard(replayed("it has the id of the last reply to the same request"))
+        else:
+            attempt.failure = self._window.find_cut(request, draft.usage.input)
+
     def _reply(self, attempt: Attempt, request: Request) -> Reply:
         if failure := attempt.failure:
             reply = self._failed(failure, attempt.http_status)
@@ -142,7 +167,7 @@ class Client(Generic[Payload]):
         else:
             reply = attempt.draft.reply(self.redactor.answer)
             self._pacer.observe(attempt.draft.now)
-            _notice_cut(reply, request)
+            _notice_output_cap(reply, request)
         self._billing.charge(reply, attempt, request)
         return reply
 
@@ -171,7 +196,7 @@ def _backoff(retries: int, asked: float | None) -> float:
     return asked + FIRST_BACKOFF_SECONDS * random.uniform(0, 0.5)
 
 
-def _notice_cut(reply: Reply, request: Request) -> None:
+def _notice_output_cap(reply: Reply, request: Request) -> None:
     # llama.cpp's Responses API says "completed" even when it stopped at the cap.
     if reply.status == "ok" and reply.finish_reason == "completed":
         cap = tokens(request.output_cap)

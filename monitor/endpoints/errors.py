@@ -30,7 +30,13 @@ RATE_CODE = re.compile(r"rate_limit|slow_down|resource_exhausted")
 FILTERED = re.compile(
     r"content_filter|content_policy_violation|responsibleaipolicyviolation|flagged_input"
     r"|was flagged|content exists risk|blocked by content filtering"
-    r"|bio_policy|misalignment_policy_violation"
+    r"|bio_policy|cyber_policy|misalignment_policy_violation"
+    r"|violates usage guidelines|safety_check_type"
+)
+TOKEN_RATE_LINK = "#token-limit"  # Alibaba gives its limit per minute the code of spent credit
+# Groq's code, and the messages of Bedrock and Ollama, for a tool call that the model wrote wrongly.
+BAD_TOOL_CALL = re.compile(
+    r"tool_use_failed|invalid sequence as part of tool ?use|error parsing tool call", re.I
 )
 # Responses reports these inside a 200, where an error is otherwise taken for the server's.
 BAD_INPUT_CODE = re.compile(r"invalid_prompt|data_residency_mismatch|(\w+_)?image(_\w+)?")
@@ -53,6 +59,7 @@ ADVICE = {
 # The faults in which the server has a say. The messages of the others are our own.
 SUMMARIES: dict[Fault, str] = {
     "auth": "the credentials were refused",
+    "forbidden": "the request was forbidden",
     "quota": "payment is required",
     "request": "the request was rejected",
     "rate_limit": "the rate limit was reached",
@@ -105,7 +112,7 @@ def from_response(code: int, headers: Mapping[str, str], body: bytes) -> CallErr
         error = {"message": re.sub(r"<[^<>]*>", " ", text)}  # a proxy's HTML page
     failure = _classify(code, error, _wait_in_headers(headers))
     failure.message = f"HTTP {code}: {failure.message}"
-    final = failure.fault in ("auth", "quota") or failure.status != "error"
+    final = failure.fault in ("auth", "forbidden", "quota") or failure.status != "error"
     if (told := headers.get("x-should-retry")) and not final:
         failure.retry = told == "true"
     return failure
@@ -152,12 +159,13 @@ def _upstream_cause(error: dict[str, Any]) -> str:
     return f" ({metadata.get('provider_name') or 'upstream'}: {cause})"
 
 
-def _rejected_answer(error: dict[str, Any]) -> Reply | None:
-    """Groq checks the model's tool calls and JSON, and reports a bad one as an error."""
+def _rejected_answer(error: dict[str, Any], message: str) -> Reply | None:
+    """Some servers check the model's tool calls and JSON, and report a bad one as an error."""
     code, written = error.get("code"), storable(str(error.get("failed_generation") or ""))
-    if code == "tool_use_failed":
+    if BAD_TOOL_CALL.search(f"{code} {message}"):
         # Under a name that no tool has, it is wrong whether or not a call was expected.
-        return Reply(tool_calls=(ToolCall(code, written),), finish_reason=code)
+        call = ToolCall("tool_use_failed", written or storable(message))
+        return Reply(tool_calls=(call,), finish_reason=call.name)
     if code == "json_validate_failed":
         return Reply(text=written, finish_reason=code)
     return None
@@ -165,15 +173,18 @@ def _rejected_answer(error: dict[str, Any]) -> Reply | None:
 
 def _classify(code: int, error: dict[str, Any], wait: float | None) -> CallError:
     message = _message(error) + _upstream_cause(error)
-    if reply := _rejected_answer(error):
+    if reply := _rejected_answer(error, message):
         return CallError("request", message, status=reply.status, reply=reply)
     labels = str({key: value for key, value in error.items() if key != "message"}).lower()
     everything = f"{labels} {message.lower()}"
     if wait is None and (delay := re.search(r"'retrydelay': '(\d{1,9}(\.\d+)?)s'", labels)):
         wait = float(delay[1])
 
+    # OpenRouter's `metadata` holds an upstream's code, which is about OpenRouter's own account.
+    own_codes = str({key: error[key] for key in error.keys() - {"message", "metadata"}}).lower()
+    is_token_rate = TOKEN_RATE_LINK in everything
     if (
-        QUOTA_CODE.search(labels)
+        (QUOTA_CODE.search(own_codes) and not is_token_rate)
         or NO_CREDIT in everything
         or (code == 402 and wait is None)
         or (code == 400 and QUOTA_IN_A_400.search(everything))
@@ -182,7 +193,7 @@ def _classify(code: int, error: dict[str, Any], wait: float | None) -> CallError
     if OVER_TOKEN_RATE.search(everything):  # no wait is long enough
         advice = "the case and its output cap are over the account's limit on tokens"
         return CallError("request", message, advice, status="unsupported")
-    if code in (402, 429, 498) or RATE_CODE.search(labels):
+    if code in (402, 429, 498) or RATE_CODE.search(labels) or is_token_rate:
         advice = "lower concurrency or set requests_per_minute"
         return CallError("rate_limit", message, advice, retry=True, wait=wait)
     if code != 401 and FILTERED.search(everything if code < 500 else labels):
@@ -194,8 +205,10 @@ def _classify(code: int, error: dict[str, Any], wait: float | None) -> CallError
     if code == 413 or TOO_LONG.search(everything):
         advice = "the case does not fit the model's context window"
         return CallError("request", message, advice, status="unsupported")
-    if code in (401, 403, 407) or AUTH_CODE.search(labels):
+    if code in (401, 407) or AUTH_CODE.search(labels):
         return CallError("auth", message, ADVICE.get(code, ADVICE[401]))
+    if code == 403:
+        return CallError("forbidden", message, ADVICE[code])
     if code in (408, 409, 424) or code >= 500:
         return CallError("server", message, retry=True, wait=wait)
     return CallError("request", message, ADVICE.get(code, "check the model and the params"))

@@ -23,6 +23,7 @@ from httpx_aiohttp import AiohttpTransport
 from monitor import __version__
 from monitor.config.endpoint import EndpointConfig
 from monitor.config.variables import FileSecret
+from monitor.endpoints import gateways
 from monitor.endpoints.attempt import Attempt, Draft
 from monitor.endpoints.authorization import Authorization, Credentials
 from monitor.endpoints.errors import CallError, from_response
@@ -47,6 +48,7 @@ BASE_HEADERS = {
     "accept": "*/*",
     "accept-encoding": "identity",  # compression holds tokens back
     "content-type": "application/json",
+    **gateways.SKIP_HEADERS,
 }
 
 
@@ -93,7 +95,7 @@ class Transport:
             for name, value in config.headers.items()
             if isinstance(value, FileSecret)
         }
-        self._signs_in = config.auth is not None
+        self._signs_in, self._upstream_header = config.auth is not None, config.upstream_header
         self._authorization: Authorization | None = None  # the latest, which is in the headers
         self._headers = httpx.Headers()
         self._pools: dict[bool, AiohttpTransport] = {}
@@ -133,11 +135,8 @@ class Transport:
             ):
                 renewed = True
             else:
-                if (
-                    self._signs_in
-                    and attempt.failure.fault == "auth"
-                    and attempt.http_status != 407
-                ):
+                is_refused = attempt.failure.fault in ("auth", "forbidden")
+                if self._signs_in and is_refused and attempt.http_status != 407:
                     attempt.failure.advice = SIGN_IN_ADVICE
                 return attempt
 
@@ -179,6 +178,9 @@ class Transport:
         attempt.sent = link.sent_at is not None
         if attempt.draft.closed and (attempt.draft.finished or attempt.draft.has_answer):
             attempt.failure = None  # whatever befell the connection after the last event
+        gateways.read_route(attempt.headers, self._upstream_header, attempt.draft)
+        if not attempt.failure and (replay := gateways.find_replay(attempt.headers, link.seconds)):
+            attempt.discard(replay)
         return attempt
 
     async def _authorize(self, method: str, url: httpx.URL, body: bytes | None) -> Authorization:
@@ -265,9 +267,8 @@ async def _receive(
     deadline: asyncio.Timeout,
 ) -> None:
     draft, headers = attempt.draft, dict(response.headers.items())
-    attempt.http_status = response.status_code
+    attempt.http_status, attempt.headers = response.status_code, headers
     draft.request_id = next(filter(None, map(headers.get, REQUEST_ID_HEADERS)), None)
-    draft.served_model = headers.get("x-ms-served-model")  # Azure's body names the deployment
     if response.status_code >= 300:
         body = await _read_some(response, MAX_ERROR_BYTES)
         raise from_response(response.status_code, headers, body)

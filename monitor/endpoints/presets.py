@@ -79,6 +79,13 @@ PRESETS: dict[str, Preset | ApplicationPreset] = {
     "groq": Preset(
         "openai", "https://api.groq.com/openai/v1", "openai/gpt-oss-120b", "GROQ_API_KEY"
     ),
+    "litellm": Preset(
+        "openai",
+        "http://127.0.0.1:4000/v1",
+        "MODEL",
+        "LITELLM_API_KEY",
+        notes=("The model is a model_name in the proxy's config.",),
+    ),
     "vllm": Preset("openai", "http://127.0.0.1:8000/v1", "MODEL"),
     "ollama": Preset("openai", "http://127.0.0.1:11434/v1", "llama3.2"),
     "llama.cpp": Preset("openai", "http://127.0.0.1:8080/v1", "default"),

@@ -25,7 +25,7 @@ LABELS = (
     *("case", "correct", "status", "repeat", "case_hash", "category", "blind", "model_version"),
     *("fingerprint", "weights", "upstream"),
 )
-ADDED = ("grader_revision", "reply_scan")
+ADDED = ("grader_revision", "reply_scan", "fallbacks")
 TEXT = ("output", "reasoning", "reason")
 FIELDS = [{"model_version": "served_model"}.get(name, name) for name in LABELS]
 # On a run's first row, as JSON: what `backtest` needs to decide as the live detector did.

@@ -90,7 +90,7 @@ def _results(data: RunData) -> list[Result]:
     found = []
     for at, key in enumerate(data.keys):
         status = STATUSES[data.status[at]]
-        model, fingerprint, weights, upstream = (one or None for one in data.details["served"][at])
+        model, fingerprint, weights, upstream = data.details["served"][at]
         found.append(
             Result(
                 case=data.case_ids[at],
@@ -117,4 +117,4 @@ def _results(data: RunData) -> list[Result]:
 def _stored(name: str, value: float) -> Any:
     if math.isnan(value):
         return None
-    return round(value) if name.endswith(("_tokens", "_scan")) else value
+    return round(value) if name.endswith(("_tokens", "_scan", "fallbacks")) else value

@@ -19,7 +19,7 @@ from monitor.cases import tables
 from monitor.cases.fields import name_key
 from monitor.config.detect import Rules
 from monitor.config.endpoint import Price
-from monitor.detection.run_data import RunData, key_of
+from monitor.detection.run_data import RunData, key_of, places_in
 from monitor.domain.baseline import BaselineChange
 from monitor.domain.columns import DETECTED_FROM, ERROR, OK, REFUSED, UNGRADED, Counts, Floats
 from monitor.domain.defects import MAX_SCAN
@@ -44,6 +44,7 @@ READERS: dict[str, Callable[[str], Any]] = {
     "run_details": lambda cell: json.loads(cell) if cell.strip() else None,
 }
 SLICE_ROWS = 20_000
+MAX_FALLBACKS = 2**31  # of a database column
 CLOSING_FENCE = ["```"]  # the last row of a table copied from a chat
 JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
 
@@ -81,6 +82,9 @@ class ResultsFile:
         scans = self._columns.measures.get("reply_scan", np.zeros(0))
         if len(wrong := np.flatnonzero((scans >= MAX_SCAN) | (scans % 1 > 0))):
             raise self._error("reply_scan is not as `export` writes it", wrong[0])
+        fallbacks = self._columns.measures.get("fallbacks", np.zeros(0))
+        if len(wrong := np.flatnonzero((fallbacks >= MAX_FALLBACKS) | (fallbacks % 1 > 0))):
+            raise self._error("fallbacks should be a count", wrong[0])
 
     def runs(self, monitor: str | None = None) -> Iterator[tuple[str, RunData]]:
         """One monitor after another, each in time order."""
@@ -119,11 +123,13 @@ class ResultsFile:
         status = np.where(status < 0, np.where(correct < 0, ERROR, OK), status)
         status[(status < REFUSED) & (correct < 0)] = UNGRADED
         correct[status > REFUSED] = -1  # a failed call is not a wrong answer
-        served = list(zip(*(self._cells(name, rows) for name in SERVED), strict=True))
+        parts = ([cell or None for cell in self._cells(name, rows)] for name in SERVED)
+        identities = list(zip(*parts, strict=True))
+        served = served_mix(identities, correct.tolist())
         by_row = {
             "blind": self._cells("blind", rows, 0),
             "revisions": self._cells("grader_revision", rows, 1),
-            "served": served,
+            "served": identities,
         }
         try:
             return RunData(
@@ -138,7 +144,8 @@ class ResultsFile:
                 measures={name: values[rows] for name, values in self._columns.measures.items()},
                 trigger=self._one("trigger", all_rows) or "schedule",
                 setup=self._one("setup", all_rows),
-                served=served_mix(served),
+                served=served,
+                served_by=places_in(served, identities) if len(served) > 1 else None,
                 **_recorded(details | by_row),
             )
         except (ValueError, TypeError, KeyError):

@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 
 from monitor.alerts.routing import tell
 from monitor.domain.hashes import digest
 from monitor.domain.probe import Check, ProbeReply
 from monitor.domain.reply import Reply
+from monitor.domain.reply_ids import ReplyIds
 from monitor.probes.calls import Asked, Calls, has_failed
-from monitor.probes.offer import NoOfferError, Offer, Search, has_answer, target_of
+from monitor.probes.offer import NoOfferError, Offer, Search, has_answer
 from monitor.probes.steady_cases import check_steady_cases
 from monitor.runs.budget import save_spending
 from monitor.runs.context import Context
@@ -43,13 +45,14 @@ ROUNDS_BETWEEN_SEARCHES = 144  # a day at the default pace
 
 
 async def make_check(
-    context: Context, endpoint: str, known: Offer | None, round_: int
+    context: Context, endpoint: str, known: Offer | None, round_: int, ids: ReplyIds | None = None
 ) -> tuple[Check, Offer]:
     """`known` is the offer that the last check returned, and `round_` counts the checks.
 
+    `ids` has those of the last check's replies, and is given this check's.
     Raises InputError for an endpoint whose settings cannot be used.
     """
-    async with calling(context, endpoint) as calls:
+    async with calling(context, endpoint, ids) as calls:
         if calls.config.is_application:
             made = await check_steady_cases(context, calls, round_), Offer()
         else:
@@ -62,18 +65,20 @@ async def make_check(
 
 
 @asynccontextmanager
-async def calling(context: Context, endpoint: str) -> AsyncIterator[Calls]:
+async def calling(
+    context: Context, endpoint: str, ids: ReplyIds | None = None
+) -> AsyncIterator[Calls]:
     context.config.require("endpoints", endpoint)
     metered = await context.endpoints.get(context.config, endpoint)
     await save_spending(context.database, [metered], refresh=True)
     try:
-        yield Calls(endpoint, metered, context.leaving)
+        yield Calls(endpoint, metered, context.leaving, ids)
     finally:
         await save_spending(context.database, [metered])
 
 
 async def check_model(calls: Calls, known: Offer | None, round_: int) -> tuple[Check, Offer]:
-    if known and known.target == target_of(calls):
+    if known and known.target == calls.config.target:
         offer = known
         if round_ and round_ % ROUNDS_BETWEEN_SEARCHES == 0 and offer.may_gain_logprobs:
             with suppress(NoOfferError):
@@ -92,9 +97,13 @@ async def check_model(calls: Calls, known: Offer | None, round_: int) -> tuple[C
 
 async def ask_prompts(calls: Calls, offer: Offer) -> Asked:
     calls.forget_failures()
-    replies = await asyncio.gather(*(calls.ask(offer.request(prompt)) for prompt in PROMPTS))
-    made = zip(PROMPTS, replies, strict=True)
-    return [(_kept(calls, prompt, reply), reply) for prompt, reply in made if reply]
+    requests = (replace(offer.request(one), earlier_id=calls.ids.earlier(one)) for one in PROMPTS)
+    asked = []
+    for prompt, reply in zip(PROMPTS, await asyncio.gather(*map(calls.ask, requests)), strict=True):
+        if reply:
+            calls.ids.note(prompt, reply.reply_id)
+            asked.append((_kept(calls, prompt, reply), reply))
+    return asked
 
 
 def check_of(calls: Calls, offer: Offer, asked: Asked) -> Check:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from monitor.clock import now
 from monitor.domain.probe import Check, ProbeReply
 from monitor.domain.reply import Reply
+from monitor.domain.reply_ids import ReplyIds
 from monitor.domain.request import Request
 from monitor.runs.budget import MeteredEndpoint, OverBudgetError
 
@@ -17,8 +18,15 @@ Asked = Sequence[tuple[ProbeReply, Reply]]
 
 
 class Calls:
-    def __init__(self, name: str, metered: MeteredEndpoint, leaving: asyncio.Event) -> None:
+    def __init__(
+        self,
+        name: str,
+        metered: MeteredEndpoint,
+        leaving: asyncio.Event,
+        ids: ReplyIds | None = None,
+    ) -> None:
         self.name, self.metered, self._leaving = name, metered, leaving
+        self.ids = ids or ReplyIds()
         self.config, self.mask = metered.endpoint.config, metered.endpoint.redactor.answer
         self.stopped: str | None = None  # why no more calls may be made, through no outage
         self.over_budget: OverBudgetError | None = None

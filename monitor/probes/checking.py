@@ -9,6 +9,7 @@ from monitor.alerts.changes import settle_changes
 from monitor.clock import now
 from monitor.detection.probe.detector import ProbeDetector
 from monitor.domain.probe import Check, EndpointChange, ProbeMemory, ProbeState
+from monitor.domain.reply_ids import ReplyIds
 from monitor.errors import CannotMeasureError, InputError
 from monitor.probes import pace
 from monitor.probes.asking import Offer, make_check
@@ -93,11 +94,13 @@ async def _ask(
     context: Context, state: ProbeState, memory: ProbeMemory
 ) -> tuple[Check, ProbeMemory]:
     known = Offer.model_validate(memory.offer) if memory.offer else None
+    ids = ReplyIds(memory.reply_ids)
     try:
-        check, offer = await make_check(context, state.endpoint, known, state.rounds)
+        check, offer = await make_check(context, state.endpoint, known, state.rounds, ids)
     except InputError as error:
         return Check(endpoint=state.endpoint, time=now(), problem=str(error)), memory
-    return check, memory.model_copy(update={"offer": offer.model_dump(mode="json")})
+    learnt = {"offer": offer.model_dump(mode="json"), "reply_ids": ids.latest}
+    return check, memory.model_copy(update=learnt)
 
 
 def _record(
@@ -142,7 +145,7 @@ def _record(
 
 
 def _is_same_target(connection: Connection, check: Check, memory: ProbeMemory) -> bool:
-    """Whether the config still names the address and the model that the last check asked."""
+    """Whether the config still names the address, model and params that the last check asked."""
     before = probes.memory(connection, check.endpoint)
     old, new = (Offer.model_validate(one.offer or {}).target for one in (before, memory))
     return bool(before.detector and old) and old == new

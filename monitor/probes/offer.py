@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from monitor.domain.hashes import digest
 from monitor.domain.message import Message
 from monitor.domain.record import Record
 from monitor.domain.reply import Reply
@@ -28,7 +27,7 @@ LOW_EFFORTS = ("minimal", "low")
 class Offer(Record):
     """What an endpoint was found to take. Empty for an application, and until it has answered."""
 
-    target: str | None = None  # a hash of the address and model that this was found for
+    target: str | None = None  # the endpoint's, when this was found
     cap: int | None = None  # on output tokens
     effort: str | None = None  # a key of EFFORTS; None leaves the endpoint's default
     top_logprobs: int = 0  # asked for, also where they are ignored, in case they begin to come
@@ -63,10 +62,6 @@ class NoOfferError(Exception):
         self.reply = reply  # None if the call was not made
 
 
-def target_of(calls: Calls) -> str:
-    return digest([calls.config.api, calls.config.public_url, calls.config.model])
-
-
 def has_answer(reply: Reply | None) -> bool:
     return bool(reply and reply.text.strip())
 
@@ -76,7 +71,7 @@ class Search:
 
     def __init__(self, calls: Calls, prompt: str) -> None:
         self._calls, self._prompt = calls, prompt
-        self._plain = Offer(target=target_of(calls), cap=SHORT_CAP)
+        self._plain = Offer(target=calls.config.target, cap=SHORT_CAP)
 
     async def find(self) -> Offer:
         """Raises NoOfferError."""

@@ -108,7 +108,7 @@ def _steady(connection: Connection, plan: Plan) -> list[SteadyCase]:
 async def _ask(calls: Calls, steady: SteadyCase) -> tuple[ProbeReply, Reply] | None:
     plan, case = steady.plan, steady.case
     timeout = max(TIMEOUT_SECONDS, SLOWDOWN * steady.slowest_seconds)
-    request = replace(Request.of(case, plan.monitor.params), probe_timeout=timeout)
+    request = replace(Request.of(case, plan.params), probe_timeout=timeout)
     if not (reply := await converse(case, request, calls.ask)):
         return None
     result = Result.of(case, 0, 0, reply, None)

@@ -249,7 +249,7 @@ def _run_cost(connection: Connection | None, plan: Plan) -> Cost:
         return Cost.of_run(plan, size * fmean(asking), judged, "history")
     billing, total = Billing(plan.endpoint), 0.0
     for case in plan.evalset.cases:
-        if (usd := billing.estimate(Request.of(case, plan.monitor.params))) is None:
+        if (usd := billing.estimate(Request.of(case, plan.params))) is None:
             return Cost.of_run(plan, None, judged, "estimate")
         total += usd * (LOOP_STEPS if "tool loop" in kinds_of(case) else 1)
     return Cost.of_run(plan, total * plan.monitor.repeats, judged, "estimate")

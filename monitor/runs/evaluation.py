@@ -11,6 +11,7 @@ from monitor.domain.case import Case
 from monitor.domain.defects import scan
 from monitor.domain.grade import Grade
 from monitor.domain.reply import Fault, Reply
+from monitor.domain.reply_ids import ReplyIds
 from monitor.domain.request import Request
 from monitor.domain.result import Result
 from monitor.graders.grading import Grading, revision_of
@@ -22,9 +23,9 @@ from monitor.runs.tool_loop import converse, why_unfinished
 Keep = Callable[[Result], Awaitable[None]]
 
 # Failures in a row that end a run. Cases go in a mixed order, so one bad category cannot do it.
-UNREACHABLE_STREAK = 5
 STREAK_FROM_THE_START = 12
 STREAK = 30
+STREAKS: dict[Fault, int] = {"auth": 1, "quota": 1, "forbidden": 5, "unreachable": 5}
 SCANNED_IN_THE_LOOP = 4000  # characters, which take about as long as handing them to a thread
 
 
@@ -36,10 +37,17 @@ class Question(NamedTuple):
 
 class Evaluation:
     def __init__(
-        self, plan: Plan, endpoints: Mapping[str, MeteredEndpoint], leaving: asyncio.Event
+        self,
+        plan: Plan,
+        endpoints: Mapping[str, MeteredEndpoint],
+        leaving: asyncio.Event,
+        earlier_ids: Mapping[str, str] | None = None,
     ) -> None:
+        """`earlier_ids` are those of each case's last reply, by the case's hash."""
         self.problem: str | None = None  # why the run stopped early
         self.over_budget: OverBudgetError | None = None
+        self.replay: str | None = None  # what shows that a cache has answered
+        self._ids = ReplyIds(earlier_ids)
         self._plan, self._endpoints, self._leaving = plan, endpoints, leaving
         self._measured = endpoints[plan.monitor.endpoint].endpoint
         self._grading = Grading()
@@ -58,11 +66,12 @@ class Evaluation:
                 group.create_task(self._work(waiting, keep))
 
     async def _work(self, waiting: Iterator[Question], keep: Keep) -> None:
-        monitor = self._plan.monitor
+        params = self._plan.params
         for position, case, repeat in waiting:
-            request = Request.of(case, monitor.params)
+            request = replace(Request.of(case, params), earlier_id=self._ids.earlier(case.hash))
             if not (reply := await converse(case, request, partial(self._ask_step, case))):
                 return
+            self._ids.note(case.hash, reply.reply_id)
             result = Result.of(case, position, repeat, reply, await self._weights_behind(reply))
             grading = self._grading.judged_by(partial(self._ask_judge, case, reply))
             await grade(grading, self._plan.evalset, case, reply, result)
@@ -122,6 +131,8 @@ class Evaluation:
             return None
         if judged:
             reply.error = self._about(judged, reply.error)
+        if reply.fault == "replay":
+            self.replay = f"{name}: {reply.error}"
         if reply.fault and not case.blind:
             self._visible_errors.setdefault(name, {})[reply.fault] = reply.error
         self._streaks[name] = streak = self._streaks.get(name, 0) + 1 if reply.fault else 0
@@ -129,9 +140,7 @@ class Evaluation:
             self._answered.add(name)
             self._visible_errors.pop(name, None)
         limit = STREAK if name in self._answered else STREAK_FROM_THE_START
-        if reply.fault == "unreachable":
-            limit = UNREACHABLE_STREAK
-        if reply.fault and (streak >= limit or reply.fault in ("auth", "quota")):
+        if reply.fault and streak >= STREAKS.get(reply.fault, limit):
             # Everyone reads the problem, so the server's words about a blind case stay out of it.
             cause = self._visible_errors.get(name, {}).get(reply.fault)
             self.problem = self.problem or f"{name}: {cause or reply.error_summary}"

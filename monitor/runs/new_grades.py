@@ -28,12 +28,13 @@ from monitor.graders.grading import Grading, revision_of
 from monitor.graders.judge import Judge
 from monitor.runs.budget import MeteredEndpoint, OverBudgetError, save_spending
 from monitor.runs.context import Context
-from monitor.runs.evaluation import UNREACHABLE_STREAK, grade
+from monitor.runs.evaluation import STREAKS, grade
 from monitor.runs.matching import Asked, Matcher
 from monitor.runs.plan import Plan
 from monitor.store import results
 from monitor.store.database import Connection
 
+JUDGE_STREAK = 5  # failures in a row that end a regrade
 REMEMBERED = 100_000  # grades of distinct replies, which is some 50 MB
 NAMED_CASES = 10
 CONTENT = (*REPLY_TEXT, "reply_status", "finish_reason")
@@ -193,7 +194,7 @@ class Regrader:
             return Reply(status="error", error="not asked")
         report.judge_cost_usd += reply.spent_usd
         self._faults = self._faults + 1 if reply.fault else 0
-        if self._faults >= UNREACHABLE_STREAK or reply.fault in ("auth", "quota"):
+        if reply.fault and self._faults >= STREAKS.get(reply.fault, JUDGE_STREAK):
             report.problem = report.problem or f"{name}: {reply.error_summary}"
         return replace(reply, text=judge.endpoint.redactor.answer(reply.text))
 

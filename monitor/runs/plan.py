@@ -16,7 +16,7 @@ from monitor.config.evalset import EvalSetSpec
 from monitor.config.load import Config
 from monitor.config.model import Monitor
 from monitor.domain.hashes import digest
-from monitor.domain.request import Request
+from monitor.domain.request import Request, with_defaults
 from monitor.domain.run import RunConfig
 from monitor.domain.values import is_empty
 from monitor.endpoints.application.templates import Templates
@@ -44,8 +44,12 @@ class Plan:
         return self.config.endpoints[self.monitor.endpoint]
 
     @property
+    def params(self) -> dict[str, Any]:
+        return with_defaults(self.monitor.params, self.endpoint.params)
+
+    @property
     def setup(self) -> str:
-        parts = [self.evalset.template, self.monitor.params]
+        parts = [self.evalset.template, self.params]
         if self.endpoint.is_application:
             parts.append(self.endpoint.application_setup(Secrets()))
         return digest(parts)
@@ -62,7 +66,7 @@ class Plan:
             evalset=self.evalset.name,
             evalset_pin=self.evalset.pin,
             setup=self.setup,
-            params=self.monitor.params,
+            params=self.params,
             metadata=self.endpoint.metadata,
             repeats=self.monitor.repeats,
             product_version=__version__,
@@ -183,7 +187,7 @@ def _check_templates(plan: Plan) -> None:
     templates = Templates(plan.endpoint)
     for case in plan.evalset.cases:
         try:
-            templates.fill(Request.of(case, plan.monitor.params))
+            templates.fill(Request.of(case, plan.params))
         except ValueError as error:
             cause = f"the case '{case.id}' cannot be sent to '{plan.monitor.endpoint}': {error}"
             raise plan.config.source.error(("monitors", plan.name, "evalset"), cause) from None

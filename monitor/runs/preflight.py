@@ -101,6 +101,11 @@ def warnings_about(config: Config) -> list[str]:
             continue
         if not monitor.schedule:
             found.append(f"{name} has no schedule, so it runs only on demand")
+        if "provider" in monitor.params and config.endpoints[monitor.endpoint].probe:
+            found.append(
+                f"{name} pins a `provider`, which the probe of {monitor.endpoint} does not send; "
+                "move it to the endpoint's params"
+            )
         if not config.channels_of(name):
             found.append(f"{name} has no alert channel, so nobody will hear of a regression")
     if config.budget:
@@ -232,10 +237,12 @@ async def _try_monitor(plan: Plan, endpoints: Endpoints, sample: int) -> Monitor
             untried = (case for case in own if case.hash not in tried)
             case = min(untried, key=lambda one: (len(kinds[one.hash]), one.blind))
             await evaluation.ask_all([Question(0, case, 0)], keep)
+    await _ask_again(evaluation, cases, list(tried.values()), plan)
     checks = [_check_kind(kind, len(own), results_of(own)) for kind, own in of_kind.items()]
     rejected = _rejections(checks)
     results = list(tried.values())
     sample_graded = sum(result.correct is not None for result in results_of(chosen))
+    sample_fits = sum(result.status != "unsupported" for result in results_of(chosen))
     graded = [result for result in results if result.correct is not None]
     failures = [result for result in results if result.correct is None]
     latencies = [one.latency_ms for one in graded if one.latency_ms is not None]
@@ -244,8 +251,8 @@ async def _try_monitor(plan: Plan, endpoints: Endpoints, sample: int) -> Monitor
     monthly = per_run * runs if per_run is not None and runs else None
     return MonitorCheck(
         monitor=plan.name,
-        ok=2 * sample_graded >= len(chosen) and not rejected,
-        problem=evaluation.problem or rejected or _example(failures),
+        ok=2 * sample_graded >= max(sample_fits, 1) and not rejected and not evaluation.replay,
+        problem=evaluation.replay or evaluation.problem or rejected or _example(failures),
         cases=len(cases),
         evalset_pin=plan.evalset.pin,
         tried=len(results),
@@ -257,9 +264,28 @@ async def _try_monitor(plan: Plan, endpoints: Endpoints, sample: int) -> Monitor
         cost_per_run_usd=per_run,
         judge_cost_per_run_usd=per_run and per_run * _judges_share(results),
         monthly_cost_usd=monthly,
-        warnings=_warnings(graded),
+        warnings=_warnings(results),
         kinds=checks,
     )
+
+
+async def _ask_again(
+    evaluation: Evaluation, cases: list[Case], results: list[Result], plan: Plan
+) -> None:
+    """A cache shows only when a request is repeated. `cases` come shortest first."""
+
+    async def drop(result: Result) -> None:
+        pass
+
+    answered = {result.case_hash for result in results if _is_answered(result)}
+    if not answered or evaluation.problem or plan.endpoint.api == "command":
+        return
+    if len(answered) == 1 and any(result.reply_id for result in results):
+        # One reply cannot show whether ids differ between requests.
+        others = [case for case in cases if case.hash not in answered][:1]
+        await evaluation.ask_all([Question(0, case, 0) for case in others], drop)
+    again = next(case for case in cases if case.hash in answered)
+    await evaluation.ask_all([Question(0, again, 1)], drop)
 
 
 def _spread(cases: list[Case], sample: int) -> list[Case]:
@@ -340,8 +366,11 @@ def _judges_share(results: list[Result]) -> float:
     return judges and judges / (judges + sum(result.cost_usd or 0 for result in results))
 
 
-def _warnings(graded: list[Result]) -> list[str]:
+def _warnings(results: list[Result]) -> list[str]:
+    graded = [result for result in results if result.correct is not None]
     found = [NO_ANSWER] if any(one.reply.is_cut_before_answer for one in graded) else []
     if graded and not any(result.correct for result in graded):
         found.append(f"no sampled case passed, as in: {_example(graded)}")
+    if unfit := [result for result in results if result.status == "unsupported"]:
+        found.append(f"{len(unfit)} of the sampled cases did not fit, as in: {_example(unfit)}")
     return found

@@ -14,7 +14,7 @@ from monitor.config.variables import VARIABLE
 from monitor.domain.attachments import without_attachments
 from monitor.domain.case import Case
 from monitor.domain.record import Record
-from monitor.domain.request import Request
+from monitor.domain.request import Request, with_defaults
 from monitor.domain.result import Result
 from monitor.domain.run import Run
 from monitor.endpoints.errors import WRONG_SHAPE
@@ -101,6 +101,7 @@ def reproduce(
     params = run.params
     if params is None:
         params = config.monitors[run.monitor].params if run.monitor in config.monitors else {}
+        params = with_defaults(params, endpoint.params)
     endpoint = endpoint.model_copy(update={"model": run.model or endpoint.model})
     variables = Variables(_expanded(config), endpoint.mounted)
     try:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 
 from monitor.clock import now
 from monitor.domain.result import Result
-from monitor.domain.run import Run
+from monitor.domain.run import Run, RunScore
 from monitor.runs.budget import MeteredEndpoint, save_spending
 from monitor.runs.context import Context
 from monitor.runs.evaluation import Evaluation, Question
@@ -53,7 +53,8 @@ async def perform(
         if not (case.blind and run.purpose == "dev")
     ]
     kept, total = len(done), len(done) + len(questions)
-    evaluation = Evaluation(plan, endpoints, context.leaving)
+    ids = await context.retrying(lambda: database.reading(earlier_ids, plan.name))
+    evaluation = Evaluation(plan, endpoints, context.leaving, ids)
     recorder = Recorder(context, run, endpoints.values())
 
     async def keep(result: Result) -> None:
@@ -103,6 +104,17 @@ def begin(
     abandon(connection, run.id, "interrupted, and the monitor changed before it could resume")
     queue.add(connection, plan.name, run.trigger)
     return None
+
+
+def earlier_ids(connection: Connection, monitor: str) -> dict[str, str]:
+    """By case. The last run may have stopped early, so the last measured one is read too."""
+    every = runs.RunFilter(monitor)
+    measured = runs.page(connection, RunScore, every.measured(), 1)
+    latest = runs.page(connection, RunScore, every, 2)  # one of them is the run that now begins
+    ids: dict[str, str] = {}
+    for run_id in dict.fromkeys(run.id for run in (*measured, *reversed(latest))):
+        ids |= results.reply_ids(connection, run_id)
+    return ids
 
 
 class Recorder:

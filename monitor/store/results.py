@@ -117,6 +117,13 @@ def done(connection: Connection, run_id: str) -> set[tuple[str, int]]:
     return {(asked, repeat) for asked, repeat in connection.execute(query)}
 
 
+def reply_ids(connection: Connection, run_id: str) -> dict[str, str]:
+    """By the hash of the case, that of its last repeat."""
+    query = select(replies.c.asked_hash, replies.c.reply_id).order_by(replies.c.repeat)
+    query = query.where(replies.c.run_id == run_id, replies.c.reply_id.is_not(None))
+    return dict(_tuples(connection, query))
+
+
 def count_statuses(connection: Connection, run_id: str) -> Counter[str]:
     query = select(grades.c.status, func.count()).where(grades.c.run_id == run_id, IN_FORCE)
     return Counter(dict(connection.execute(query.group_by(grades.c.status)).all()))

@@ -9,17 +9,20 @@ from sqlalchemy import Connection
 
 from monitor.config.detect import Rules
 from monitor.detection.detector import Detector
-from monitor.detection.run_data import RunData, key_of
+from monitor.detection.run_data import RunData, key_of, places_in
 from monitor.domain.columns import DETECTED_FROM, STATUS_CODES
 from monitor.domain.run import Run
 from monitor.store import monitors, results, runs
 from monitor.store.database import Database
 
 FIELDS = ("case_hash", "grader_revision", "case", "category", "repeat", "status", "correct")
+IDENTITY = ("served_model", "fingerprint", "weights", "upstream")
 
 
 def load(connection: Connection, run: Run) -> RunData:
-    found = results.columns(connection, run.id, (*FIELDS, *DETECTED_FROM))
+    identity = IDENTITY if len(run.served) > 1 else ()
+    found = results.columns(connection, run.id, (*FIELDS, *DETECTED_FROM, *identity))
+    identities = zip(*(found[name] for name in identity), strict=True)
     return RunData(
         id=run.id,
         time=run.time,
@@ -35,6 +38,7 @@ def load(connection: Connection, run: Run) -> RunData:
         model=run.model,
         judge=run.judge_model,
         served=run.served,
+        served_by=places_in(run.served, identities) if identity else None,
         metadata=run.metadata,
         price=run.price,
         rules=None if run.rules is None else Rules.model_validate(run.rules),

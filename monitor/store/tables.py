@@ -158,6 +158,8 @@ replies = Table(
     Column("transcript", Json),
     Column("document", Json),
     Column("reply_scan", Integer),  # mostly 0, which SQLite reads from the row's header
+    Column("reply_id", CleanText),
+    Column("fallbacks", Integer),
 )
 
 # Every reply has one grade in force, though that of a failed call says only so.
@@ -263,6 +265,7 @@ probes = Table(
     Column("lease_until", UtcTime),
     Column("offer", Json),
     Column("detector", Json),
+    Column("reply_ids", Json),
 )
 
 probe_checks = Table(

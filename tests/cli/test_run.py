@@ -170,12 +170,12 @@ def test_the_environment_alone_defines_a_monitor(project, server, monkeypatch):
 def test_check_tries_a_few_cases_and_estimates_the_month(project, server):
     project.save(schedule="every 6h")
     assert project.json("check")["monthly_cost_usd"] == pytest.approx(0.08 * 120, rel=0.02)
-    assert len(server.requests) == 3
+    assert len(server.requests) == 4  # one is asked again, to find a cache
     server.status = lambda _: 401
     assert project.cli("check").code == 3
 
 
-@pytest.mark.parametrize("provider", ["openai", "anthropic", "gemini", "kimi", "deepseek", "vllm"])
+@pytest.mark.parametrize("provider", ["openai", "anthropic", "gemini", "kimi", "deepseek", "litellm"])
 def test_init_writes_a_config_that_is_valid(project, server, provider):
     assert project.cli("init").code == 2
     assert (

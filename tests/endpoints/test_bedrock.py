@@ -305,7 +305,7 @@ def test_throttling_in_a_stream_is_tried_again(converse):
 @pytest.mark.parametrize(
     ("code", "key", "message", "outcome"),
     [
-        (403, "Message", "Authentication failed", "auth"),
+        (403, "Message", "Authentication failed", "forbidden"),
         (429, "message", "Too many requests", "rate_limit"),
         (424, "message", "The model failed", "server"),
         (400, "message", "Input is too long for requested model", "unsupported"),

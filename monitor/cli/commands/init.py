@@ -45,7 +45,7 @@ def init(
             "--provider",
             "--preset",
             help="openai (the default), azure, azure-entra, anthropic, gemini, bedrock, vertex, "
-            "vertex-claude, kimi, deepseek, openrouter, groq, vllm, ollama or llama.cpp; "
+            "vertex-claude, kimi, deepseek, openrouter, groq, litellm, vllm, ollama or llama.cpp; "
             "http or command for your own application.",
         ),
     ] = None,

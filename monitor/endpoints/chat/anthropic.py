@@ -222,7 +222,7 @@ def _read_block(index: int | None, block: Json, draft: Draft) -> None:
         draft.add_call(index, block.get("name"), json_text(block.get("input") or None))
         draft.call_ids[index] = block.get("id") or ""
     elif block.get("type") == "fallback":
-        draft.served_model = (block.get("to") or {}).get("model") or draft.served_model
+        draft.name_model((block.get("to") or {}).get("model"))
         if draft.call_keys:  # those of the model that declined
             draft.replace_calls([])
     draft.native = draft.native or {}
@@ -242,8 +242,8 @@ def _read_delta(index: int | None, delta: Json, draft: Draft) -> None:
 
 def _read_message(message: Json, draft: Draft) -> None:
     draft.summarised = True
-    draft.served_model = draft.served_model or message.get("model")
-    draft.request_id = draft.request_id or message.get("id")
+    draft.name_model(message.get("model"))
+    draft.identify(message.get("id"))
     for index, block in enumerate(message.get("content") or ()):
         _read_block(index, block, draft)
     if usage := message.get("usage"):

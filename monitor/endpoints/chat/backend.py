@@ -10,6 +10,7 @@ import httpx
 
 from monitor.config.endpoint import Api, EndpointConfig
 from monitor.domain.request import Request
+from monitor.endpoints import gateways
 from monitor.endpoints.attempt import Attempt
 from monitor.endpoints.chat.anthropic import Anthropic
 from monitor.endpoints.chat.bedrock import Bedrock
@@ -53,11 +54,15 @@ class ChatBackend:
         self._transport = Transport(name, config, credentials, wire.headers())
         self._url = self._transport.url(wire.path())
         self.redactor = self._transport.redactor
+        self._skip_fields: dict[str, Any] = {}  # of the gateways that replies have come through
+        self._takes_skip_fields = True
 
     def encode(self, request: Request) -> Payload:
         is_probe = request.probe_timeout is not None
         # Escaping all but ASCII also lets a lone surrogate in a case through.
         body = self._wire_of(is_probe).body(request)
+        if self._takes_skip_fields:
+            body = self._skip_fields | body
         text = json.dumps(body, separators=(",", ":"), allow_nan=False, default=dict)
         return Payload(text.encode(), is_probe)
 
@@ -68,11 +73,16 @@ class ChatBackend:
         reader = partial(ReplyReader, self._wire_of(payload.is_probe))
         attempt = await self._transport.send("POST", self._url, payload.body, reader)
         attempt.is_probe = payload.is_probe
+        self._skip_fields |= gateways.skip_fields(attempt.headers)
         return attempt
 
     def learn(self, failed: Attempt) -> None:
         if failed.failure and failed.http_status in (400, 422):
             self._wire_of(failed.is_probe).learn(failed.failure)
+            # A gateway's pass-through route hands its own fields on to the provider.
+            named = set(re.findall(r"\w+", failed.failure.message))
+            if named & self._skip_fields.keys():
+                self._takes_skip_fields = False
 
     async def weights(self) -> str | None:
         """llama.cpp's size of the model or Ollama's digest of it, which tell builds apart."""

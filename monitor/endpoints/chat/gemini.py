@@ -113,8 +113,8 @@ class Gemini(WireFormat):
         if document.get("error"):
             raise from_event(document)
         draft.summarised = True
-        draft.served_model = draft.served_model or document.get("modelVersion")
-        draft.request_id = draft.request_id or document.get("responseId")
+        draft.name_model(document.get("modelVersion"))
+        draft.identify(document.get("responseId"))
         if usage := document.get("usageMetadata"):
             _read_usage(usage, draft)
         if blocked := (document.get("promptFeedback") or {}).get("blockReason"):

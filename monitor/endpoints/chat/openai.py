@@ -111,10 +111,11 @@ class Chat(WireFormat):
 
     def read(self, document: Json, draft: Draft) -> None:
         groq = document.get("x_groq") or {}
-        draft.served_model = draft.served_model or document.get("model")
+        draft.name_model(document.get("model"))
         draft.fingerprint = document.get("system_fingerprint") or draft.fingerprint
         draft.upstream = _upstream(document) or draft.upstream
-        draft.request_id = draft.request_id or groq.get("id") or document.get("id")
+        draft.request_id = draft.request_id or groq.get("id")
+        draft.identify(document.get("id"))
         draft.service_tier = document.get("service_tier") or draft.service_tier
         choices = document.get("choices") or ()
         choice: Json = next((one for one in choices if not one.get("index")), {})

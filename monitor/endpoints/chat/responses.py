@@ -121,7 +121,7 @@ class Responses(WireFormat):
         elif kind == "error" or document.get("error"):
             raise from_event(document)
         elif kind == "response.created":
-            draft.served_model = draft.served_model or document["response"].get("model")
+            draft.name_model(document["response"].get("model"))
 
 
 def _tool(tool: Json) -> Json:
@@ -202,8 +202,8 @@ def _part(part: Content) -> Json:
 
 
 def _read_response(response: Json, draft: Draft) -> None:
-    draft.served_model = draft.served_model or response.get("model")
-    draft.request_id = draft.request_id or response.get("id")
+    draft.name_model(response.get("model"))
+    draft.identify(response.get("id"))
     draft.service_tier = response.get("service_tier")
     if usage := response.get("usage"):
         details = usage.get("input_tokens_details") or {}
