@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from monitor.domain.values import as_text
 from monitor.formats import count, dollars, milliseconds, moment, percent, shorten
 from monitor.terminal import print_table, say
 
@@ -102,7 +103,7 @@ def graded(result: "Result") -> tuple[str, str | None, str | None]:
 
 
 def transcript(title: str, result: "Result") -> list[str]:
-    """The lines that tell a tool loop, if there was one. `--json` has the text whole."""
+    """The lines that tell a tool loop or a conversation. `--json` has the text whole."""
     if not result.transcript:
         return []
     steps: list[tuple[str, str | None]] = []
@@ -110,8 +111,9 @@ def transcript(title: str, result: "Result") -> list[str]:
         if turn["role"] == "tool":
             steps.append(("result", f"{turn['name']}: {turn['content']}"))
             continue
-        steps += [("says", turn["content"])] if turn["content"] else []
-        steps += [("calls", _call(call["function"])) for call in turn["tool_calls"]]
+        if turn["content"]:
+            steps.append(("user" if turn["role"] == "user" else "says", as_text(turn["content"])))
+        steps += [("calls", _call(call["function"])) for call in turn.get("tool_calls", ())]
     steps.append(("error", result.error) if result.output is None else ("reply", _said(result)))
     lines = (f"  {label:6} {shorten(text or '', 200)}" for label, text in steps)
     return ["", f"Transcript of {shorten(title, 100)}", *lines]

@@ -22,7 +22,10 @@ OPTION = re.compile(r"(--?[\w-]+|\w+(?==))(?:=(.*))?", re.S)
 
 class ReplyPaths(Section):
     text: JmesPath | None = None  # the whole reply if not given
+    delta: JmesPath | None = None  # a piece of the text, in each event of a stream
+    error: JmesPath | None = None
     model: JmesPath | None = None
+    ttft_ms: JmesPath | None = None
     input_tokens: JmesPath | None = None
     output_tokens: JmesPath | None = None
     cost_usd: JmesPath | None = None

@@ -35,15 +35,24 @@ def parse(text: str) -> Any:
         return text
 
 
+def search(path: str, document: Any) -> Any:
+    """None if nothing matches, for which a filter or a projection gives an empty list."""
+    found = _evaluate(path, document)
+    return None if found == [] else found
+
+
 def find(path: str, document: Any) -> Any:
     """Raises ValueError, with the document's shape and none of its values, if nothing matches."""
-    try:
-        found = jmespath.search(path, document)
-    except (JMESPathTypeError, TypeError):  # as from a function that is given a missing part
-        found = None
-    if found is None:
+    if (found := _evaluate(path, document)) is None:
         raise no_match(path, document)
     return found
+
+
+def _evaluate(path: str, document: Any) -> Any:
+    try:
+        return jmespath.search(path, document)
+    except (JMESPathTypeError, TypeError):  # as from a function that is given a missing part
+        return None
 
 
 def no_match(path: str, document: Any) -> ValueError:

@@ -65,9 +65,14 @@ class Reply:
 
     document: Any = None  # an application's whole reply, parsed if it is JSON
     turn: Message | None = None  # if it calls tools: what to hand back with their results
-    # A tool loop's turns before this answer, written like a case's messages, with `reasoning`.
+    # The turns before this answer, written like a case's messages: those that a tool loop added,
+    # with `reasoning`, or all of a conversation that was played in a session.
     transcript: tuple[dict[str, Any], ...] = ()
     logprobs: Mapping[str, float] | None = None  # of the likeliest first tokens; for probes
+
+    @property
+    def is_from_a_session(self) -> bool:
+        return any(turn["role"] == "user" for turn in self.transcript)
 
     @property
     def is_cut_before_answer(self) -> bool:

@@ -17,6 +17,7 @@ class Request:
     response_schema: Mapping[str, Any] | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
     fields: Mapping[str, Any] = field(default_factory=dict)  # the case's, for an application
+    session: str = ""  # for an application that keeps conversations
     top_logprobs: int = 0  # how many of the likeliest first tokens to ask for
     # Only a probe sets this: the seconds that it waits for a reply, if the endpoint allows more.
     probe_timeout: float | None = None

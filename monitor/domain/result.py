@@ -79,7 +79,7 @@ class Result:
     messages: list[dict[str, Any]] | None = None
     expected: Any = None
     error_summary: Internal[str | None] = None
-    transcript: list[dict[str, Any]] | None = None  # a tool loop's turns before the output
+    transcript: list[dict[str, Any]] | None = None  # the turns before the output, as in Reply
     document: Any = None  # an application's whole reply
 
     @computed_field  # type: ignore[prop-decorator]

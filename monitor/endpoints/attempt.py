@@ -82,7 +82,9 @@ class Draft:
     upstream: str | None = None
     fallbacks: int | None = None
     size: int = 0
+    ttft_ms: float | None = None  # of an application, whose pieces are not timed one by one
     document: Any = None  # as in Reply
+    transcript: tuple[dict[str, Any], ...] = ()  # as in Reply
     native: Any = None  # as in Message
     call_ids: dict[Hashable, str] = field(default_factory=dict)  # by the key of `add_call`
     service_tier: str | None = None
@@ -200,6 +202,8 @@ class Draft:
             reply.first_answer_ms = None if first_answer is None else first_answer * 1000
             all_seen = bool(reply.reasoning) and not self.summarised
             reply.tokens_per_second = self._rate(first_answer, all_seen)
+        if self.ttft_ms is not None:
+            reply.ttft_ms = self.ttft_ms
         return reply
 
     def describe(self, reply: Reply, clean: Callable[[str], str]) -> None:
@@ -208,6 +212,7 @@ class Draft:
             if label := getattr(self, name):
                 setattr(reply, name, clean(str(label))[:MAX_LABEL] or None)
         reply.reply_id, reply.fallbacks = self.reply_id, self.fallbacks
+        reply.transcript = self.transcript
         usage = self.usage
         if usage.input or usage.output:  # gateways fill in zeros for counts that they lack
             reply.input_tokens, reply.output_tokens = usage.input, usage.output

@@ -102,7 +102,7 @@ class Client(Generic[Payload]):
         deadline = perf_counter() + timeout
         retries, refusals, dialect_changes, replays, spent = 0, 0, 0, 0, 0.0
         while True:
-            attempt = await self._send(payload, timeout)
+            attempt = await self._attempt(request, payload, timeout)
             self._inspect(attempt, request)
             reply = self._reply(attempt, request)
             reply.attempts = 1 + retries + refusals + dialect_changes + replays
@@ -138,6 +138,9 @@ class Client(Generic[Payload]):
             queued_at = perf_counter()
             await self._pacer.wait(turn)
             deadline += perf_counter() - queued_at
+
+    async def _attempt(self, request: Request, payload: Payload, timeout: float) -> Attempt:
+        return await self._send(payload, timeout)
 
     async def _send(self, payload: Payload, timeout: float) -> Attempt:
         if timeout == self.config.timeout:  # which the backend keeps to

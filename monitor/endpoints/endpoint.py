@@ -1,12 +1,14 @@
 """What a run needs of the thing that it measures."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from monitor.config.endpoint import EndpointConfig
 from monitor.domain.reply import Reply
 from monitor.domain.request import Request
 from monitor.endpoints.application.command import CommandBackend
+from monitor.endpoints.application.conversation import ConversationClient
 from monitor.endpoints.application.http import HttpBackend
+from monitor.endpoints.application.templates import Templates
 from monitor.endpoints.chat.backend import ChatBackend
 from monitor.endpoints.client import Client
 from monitor.endpoints.redaction import Redactor
@@ -32,8 +34,9 @@ class Endpoint(Protocol):
 
 def open_endpoint(name: str, config: EndpointConfig) -> Endpoint:
     """Blocks, but calls nothing. Raises InputError for settings that cannot be used."""
+    if not config.is_application:
+        return Client(config, ChatBackend(name, config))
+    client: type[Client[Any]] = ConversationClient if Templates(config).has_session else Client
     if config.api == "http":
-        return Client(config, HttpBackend(name, config))
-    if config.api == "command":
-        return Client(config, CommandBackend(config))
-    return Client(config, ChatBackend(name, config))
+        return client(config, HttpBackend(name, config))
+    return client(config, CommandBackend(config))

@@ -61,6 +61,9 @@ class BodyReader(Protocol):
     def end(self) -> None: ...
 
 
+NewReader = Callable[[Draft, httpx.Response], BodyReader]
+
+
 class Transport:
     """Raises InputError for a `ca_file` or proxy that cannot be used."""
 
@@ -108,7 +111,7 @@ class Transport:
         return self._base.copy_with(path=route, query=joined or None)
 
     async def send(
-        self, method: str, url: httpx.URL, body: bytes | None, reader: Callable[[Draft], BodyReader]
+        self, method: str, url: httpx.URL, body: bytes | None, reader: NewReader
     ) -> Attempt:
         """Redirects are not followed. A failure is returned in the attempt, never raised.
 
@@ -157,7 +160,7 @@ class Transport:
             await self._pools.popitem()[1].aclose()
 
     async def _exchange(
-        self, request: httpx.Request, reader: Callable[[Draft], BodyReader], link: Link, fresh: bool
+        self, request: httpx.Request, reader: NewReader, link: Link, fresh: bool
     ) -> Attempt:
         attempt = Attempt()
         try:
@@ -166,7 +169,7 @@ class Transport:
                 asyncio.timeout(self._timeout) as deadline,
                 self._open(request, link, fresh=fresh) as response,
             ):
-                await _receive(response, reader(attempt.draft), attempt, link, deadline)
+                await _receive(response, reader(attempt.draft, response), attempt, link, deadline)
         except CallError as failure:
             attempt.failure = failure.with_traceback(None)
         except TimeoutError as error:

@@ -94,8 +94,8 @@ PRESETS: dict[str, Preset | ApplicationPreset] = {
         "url",
         "https://HOST/ask",
         (
-            'body: {question: "{{input}}"}   # any field of a case',
-            "reply: {text: answer}           # JMESPath; also model, token counts and cost_usd",
+            'body: {question: "{{conversation}}"}   # or {{input}}, {{session}}, a case\'s field',
+            "reply: {text: answer}   # JMESPath; for a stream, `delta` in place of `text`",
             '# headers: {Authorization: "Bearer ${APP_TOKEN}"}',
         ),
     ),

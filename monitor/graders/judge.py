@@ -63,9 +63,13 @@ class Judge(Grader):
     def _task(self, case: Case, reply: Reply) -> dict[str, Any]:
         # Like the answer, a tool loop's turns are judged without their reasoning.
         steps = ({k: v for k, v in turn.items() if k != "reasoning"} for turn in reply.transcript)
+        # In a session the application's own replies took the place of those in the case.
+        given = [
+            one for one in case.messages if one["role"] == "system" or not reply.is_from_a_session
+        ]
         return {
             "rubric": self.rubric or "The reply agrees with the reference answer.",
-            "conversation": without_attachments((*case.messages, *steps)),
+            "conversation": without_attachments((*given, *steps)),
             "reference_answer": self.wanted(case),
             "reply": reply.text,
         }

@@ -163,7 +163,8 @@ def _asked_by_fields(monitor: Monitor, endpoint: EndpointConfig) -> EvalSetSpec 
         if Path(spec).suffix.lower() in YAML_SUFFIXES:  # may describe a set, with its own prompt
             return None
         spec = EvalSetSpec(cases=spec)
-    prompt = "\n".join(f"{name}: {{{{{name}}}}}" for name in templates.case_fields)
+    names = (name for name in templates.case_fields if name != "session")
+    prompt = "\n".join(f"{name}: {{{{{name}}}}}" for name in names)
     return spec.model_copy(update={"prompt": prompt}) if spec.prompt is None else None
 
 

@@ -158,7 +158,9 @@ def _run_caveats(run: Run, result: Result) -> list[str]:
         caveats.append("the run stopped before this request was sent")
     elif (result.attempts or 0) > 1:
         caveats.append("it was sent more than once, perhaps without a field that was rejected")
-    if result.transcript:
+    if result.reply.is_from_a_session:
+        caveats.append("this is the first turn of a conversation, in a new session")
+    elif result.transcript:
         caveats.append("this is the first step of a tool loop, and the request id is of its last")
     return caveats
 

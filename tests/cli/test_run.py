@@ -175,7 +175,9 @@ def test_check_tries_a_few_cases_and_estimates_the_month(project, server):
     assert project.cli("check").code == 3
 
 
-@pytest.mark.parametrize("provider", ["openai", "anthropic", "gemini", "kimi", "deepseek", "litellm"])
+@pytest.mark.parametrize(
+    "provider", ["openai", "anthropic", "gemini", "kimi", "deepseek", "litellm"]
+)
 def test_init_writes_a_config_that_is_valid(project, server, provider):
     assert project.cli("init").code == 2
     assert (

@@ -340,5 +340,8 @@ def test_a_mistake_is_explained_without_the_secret(project, settings, message):
 def test_an_application_signs_in_too(calls, project, server, oauth):
     project.endpoint.clear()
     body = {"model": "bot", "messages": [{"role": "user", "content": "{{input}}"}]}
-    assert calls(api="http", url=server.url, body=body, auth=oauth, each=3) == [None] * 3
+    reply = {"delta": "choices[0].delta.content"}
+    assert (
+        calls(api="http", url=server.url, body=body, reply=reply, auth=oauth, each=3) == [None] * 3
+    )
     assert (len(server.forms), server.refused) == (1, 0)

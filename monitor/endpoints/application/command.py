@@ -5,6 +5,7 @@ import os
 from monitor.config.application import Secrets
 from monitor.config.endpoint import EndpointConfig
 from monitor.domain.request import Request
+from monitor.endpoints.application.events import TERMINAL_CODE
 from monitor.endpoints.application.output import OutputReader
 from monitor.endpoints.application.templates import Templates
 from monitor.endpoints.attempt import Attempt
@@ -12,7 +13,7 @@ from monitor.endpoints.errors import CallError
 from monitor.endpoints.program import run_program
 from monitor.endpoints.redaction import Redactor
 
-QUOTED_STDERR = 300
+QUOTED = 300
 
 
 class CommandBackend:
@@ -69,11 +70,16 @@ class CommandBackend:
             raise CallError("timeout", message, "raise timeout")
         if code:
             ending = f"exited with code {code}" if code > 0 else f"was ended by signal {-code}"
-            raise CallError("server", f"the command {ending}: {self._last_words(stderr)}")
+            words = self._last_words(reader.output.decode(errors="replace"), stderr)
+            raise CallError("server", f"the command {ending}: {words}")
         attempt.draft.now = seconds
 
-    def _last_words(self, stderr: str) -> str:
-        text = " ".join(self.redactor.message(stderr).split())
-        if len(text) > QUOTED_STDERR:
-            return "…" + text[-QUOTED_STDERR:]
-        return text or "it wrote nothing to stderr"
+    def _last_words(self, stdout: str, stderr: str) -> str:
+        """Programs write the cause to either."""
+        quoted = []
+        for output in (stderr, stdout):
+            if text := " ".join(self.redactor.message(TERMINAL_CODE.sub("", output)).split()):
+                quoted.append(text)
+        room = QUOTED // max(len(quoted), 1)
+        ends = (text if len(text) <= room else "…" + text[-room:] for text in quoted)
+        return "; stdout: ".join(ends) or "it wrote nothing"

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
-from functools import partial
 
 import httpx
 
@@ -12,7 +11,7 @@ from monitor.config.endpoint import EndpointConfig
 from monitor.domain.request import Request
 from monitor.endpoints.application.output import OutputReader
 from monitor.endpoints.application.templates import Filled, Templates
-from monitor.endpoints.attempt import Attempt
+from monitor.endpoints.attempt import Attempt, Draft
 from monitor.endpoints.credentials import credentials_for
 from monitor.endpoints.http import Transport
 from monitor.endpoints.http_timing import Link
@@ -54,8 +53,7 @@ class HttpBackend:
     async def send(self, payload: Filled) -> Attempt:
         case_headers.set(payload.headers)
         url = httpx.URL(payload.url).copy_with(username=None, password=None)
-        reader = partial(OutputReader, self._config.reply)
-        attempt = await self._transport.send(self._config.method, url, payload.body, reader)
+        attempt = await self._transport.send(self._config.method, url, payload.body, self._reader)
         if failure := attempt.failure:
             failure.advice = _advice(attempt) or failure.advice.replace("base_url", "url")
         return attempt
@@ -68,6 +66,10 @@ class HttpBackend:
 
     async def aclose(self) -> None:
         await self._transport.aclose()
+
+    def _reader(self, draft: Draft, response: httpx.Response) -> OutputReader:
+        media_type = response.headers.get("content-type", "").lower()
+        return OutputReader(self._config.reply, draft, media_type, response.encoding or "utf-8")
 
 
 def bearer(key: str) -> dict[str, str]:

@@ -14,7 +14,7 @@ from monitor.config.endpoint import EndpointConfig
 from monitor.domain import documents
 from monitor.domain.message import Text
 from monitor.domain.request import Request
-from monitor.domain.values import as_text, structure_in
+from monitor.domain.values import as_text, structure_in, texts_in
 from monitor.errors import suggest
 
 PROMPT_NAMES = ("input", "messages", "conversation")
@@ -55,12 +55,17 @@ class Templates:
     def case_fields(self) -> list[str]:
         return [name for name in self._names if not name.startswith("params.")]
 
+    @property
+    def has_session(self) -> bool:
+        return any(_key(name) == "session" for name in self._names)
+
     def fill(self, request: Request) -> Filled:
         """Raises ValueError for a case that does not fit. The message quotes none of its text."""
         values = {name: _value(name, request) for name in self._names}
         parts = (part for message in request.messages for part in message.content)
         if "messages" not in values and not all(isinstance(part, Text) for part in parts):
             raise ValueError("it holds more than text, and only {{messages}} can send that")
+        self._check_turns(request, values)
         url = _text(self._url, values, in_url)
         if len(url) > MAX_URL:
             raise ValueError("it is too long for a URL; send it in the body")
@@ -68,6 +73,20 @@ class Templates:
             raise ValueError("a value of . or .. would lead to another path")
         headers = {name: _text(text, values, in_header) for name, text in self.headers.items()}
         return Filled(url, headers, None if self._body is None else self._encode(values))
+
+    def _check_turns(self, request: Request, values: Mapping[str, Any]) -> None:
+        """An answer to the last turn alone would be graded as if it had seen the others."""
+        turns = [one for one in request.messages if one.role not in ("system", "developer")]
+        if self.has_session and any(_key(name) == "input" for name in self._names):
+            turns = [one for one in turns if one.role not in ("user", "assistant")]
+        elif len(turns) < 2:
+            return
+        sent = "\n".join(texts_in([structure_in(value) for value in values.values()]))
+        if "messages" not in values and any(one.text not in sent for one in turns):
+            raise ValueError(
+                "it has earlier turns that would never be sent; send {{messages}} or "
+                "{{conversation}}, or add {{session}} to send the user's turns one by one"
+            )
 
     def _encode(self, values: Mapping[str, Any]) -> bytes:
         body, is_form = self._body, "urlencoded" in self.content_type
@@ -122,7 +141,9 @@ def _value(name: str, request: Request) -> Any:
     except LookupError:
         if name == "conversation":
             return _conversation(request)
-        hint = suggest(name, ["input", "messages", *request.fields])
+        if _key(name) == "session":
+            return request.session
+        hint = suggest(name, ["input", "messages", "session", *request.fields])
         raise ValueError(f"it has no field for {{{{{name}}}}}{hint}") from None
 
 

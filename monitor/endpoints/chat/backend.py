@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-from functools import partial
 from typing import Any, NamedTuple
 
 import httpx
@@ -70,8 +69,10 @@ class ChatBackend:
         return self._transport.preview("POST", self._url, self.encode(request).body)
 
     async def send(self, payload: Payload) -> Attempt:
-        reader = partial(ReplyReader, self._wire_of(payload.is_probe))
-        attempt = await self._transport.send("POST", self._url, payload.body, reader)
+        wire = self._wire_of(payload.is_probe)
+        attempt = await self._transport.send(
+            "POST", self._url, payload.body, lambda draft, _: ReplyReader(wire, draft)
+        )
         attempt.is_probe = payload.is_probe
         self._skip_fields |= gateways.skip_fields(attempt.headers)
         return attempt

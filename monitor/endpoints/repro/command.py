@@ -10,7 +10,9 @@ from monitor.config.auth import AwsAuth
 from monitor.config.endpoint import EndpointConfig
 from monitor.domain.request import Request
 from monitor.endpoints.application.command import CommandBackend
+from monitor.endpoints.application.conversation import opening
 from monitor.endpoints.application.http import HttpBackend, bearer
+from monitor.endpoints.application.templates import Templates
 from monitor.endpoints.chat.backend import FORMATS, ChatBackend
 from monitor.endpoints.repro import shell
 from monitor.endpoints.repro.variables import Variables
@@ -26,6 +28,8 @@ def command_for(name: str, config: EndpointConfig, request: Request, variables: 
     body = variables.in_body(read_body(config.body, config.content_type))
     config = config.model_copy(update={"body": body})
     request = replace(request, params=variables.in_params(request.params))
+    if config.is_application and Templates(config).has_session:
+        request = opening(request)
     if config.api == "command":
         return _program(config, request, variables)
     return _curl(name, config, request, variables)
