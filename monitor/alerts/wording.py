@@ -11,7 +11,7 @@ from monitor.domain.metrics import MEASURES
 from monitor.formats import count, shorten, span
 from monitor.history.examples import ShownExample
 
-NOTABLE_TOKEN_CHANGE = 0.1
+NOTABLE_CHANGE = 0.1
 QUOTED_REPLIES = 3
 NAMED_DEPLOYMENTS = 3
 RESETS = {
@@ -66,6 +66,8 @@ def _notes(event: Event) -> list[str]:
             return _input_notes(change_of_input)
         case findings.DefectRise(shares, pile):
             return [f"Also, {_defect_share(share, pile)}." for share in shares[1:]]
+        case findings.LevelChange() if (dearer := figures.markup_change or 0) >= NOTABLE_CHANGE:
+            return [f"The same tokens cost {dearer:.0%} more, as at a dearer service tier."]
         case findings.LevelChange():
             return _explained_by_length(figures)
         case findings.VersionChange(cases, outlook) if cases:
@@ -269,7 +271,7 @@ def _within(category: str | None) -> str:
 def _token_notes(figures: Figures) -> list[str]:
     changes = {"Reasoning": figures.reasoning_tokens_change, "Output": figures.output_tokens_change}
     for name, change in changes.items():
-        if change is not None and abs(change) >= NOTABLE_TOKEN_CHANGE:
+        if change is not None and abs(change) >= NOTABLE_CHANGE:
             return [f"{name} tokens {change:+.0%}."]
     return []
 
@@ -281,6 +283,6 @@ def _explained_by_length(figures: Figures) -> list[str]:
         return []
     if longer >= 0.6 * (after / before - 1):
         return [f"Explained by longer replies: output tokens {longer:+.0%}."]
-    if longer >= NOTABLE_TOKEN_CHANGE:
+    if longer >= NOTABLE_CHANGE:
         return [f"Partly explained by longer replies: output tokens {longer:+.0%}."]
     return ["Replies are no longer than they were."]

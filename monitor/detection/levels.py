@@ -214,8 +214,10 @@ class LevelWatch:
         figures.measure, figures.before, figures.after = reading.measure.name, before, after
         margin = Z_95 * _error(reading, runs)
         figures.low, figures.high = (after * exp(side) - before for side in (-margin, margin))
+        earlier = [run for run in self.state.baseline if run not in recent[-runs:]]
+        if self.metric == "cost":
+            figures.markup_change = relative_change(matrix, "markup", earlier, recent[-runs:])
         if self.metric == "latency":
-            earlier = [run for run in self.state.baseline if run not in recent[-runs:]]
             figures.deployments = where_slow(matrix, reading.measure, earlier, recent[-runs:])
         return LevelChange(reading.reasoning_fell, figures=figures)
 

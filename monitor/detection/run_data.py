@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from monitor.config.detect import Rules
 from monitor.domain.baseline import BaselineChange
-from monitor.domain.columns import Columns, Counts
+from monitor.domain.columns import Columns, Counts, Floats, ratio
 from monitor.domain.incident import Edit
 from monitor.domain.price import Rates
 from monitor.domain.run import Identity, Served
@@ -38,6 +38,22 @@ class RunData(Columns):
     # What a replay needs to repeat the live decisions:
     rules: Rules | None = None
     baseline_changes: Sequence[BaselineChange] = ()  # made since the run before
+
+    def values(self, name: str, price: Rates | None = None) -> Floats:
+        """At any list, a cost keeps its `markup`, so that a dearer service tier shows."""
+        if name == "markup":
+            return self._markup()
+        found = super().values(name, price)
+        if name == "cost_usd" and price:
+            return found * np.nan_to_num(self._markup(), nan=1)
+        return found
+
+    def _markup(self) -> Floats:
+        """What each reply cost, over its tokens at the standard list."""
+        # A run has one list, which says nothing of the other models behind a router.
+        if not self.price or len({entry.model for entry in self.served if entry.model}) > 1:
+            return np.full(len(self.status), np.nan)
+        return ratio(super().values("cost_usd"), super().values("cost_usd", self.price))
 
     def is_asked_like(self, other: "RunData") -> bool:
         """Whether the user has changed nothing that could change a prompt's length."""

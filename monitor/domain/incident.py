@@ -89,6 +89,7 @@ class Figures(Record):
     version_run: str | None = None
     output_tokens_change: float | None = None  # as a share of the baseline's
     reasoning_tokens_change: float | None = None
+    markup_change: float | None = None  # of what was charged, over the standard list
     edit: Edit | None = None  # that the change came with
     examples: list[Example] = Field(default_factory=list)  # of `input` and `defects`
 

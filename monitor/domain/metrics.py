@@ -93,8 +93,10 @@ class Measure:
         return row_means(matrix) if self.summary == "mean" else row_quantiles(matrix, self.summary)
 
     def of(self, results: Columns) -> float | None:
-        divisors = results.values(self.per) if self.per else None
-        return self.of_values(results.values(self.source), divisors)
+        values = results.values(self.source)
+        if self.summary == "sum":  # a reply that gave no figure counts at the mean of the others
+            values = np.where(results.answered, row_means(values[None])[0], np.nan)
+        return self.of_values(values, results.values(self.per) if self.per else None)
 
     def of_values(self, values: Floats, divisors: Floats | None) -> float | None:
         """From each result's `source` and `per`."""

@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import compress
+from statistics import fmean
 from typing import Any, TypeVar
 
 from monitor.domain.columns import Columns
@@ -23,9 +25,12 @@ def totals_of(
     def speed(name: str) -> float | None:
         return (figure := MEASURES[name].of(columns)) and round(figure, 3)
 
-    def total(name: str) -> Any:
-        known = [value for result in results if (value := getattr(result, name)) is not None]
-        return sum(known) if known else None
+    answered = list(compress(results, columns.answered))
+    judged = [result for result in results if result.judge_model or result.judge_cost_usd]
+
+    def token_total(name: str, reported_with: str) -> int | None:
+        found = _total(results, answered, name, reported_with)
+        return found if found is None else round(found)
 
     return Totals(
         cases=len({result.case_hash for result in results}),
@@ -40,12 +45,12 @@ def totals_of(
         latency_p95_ms=speed("latency_p95_ms"),
         ttft_p50_ms=speed("ttft_p50_ms"),
         tokens_per_second=speed("tokens_per_second"),
-        input_tokens=total("input_tokens"),
-        cached_tokens=total("cached_tokens"),
-        output_tokens=total("output_tokens"),
-        reasoning_tokens=total("reasoning_tokens"),
-        cost_usd=total("cost_usd"),
-        judge_cost_usd=total("judge_cost_usd"),
+        input_tokens=token_total("input_tokens", "input_tokens"),
+        cached_tokens=token_total("cached_tokens", "input_tokens"),
+        output_tokens=token_total("output_tokens", "output_tokens"),
+        reasoning_tokens=token_total("reasoning_tokens", "output_tokens"),
+        cost_usd=_total(results, answered, "cost_usd", "cost_usd"),
+        judge_cost_usd=_total(results, judged, "judge_cost_usd", "judge_cost_usd"),
         cost_per_correct_usd=MEASURES["cost_per_correct_usd"].of(columns),
         price=_usual_price(results),
         model_version=_commonest(result.served_model for result in results),
@@ -75,6 +80,18 @@ def served_mix(identities: Sequence[Identity], grades: Sequence[int]) -> list[Se
         )
         for identity, replies in mix.most_common()
     ]
+
+
+def _total(
+    results: Sequence[Result], used: Sequence[Result], name: str, reported_with: str
+) -> float | None:
+    """Each of the `used` results that reported nothing counts at the mean of those that did."""
+    known: list[float] = [value for one in results if (value := getattr(one, name)) is not None]
+    if not known:
+        return None
+    reported = [getattr(one, name) or 0 for one in used if getattr(one, reported_with) is not None]
+    silent = len(used) - len(reported)
+    return sum(known) + (silent * fmean(reported) if silent and reported else 0)
 
 
 def _commonest(names: Iterable[str | None]) -> str | None:

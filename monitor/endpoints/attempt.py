@@ -50,7 +50,7 @@ class Usage:
     cached: int | None = None
     cache_write: int | None = None
     reasoning: int | None = None
-    cache_write_1h: int | None = None  # those of the cache writes that are kept for an hour
+    cache_write_long: int | None = None  # those of the writes that are kept for an hour or more
 
     def settle(self, total: int | None) -> None:
         """Some providers count reasoning beside the output, not in it. The total tells which."""
@@ -88,6 +88,7 @@ class Draft:
     native: Any = None  # as in Message
     call_ids: dict[Hashable, str] = field(default_factory=dict)  # by the key of `add_call`
     service_tier: str | None = None
+    speed: str | None = None  # which Anthropic prices apart from the tier
     logprobs: dict[str, float] | None = None  # as in Reply
 
     _first_model: str | None = None
@@ -108,6 +109,16 @@ class Draft:
     def identify(self, reply_id: str | None) -> None:
         if reply_id and not self.reply_id:
             self.reply_id, self.request_id = digest(reply_id), self.request_id or reply_id
+
+    def count(self, usage: Usage, total: Any) -> None:
+        """Some gateways follow the real counts with a chunk of zeros."""
+        if usage.input or usage.output:
+            self.usage = usage
+            usage.settle(tokens(total))
+
+    def add_bad_call(self, reason: str, written: str | None = None) -> None:
+        """Under a name that no tool has, it is wrong whether or not a call was expected."""
+        self.add_call(reason, reason, written)
 
     def add_text(self, piece: str | None) -> None:
         if piece:

@@ -3,23 +3,30 @@
 A call whose usage is not known is estimated.
 """
 
+import logging
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from importlib.metadata import version
+from statistics import fmean
 from time import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from monitor.config.endpoint import EndpointConfig
 from monitor.domain.message import Image, Opaque, Text
 from monitor.domain.price import Rates, cost
 from monitor.domain.reply import Reply
 from monitor.domain.request import Request
+from monitor.endpoints import price_rules
 from monitor.endpoints.attempt import Attempt, tokens
 from monitor.endpoints.self_hosted import is_own_copy, is_own_server
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice, Provider
+
+log = logging.getLogger(__name__)
 
 CHARACTERS_PER_TOKEN = 4
 TURN_CHARACTERS = 32  # for the role and the marks around a message
@@ -35,18 +42,38 @@ LISTED_AS = {
 }
 
 
+class Service(NamedTuple):
+    """What a call was served with, as far as that changes its price."""
+
+    tier: str | None = None
+    speed: str | None = None
+
+    @classmethod
+    def of(cls, tier: Any, speed: Any) -> "Service":
+        names = (str(one).lower() if one else None for one in (tier, speed))
+        return cls(*(None if one in price_rules.STANDARD_TIERS else one for one in names))
+
+    @classmethod
+    def asked(cls, params: Mapping[str, Any]) -> "Service":
+        return cls.of(params.get("service_tier"), params.get("speed"))
+
+
+STANDARD = Service()
+
+
 @dataclass(frozen=True, slots=True)
 class Quote:
-    """Detection watches the standard list, so what one call was charged is kept apart from it."""
+    """A change of the standard list is news, and a dearer service is a regression."""
 
     standard: Rates
-    charged: Rates  # at the call's service tier
-    hour_surcharge: float = 0.0  # on a cache write that is kept for an hour
+    charged: Rates  # for the call's service
+    long_surcharge: float = 0.0  # on a cache write that is kept for an hour or more
+    is_tier_known: bool = True  # or it is charged as standard
 
-    def cost(self, sent: int, received: int, cached: int, written: int, for_hour: int) -> float:
+    def cost(self, sent: int, received: int, cached: int, written: int, for_long: int) -> float:
         cached = min(cached, sent)
         written = min(written, sent - cached)
-        surcharge = min(for_hour, written) * self.hour_surcharge / 1e6
+        surcharge = min(for_long, written) * self.long_surcharge / 1e6
         return float(cost(self.charged, sent, received, cached, written)) + surcharge
 
 
@@ -57,35 +84,31 @@ class Billing:
         self._prices = PriceList(config)
         self._configured = config.price is not None
         self._usual_output: float | None = None
-        self._last_tier: str | None = None  # an account can have a tier that no request names
+        self._last_service = STANDARD  # an account can have a tier that no request names
+        self._model, self._has_warned = config.model, False
 
     def estimate(self, request: Request, received_characters: int = 0) -> float | None:
         prompt = prompt_tokens(request)
         output = round(FIRST_GUESS_TOKENS if self._usual_output is None else self._usual_output)
         output = min(output, tokens(request.output_cap) or output)
         output = max(output, received_characters // CHARACTERS_PER_TOKEN)
-        quote = self._prices.quote(prompt, tier=_asked_tier(request) or self._last_tier)
+        asked = Service.asked(request.params)
+        quote = self._prices.quote(prompt, service=asked if any(asked) else self._last_service)
         return None if quote is None else cost(quote.charged, prompt, output)
 
     def charge(self, reply: Reply, attempt: Attempt, request: Request) -> None:
         """Fill in the cost of one attempt, and what it counts against a budget."""
         draft = attempt.draft
-        self._last_tier = draft.service_tier or self._last_tier
+        asked = Service.asked(request.params)
+        service = Service.of(draft.service_tier or asked.tier, draft.speed or asked.speed)
+        if draft.service_tier:
+            self._last_service = service
         if attempt.failure is None:
             self._prices.notice_source(reply)
         if draft.billed_usd is not None and not self._configured:
             reply.cost_usd = draft.billed_usd
-        elif reply.input_tokens is not None and reply.output_tokens is not None:
-            tier = draft.service_tier or _asked_tier(request)
-            if quote := self._prices.quote(reply.input_tokens, reply.served_model, tier):
-                reply.price = quote.standard
-                reply.cost_usd = quote.cost(
-                    reply.input_tokens,
-                    reply.output_tokens,
-                    reply.cached_tokens or 0,
-                    reply.cache_write_tokens or 0,
-                    draft.usage.cache_write_1h or 0,
-                )
+        else:
+            self._charge_listed(reply, service, draft.usage.cache_write_long or 0)
         reply.spent_usd = reply.cost_usd or 0.0
         # The usage of a broken stream is that of its start.
         if attempt.may_be_billed and (reply.cost_usd is None or not attempt.draft.finished):
@@ -94,25 +117,46 @@ class Billing:
             usual = reply.output_tokens if self._usual_output is None else self._usual_output
             self._usual_output = usual + (reply.output_tokens - usual) / 10
 
+    def _charge_listed(self, reply: Reply, service: Service, long_writes: int) -> None:
+        sent, received = reply.input_tokens, reply.output_tokens
+        if sent is None or received is None:
+            return
+        if not (quote := self._prices.quote(sent, reply.served_model, service)):
+            return
+        if not (quote.is_tier_known or self._has_warned):
+            log.warning(unknown_tier(self._model, service))
+            self._has_warned = True
+        in_cache = reply.cached_tokens or 0, reply.cache_write_tokens or 0
+        reply.price = quote.standard
+        reply.cost_usd = quote.cost(sent, received, *in_cache, long_writes)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Listing:
     model: "ModelInfo"
+    provider: str
     has_tiers: bool  # a reseller that borrows the maker's list does not borrow its service tiers
+    regional_factor: float
 
-    def quote(self, input_tokens: int, tier: str | None, minute: int) -> Quote | None:
+    def quote(self, input_tokens: int, service: Service, minute: int) -> Quote | None:
         now = datetime.fromtimestamp(60 * minute, UTC)
-        listed = self.model.get_prices(now)
-        standard = charged = _rates(listed, input_tokens)
+        standard = _rates(self.model.get_prices(now), input_tokens, self.regional_factor)
         if "input" not in standard or "output" not in standard:
             return None
-        if tier and self.has_tiers:
-            listed = self.model.get_prices(now, {"service_tier": tier.lower()})
-            charged = _rates(listed, input_tokens)
-        if (for_hour := getattr(listed, "cache_write_1h_mtok", None)) is None:
-            return Quote(standard, charged)
-        usual = charged.get("cache_write", charged["input"])
-        return Quote(standard, charged, _at_length(for_hour, input_tokens) - usual)
+        variants = self.model.price_variants if self.has_tiers else None
+        tiers = {variant.when.get("service_tier") for variant in variants or ()}
+        tier_factor: float | None = 1.0
+        if service.tier and service.tier not in tiers:
+            tier_factor = price_rules.TIER_FACTORS.get(self.provider, {}).get(service.tier)
+        context = {"service_tier": service.tier or "", "speed": service.speed or ""}
+        listed = self.model.get_prices(now, context if variants else None)
+        factor = self.regional_factor * (tier_factor or 1)
+        charged = _rates(listed, input_tokens, factor)
+        for_long = price_rules.LONG_CACHE_WRITE * charged["input"]
+        if (for_hour := getattr(listed, "cache_write_1h_mtok", None)) is not None:
+            for_long = factor * _at_length(for_hour, input_tokens)
+        surcharge = for_long - charged.get("cache_write", charged["input"])
+        return Quote(standard, charged, surcharge, is_tier_known=tier_factor is not None)
 
 
 class PriceList:
@@ -133,7 +177,7 @@ class PriceList:
             self._is_own_server = is_own_server(reply.fingerprint, reply.served_model)
 
     def quote(
-        self, input_tokens: int = 0, served_model: str | None = None, tier: str | None = None
+        self, input_tokens: int = 0, served_model: str | None = None, service: Service = STANDARD
     ) -> Quote | None:
         """Listed rates depend on the date, the hour, the prompt's length and the service tier."""
         if self._configured or self._is_own_server:
@@ -142,7 +186,18 @@ class PriceList:
             self._served[served_model] = self._look_up(served_model)
         listing = self._served.get(served_model or "") or self._asked
         length = input_tokens if input_tokens > SHORT_PROMPT else 0
-        return self._quote(listing, length, tier, int(time() // 60)) if listing else None
+        return self._quote(listing, length, service, int(time() // 60)) if listing else None
+
+    def coming_change(self) -> float:
+        """The mean listed price of the next 30 days, over today's."""
+        if not (listing := self._asked):
+            return 1.0
+        minutes = (int(time() + timedelta(days=day).total_seconds()) // 60 for day in range(30))
+        quotes = [listing.quote(0, STANDARD, minute) for minute in minutes]
+        costs = [
+            cost(one.standard, FIRST_GUESS_TOKENS, FIRST_GUESS_TOKENS) for one in quotes if one
+        ]
+        return round(fmean(costs) / costs[0], 9) if costs and costs[0] else 1.0
 
     def _look_up(self, name: str) -> Listing | None:
         from genai_prices.data_snapshot import get_snapshot
@@ -156,7 +211,19 @@ class PriceList:
             provider, model = get_snapshot().find_provider_model(name, self._provider, None, None)
         except LookupError:
             return None
-        return Listing(model, any(model is own for own in provider.models))
+        is_own = any(model is own for own in provider.models)
+        return Listing(model, provider.id, is_own, price_rules.regional_factor(self._url, model.id))
+
+
+def list_version() -> str:
+    return f"genai-prices {version('genai-prices')}"
+
+
+def unknown_tier(model: str, service: Service) -> str:
+    return (
+        f"no price is listed for the tier '{service.tier}' of {model}, so its calls count at the "
+        "standard price; set the endpoint's `price`"
+    )
 
 
 def is_priced(config: EndpointConfig) -> bool:
@@ -181,11 +248,6 @@ def prompt_tokens(request: Request) -> int:
     return characters // CHARACTERS_PER_TOKEN + attached
 
 
-def _asked_tier(request: Request) -> str | None:
-    tier = request.params.get("service_tier")
-    return tier if isinstance(tier, str) and tier != "auto" else None
-
-
 def _provider_of(config: EndpointConfig) -> "Provider | None":
     from genai_prices.data_snapshot import get_snapshot
 
@@ -201,9 +263,9 @@ def _provider_of(config: EndpointConfig) -> "Provider | None":
         return None
 
 
-def _rates(listed: "ModelPrice", input_tokens: int) -> Rates:
+def _rates(listed: "ModelPrice", input_tokens: int, factor: float) -> Rates:
     return {
-        key: _at_length(price, input_tokens)
+        key: round(factor * _at_length(price, input_tokens), 12)
         for key, name in LISTED_AS.items()
         if (price := getattr(listed, name)) is not None
     }

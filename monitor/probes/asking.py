@@ -11,7 +11,7 @@ from monitor.domain.probe import Check, ProbeReply
 from monitor.domain.reply import Reply
 from monitor.domain.reply_ids import ReplyIds
 from monitor.probes.calls import Asked, Calls, has_failed
-from monitor.probes.offer import NoOfferError, Offer, Search, has_answer
+from monitor.probes.offer import NoOfferError, Offer, Search, first_word, has_answer, has_reasoned
 from monitor.probes.steady_cases import check_steady_cases
 from monitor.runs.budget import save_spending
 from monitor.runs.context import Context
@@ -39,7 +39,6 @@ PROMPTS = (
     "Elige un deporte. Una palabra.",
 )
 MAX_ANSWER = 24  # characters
-DECORATION = "*_`\"'.,:;!"
 DIGITS = 4  # of a logprob; servers differ from themselves in the second
 ROUNDS_BETWEEN_SEARCHES = 144  # a day at the default pace
 
@@ -82,7 +81,7 @@ async def check_model(calls: Calls, known: Offer | None, round_: int) -> tuple[C
         offer = known
         if round_ and round_ % ROUNDS_BETWEEN_SEARCHES == 0 and offer.may_gain_logprobs:
             with suppress(NoOfferError):
-                offer = await Search(calls, PROMPTS[0]).with_logprobs(offer)
+                offer = await Search(calls, PROMPTS[0]).cheapest(offer)
     else:
         try:
             offer = await Search(calls, PROMPTS[0]).find()
@@ -90,6 +89,7 @@ async def check_model(calls: Calls, known: Offer | None, round_: int) -> tuple[C
             failed = [(ProbeReply(prompt=PROMPTS[0]), error.reply)] if error.reply else []
             return calls.check(failed, None), Offer()
     offer, asked = await _ask_or_adapt(calls, offer, round_)
+    offer, asked = await _make_room(calls, offer, asked)
     if _answers(asked):
         offer = offer.but(logprobs=any(kept.logprobs for kept, _ in asked))
     return check_of(calls, offer, asked), offer
@@ -115,7 +115,7 @@ async def _ask_or_adapt(calls: Calls, offer: Offer, round_: int) -> tuple[Offer,
     """Another way of asking costs the baseline, so it is taken only if it does better."""
     asked = await ask_prompts(calls, offer)
     # A server that fails only some of the calls has no quarrel with the way they are asked.
-    ours = (None, "request") if _answers(asked) else (None, "request", "server")
+    ours = (None, "request", "forbidden", *(() if _answers(asked) else ("server",)))
     unanswered = [kept.prompt for kept, one in asked if not has_answer(one) and one.fault in ours]
     if 2 * len(unanswered) <= len(asked) or calls.stopped:
         return offer.but(is_mute=False), asked
@@ -135,6 +135,17 @@ async def _ask_or_adapt(calls: Calls, offer: Offer, round_: int) -> tuple[Offer,
     return offer.but(is_mute=not is_rejected and 2 * _answers(asked) < len(asked)), asked
 
 
+async def _make_room(calls: Calls, offer: Offer, asked: Asked) -> tuple[Offer, Asked]:
+    """A model may decide anew for each request whether to reason, so one sample is no proof."""
+    while offer.is_short and not offer.is_mute and any(has_reasoned(one) for _, one in asked):
+        try:
+            offer = await Search(calls, PROMPTS[0]).after_reasoning(offer)
+        except NoOfferError:
+            break
+        asked = await ask_prompts(calls, offer)
+    return offer, asked
+
+
 def _answers(asked: Asked) -> int:
     return sum(has_answer(reply) for _, reply in asked)
 
@@ -143,11 +154,11 @@ def _kept(calls: Calls, prompt: str, reply: Reply) -> ProbeReply:
     if has_failed(reply):
         return ProbeReply(prompt=prompt)
     # Only the first word, since a whole sentence would hardly ever come twice.
-    word = next(iter(calls.mask(reply.text).split()), "")
+    word = first_word(calls.mask(reply.text))
     logprobs = {token: round(value, DIGITS) for token, value in (reply.logprobs or {}).items()}
     return ProbeReply(
         prompt=prompt,
-        answer=(word.strip(DECORATION) or word)[:MAX_ANSWER],
+        answer=None if reply.status == "truncated" and not word else word[:MAX_ANSWER],
         logprobs=logprobs or None,
         input_tokens=reply.input_tokens,
     )

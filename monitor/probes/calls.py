@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from statistics import fmean
 
 from monitor.clock import now
 from monitor.domain.probe import Check, ProbeReply
@@ -33,7 +34,7 @@ class Calls:
         # With all its prompts in the endpoint's queue at once, a frequent probe would starve a run.
         self._turns = asyncio.Semaphore(self.config.concurrency)
         self._began = now()
-        self._paid: list[Reply] = []
+        self.paid: list[Reply] = []
         self._failures = 0
 
     async def ask(self, request: Request) -> Reply | None:
@@ -52,7 +53,7 @@ class Calls:
             self._failures += 2 if reply.fault == "timeout" else 1  # they are slow to come
         else:
             self._failures = 0
-            self._paid.append(reply)
+            self.paid.append(reply)
         return reply
 
     def forget_failures(self) -> None:
@@ -65,8 +66,12 @@ class Calls:
         failed = [reply for _, reply in asked if has_failed(reply)]
         if failed and 2 * len(failed) >= len(asked):
             problem = problem or failed[0].error
-        counted = [reply for reply in self._paid if reply.input_tokens is not None]
-        costs = [reply.cost_usd for reply in self._paid if reply.cost_usd is not None]
+        used = [
+            reply.input_tokens + (reply.output_tokens or 0)
+            for reply in self.paid
+            if reply.input_tokens is not None
+        ]
+        costs = [reply.cost_usd for reply in self.paid if reply.cost_usd is not None]
         models = (reply.served_model for _, reply in asked if reply.served_model)
         return Check(
             endpoint=self.name,
@@ -75,9 +80,9 @@ class Calls:
             calls=len(asked),
             failed_calls=len(failed),
             problem=problem,
-            tokens=sum((one.input_tokens or 0) + (one.output_tokens or 0) for one in counted)
-            or None,
-            cost_usd=sum(costs) if costs else None,
+            # A reply that gave no usage counts at the mean of the others.
+            tokens=round(fmean(used) * len(self.paid)) if any(used) else None,
+            cost_usd=fmean(costs) * len(self.paid) if costs else None,
             served_model=next(models, None),
             setup=setup,
         )

@@ -12,6 +12,8 @@ SHORT_CAP = 16  # the least that the Responses API takes
 LONG_CAPS = (256, 1024, 4096)  # with room to reason
 HEADROOM = 3  # other prompts take more reasoning than the one that was tried
 REASONING_TIMEOUT_SECONDS = 60.0
+ROOM_TO_THINK = 1024  # for a model that does so only now and then, so that no sample tells how much
+DECORATION = "*_`\"'.,:;!"
 TOP_LOGPROBS = (20, 5)  # the most that any API gives, and what all do that give any
 EFFORTS: dict[str, dict[str, Any]] = {
     "none": {"reasoning_effort": "none"},
@@ -63,11 +65,23 @@ class NoOfferError(Exception):
 
 
 def has_answer(reply: Reply | None) -> bool:
-    return bool(reply and reply.text.strip())
+    return bool(reply and first_word(reply.text))
+
+
+def first_word(text: str) -> str:
+    """A model that writes in bold or in a list begins with marks, which are no answer."""
+    words = (word for word in text.split() if any(map(str.isalnum, word)))
+    return next(words, "").strip(DECORATION)
+
+
+def has_reasoned(reply: Reply) -> bool:
+    """Some APIs hide the reasoning, which then shows only by using up the cap."""
+    is_hidden = reply.is_cut_before_answer and (reply.output_tokens or 0) >= SHORT_CAP
+    return bool(reply.reasoning or reply.reasoning_tokens or is_hidden)
 
 
 class Search:
-    """Tries ways of asking on one prompt. Three calls are enough for most endpoints."""
+    """Tries ways of asking on one prompt."""
 
     def __init__(self, calls: Calls, prompt: str) -> None:
         self._calls, self._prompt = calls, prompt
@@ -85,15 +99,25 @@ class Search:
         if offer is None:
             # The first token after sampled reasoning says little, so its logprobs are not asked.
             return await self._with_reasoning()
-        if has_answer(await self._try(offer.but(cap=1))):
-            offer = offer.but(cap=1)
-        offer = await self.with_logprobs(offer)
-        if offer.top_logprobs or offer.effort:
-            return offer
-        # Some models give logprobs only when they are told not to reason.
-        told = offer.but(effort="none", top_logprobs=TOP_LOGPROBS[0])
-        reply = await self._try(told)
-        return told if reply and has_answer(reply) and reply.logprobs else offer
+        return await self.cheapest(offer)
+
+    async def after_reasoning(self, offer: Offer) -> Offer:
+        """For a short offer at which the model has reasoned after all. Raises NoOfferError."""
+        if offer.effort is None and (direct := await self._without_reasoning()):
+            return await self.cheapest(direct)
+        return offer.but(cap=ROOM_TO_THINK, top_logprobs=0)
+
+    async def cheapest(self, offer: Offer) -> Offer:
+        offer = await self._with_logprobs(offer)
+        if not (offer.top_logprobs or offer.effort):
+            # Some models give logprobs only when they are told not to reason.
+            told = offer.but(effort="none", top_logprobs=TOP_LOGPROBS[0], logprobs=True)
+            reply = await self._try(told)
+            offer = told if reply and has_answer(reply) and reply.logprobs else offer
+        # Without logprobs the answers are all that there is, and one token says too little.
+        if offer.logprobs and await self.works(offer.but(cap=1)):
+            return offer.but(cap=1)
+        return offer
 
     async def works(self, offer: Offer) -> bool:
         """Raises NoOfferError."""
@@ -121,10 +145,11 @@ class Search:
                 break  # a higher effort would only cost more
         return self._plain  # it gives no answers, but still counts its input tokens
 
-    async def with_logprobs(self, offer: Offer) -> Offer:
+    async def _with_logprobs(self, offer: Offer) -> Offer:
         for number in TOP_LOGPROBS:
-            if await self.works(asking := offer.but(top_logprobs=number)):
-                return asking
+            reply = await self._try(asking := offer.but(top_logprobs=number))
+            if reply and has_answer(reply):
+                return asking.but(logprobs=bool(reply.logprobs))
         return offer
 
     async def _try(self, offer: Offer) -> Reply | None:
@@ -133,7 +158,7 @@ class Search:
             reply = await self._ask(offer)
             if not has_failed(reply):
                 return reply
-            if reply.fault not in (None, "request", "server"):
+            if reply.fault not in (None, "request", "forbidden", "server"):
                 raise NoOfferError(self._calls, reply)
             # Some servers answer 500 to a parameter that they lack, but that takes more proof.
             needs_control = not is_last or reply.fault == "server"
@@ -149,4 +174,4 @@ class Search:
 
 
 def _is_direct(reply: Reply | None) -> bool:
-    return bool(reply and has_answer(reply) and not (reply.reasoning or reply.reasoning_tokens))
+    return bool(reply and has_answer(reply) and not has_reasoned(reply))

@@ -10,10 +10,11 @@ from statistics import fmean
 from typing import Literal, Self
 
 from monitor.clock import now
-from monitor.config.endpoint import Budget
+from monitor.config.endpoint import Budget, EndpointConfig
 from monitor.config.load import Config
 from monitor.config.model import Monitor
 from monitor.config.schedule import Interval, Schedule, parse_schedule, runs_per_month
+from monitor.domain.hashes import digest
 from monitor.domain.price import cost
 from monitor.domain.reply import Reply
 from monitor.domain.request import Request
@@ -24,7 +25,7 @@ from monitor.graders.judge import Judge
 from monitor.runs.budget import budget_name
 from monitor.runs.plan import Plan
 from monitor.runs.request_kinds import kinds_of
-from monitor.store import probes, runs
+from monitor.store import facts, probes, runs
 from monitor.store.database import Connection, Database
 from monitor.store.migrate import open_database
 
@@ -67,6 +68,14 @@ class Cost:
     def usd(self) -> float | None:
         parts = self.by_endpoint.values()
         return None if None in parts else sum(filter(None, parts))
+
+    def in_coming_month(self, config: Config) -> "Cost":
+        """With the changes of price that the list has announced."""
+        parts = {
+            name: usd and usd * PriceList(config.endpoints[name]).coming_change()
+            for name, usd in self.by_endpoint.items()
+        }
+        return Cost(parts, self.source)
 
     def known_usd(self, endpoint: str | None = None) -> float:
         """As far as prices are known, on one endpoint or on all."""
@@ -205,26 +214,49 @@ def costs_of(
         name: (sampled or {}).get(name) or _run_cost(connection, plan)
         for name, plan in plans.items()
     }
-    of_checks = {}
-    for name, endpoint in config.endpoints.items():
-        checks = probes.checks(connection, name, limit=LATEST) if connection else []
-        paid = [one.cost_usd for one in checks if one.cost_usd is not None and not one.problem]
-        if paid:
-            of_checks[name] = Cost({name: fmean(paid)}, "history")
-            continue
-        usd = None
-        if endpoint.is_application:
-            a_case = [
-                run / (len(plan.evalset.cases) * plan.monitor.repeats)
-                for plan in plans.values()
-                if plan.monitor.endpoint == name and not plan.monitor.paused
-                if (run := of_runs[plan.name].by_endpoint[name]) is not None
-            ]
-            usd = CHECK_CASES * fmean(a_case) if a_case else None
-        elif quote := PriceList(endpoint).quote():
-            usd = CHECK_CALLS * cost(quote.charged, CHECK_INPUT_TOKENS, CHECK_OUTPUT_TOKENS)
-        of_checks[name] = Cost({name: usd}, "estimate")
-    return of_runs, of_checks
+    of_checks = {
+        name: _check_cost(connection, config, name, plans, of_runs) for name in config.endpoints
+    }
+    return (
+        {name: one.in_coming_month(config) for name, one in of_runs.items()},
+        {name: one.in_coming_month(config) for name, one in of_checks.items()},
+    )
+
+
+def save_check_cost(connection: Connection, endpoint: EndpointConfig, usd: float) -> None:
+    """As `driftbell check` has measured it, for use until the probe has a history."""
+    facts.put(connection, _check_cost_key(endpoint), str(usd))
+
+
+def _check_cost_key(endpoint: EndpointConfig) -> str:
+    return f"check cost {digest([endpoint.target, endpoint.price and dict(endpoint.price)])}"
+
+
+def _check_cost(
+    connection: Connection | None,
+    config: Config,
+    name: str,
+    plans: Mapping[str, Plan],
+    of_runs: Mapping[str, Cost],
+) -> Cost:
+    endpoint = config.endpoints[name]
+    checks = probes.checks(connection, name, limit=LATEST) if connection else []
+    if paid := [one.cost_usd for one in checks if one.cost_usd is not None and not one.problem]:
+        return Cost({name: fmean(paid)}, "history")
+    if connection and (sampled := facts.get(connection, _check_cost_key(endpoint))):
+        return Cost({name: float(sampled)}, "sample")
+    usd = None
+    if endpoint.is_application:
+        a_case = [
+            run / (len(plan.evalset.cases) * plan.monitor.repeats)
+            for plan in plans.values()
+            if plan.monitor.endpoint == name and not plan.monitor.paused
+            if (run := of_runs[plan.name].by_endpoint[name]) is not None
+        ]
+        usd = CHECK_CASES * fmean(a_case) if a_case else None
+    elif quote := PriceList(endpoint).quote():
+        usd = CHECK_CALLS * cost(quote.charged, CHECK_INPUT_TOKENS, CHECK_OUTPUT_TOKENS)
+    return Cost({name: usd}, "estimate")
 
 
 def like_runs(connection: Connection | None, plan: Plan) -> list[Run]:

@@ -15,6 +15,7 @@ from monitor.detection.delay import Tallies, runs_to_catch
 from monitor.detection.evalue import MAX_WINDOW
 from monitor.domain.columns import Floats
 from monitor.domain.record import Record
+from monitor.endpoints.prices import PriceList, list_version
 from monitor.formats import count
 from monitor.runs.costs import (
     Bill,
@@ -94,6 +95,7 @@ class Proposal(Record):
 
 class Report(Forecast):
     proposal: Proposal | None
+    price_list: str
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,14 @@ def make_report(config: Config, budget_usd: float | None) -> Report:
                 config=yaml.safe_dump(changes.as_keys(), sort_keys=False, allow_unicode=True),
                 forecast=_forecast(Bill.as_configured(changes.applied_to(config), *costs), powers),
             )
-    return Report(**dict(_forecast(Bill.as_configured(config, *costs), powers)), proposal=proposal)
+    forecast = _forecast(Bill.as_configured(config, *costs), powers)
+    for name, endpoint in config.endpoints.items():
+        if (change := PriceList(endpoint).coming_change()) != 1:
+            forecast.warnings.append(
+                f"the listed price of '{name}' is about to change, so these costs are "
+                f"{change:.2f} times today's"
+            )
+    return Report(**dict(forecast), proposal=proposal, price_list=list_version())
 
 
 def _power(connection: Connection | None, plan: Plan) -> Power:

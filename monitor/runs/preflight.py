@@ -1,34 +1,23 @@
 """Checking a config before it is used: all that it refers to, and then a few real calls."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from statistics import fmean
-from typing import get_args
 
 from monitor.alerts.channels import check_channels
 from monitor.config.load import Config
-from monitor.config.schedule import runs_per_month
-from monitor.domain.case import Case
-from monitor.domain.price import cost
 from monitor.domain.record import Record
-from monitor.domain.request import Request
-from monitor.domain.result import HELD_BACK, Result
-from monitor.endpoints.client import NO_ANSWER
+from monitor.domain.request import with_defaults
 from monitor.endpoints.endpoint import open_endpoint
-from monitor.endpoints.prices import is_priced, prompt_tokens
+from monitor.endpoints.prices import PriceList, Service, is_priced, unknown_tier
 from monitor.errors import InputError
-from monitor.formats import count
 from monitor.runs.audit import Audit, audit
-from monitor.runs.budget import Endpoints, not_counted, save_spending
-from monitor.runs.costs import Bill, Cost, costs_of, schedule_of, stored_history
-from monitor.runs.evaluation import Evaluation, Question
+from monitor.runs.budget import Endpoints, MeteredEndpoint, not_counted, save_spending
+from monitor.runs.costs import Bill, Cost, costs_of, save_check_cost, stored_history
 from monitor.runs.plan import Plan, Planner
-from monitor.runs.request_kinds import Kind, kinds_of
+from monitor.runs.trial import MonitorCheck, try_monitor
 from monitor.store.database import Database
 from monitor.store.migrate import open_database
-
-TRIES_OF_A_KIND = 3  # before the kind is blamed, and not a case
 
 
 @dataclass(frozen=True)
@@ -38,36 +27,21 @@ class CheckedConfig:
     broken: dict[str, InputError]
 
 
-class KindCheck(Record):
-    kind: Kind
-    cases: int
-    tried: int
-    answered: int
-    problem: str | None  # if every case that was tried failed
-
-
-class MonitorCheck(Record):
-    monitor: str
+class ProbeCheck(Record):
+    endpoint: str
     ok: bool
     problem: str | None
-    cases: int
-    evalset_pin: str
-    tried: int
-    graded: int
-    correct: int
-    model_version: str | None
-    latency_ms: float | None
-    runs_per_month: float | None
-    cost_per_run_usd: float | None
-    judge_cost_per_run_usd: float | None  # which is part of the cost per run
-    monthly_cost_usd: float | None
-    warnings: list[str]
-    kinds: list[KindCheck]
+    logprobs: bool
+    cost_per_check_usd: float | None
+
+
+TryProbe = Callable[[str, MeteredEndpoint], Awaitable[ProbeCheck]]
 
 
 class Preflight(Record):
     ok: bool
     monitors: list[MonitorCheck]
+    probes: list[ProbeCheck]
     monthly_cost_usd: float | None  # of the monitors that were tried, and of probes
     probes_monthly_usd: float | None
     warnings: list[str]
@@ -101,7 +75,12 @@ def warnings_about(config: Config) -> list[str]:
             continue
         if not monitor.schedule:
             found.append(f"{name} has no schedule, so it runs only on demand")
-        if "provider" in monitor.params and config.endpoints[monitor.endpoint].probe:
+        endpoint = config.endpoints[monitor.endpoint]
+        service = Service.asked(with_defaults(monitor.params, endpoint.params))
+        quote = PriceList(endpoint).quote(service=service) if service.tier else None
+        if quote and not quote.is_tier_known:
+            found.append(f"{name}: {unknown_tier(endpoint.model, service)}")
+        if "provider" in monitor.params and endpoint.probe:
             found.append(
                 f"{name} pins a `provider`, which the probe of {monitor.endpoint} does not send; "
                 "move it to the endpoint's params"
@@ -118,9 +97,9 @@ def warnings_about(config: Config) -> list[str]:
 
 
 def preflight(
-    config: Config, only: str | None, sample: int, warn: Callable[[str], None]
+    config: Config, only: str | None, sample: int, warn: Callable[[str], None], try_probe: TryProbe
 ) -> Preflight:
-    """Asks `sample` cases of each monitor, and every kind of request. Stores no run.
+    """Asks `sample` cases of each monitor, and makes a check of each probe. Stores neither.
 
     `warn` gets each warning as soon as it is known, so that a person can stop before paying.
     """
@@ -143,7 +122,16 @@ def preflight(
     ]
     for warning in before:
         warn(warning)
-    tried = asyncio.run(_try_all(config, plans if sample else [], sample))
+    probed = {plan.monitor.endpoint for plan in plans} if only else config.endpoints
+    # An application's probe asks cases that have passed in runs, which the sample stands for.
+    models = [
+        name
+        for name, endpoint in config.endpoints.items()
+        if sample and name in probed and endpoint.probe and not endpoint.is_application
+    ]
+    tried, checks = asyncio.run(
+        _try_all(config, plans if sample else [], sample, models, try_probe)
+    )
     after = [f"{one.monitor}: {warning}" for one in tried for warning in one.warnings]
     bill = _bill(checked, tried)
     for overrun in bill.overruns():
@@ -152,12 +140,12 @@ def preflight(
             one.warnings += [str(overrun)] if one.monitor in overrun.monitors else []
     for warning in after:
         warn(warning)
-    probed = {plan.monitor.endpoint for plan in plans} if only else config.endpoints
     probes = [one.monthly_usd for name, one in bill.probes.items() if name in probed and sample]
     costs = [*(one.monthly_cost_usd for one in tried if one.runs_per_month), *probes]
     return Preflight(
-        ok=all(one.ok for one in tried),
+        ok=all(one.ok for one in tried) and all(one.ok for one in checks),
         monitors=tried,
+        probes=checks,
         monthly_cost_usd=_total(costs),
         probes_monthly_usd=_total(probes),
         warnings=before + after,
@@ -192,185 +180,28 @@ def _audit_all(plans: list[Plan]) -> dict[str, Audit]:
     return {plan.name: audits[id(plan.evalset)].sent_to(plan.endpoint) for plan in plans}
 
 
-async def _try_all(config: Config, plans: list[Plan], sample: int) -> list[MonitorCheck]:
+async def _try_all(
+    config: Config, plans: list[Plan], sample: int, probed: list[str], try_probe: TryProbe
+) -> tuple[list[MonitorCheck], list[ProbeCheck]]:
     endpoints = Endpoints(warn=lambda _: None)  # unknown prices have been named already
-    used = [await endpoints.get(config, name) for name in {n for p in plans for n in p.endpoints}]
-    # These calls count against a budget too. Without one, a check need create no database.
+    names = {*probed, *(name for plan in plans for name in plan.endpoints)}
+    used = {name: await endpoints.get(config, name) for name in names}
+    # These calls count against a budget too, and `plan` needs a probe's cost. Without either, a
+    # check need create no database.
     file = Database(config.settings.database).file
-    is_needed = any(one.spending.is_limited for one in used) or file is None or file.exists()
-    database = open_database(config.settings.database, "write") if is_needed else None
+    is_needed = probed or any(one.spending.is_limited for one in used.values())
+    is_there = file is None or file.exists()
+    database = open_database(config.settings.database, "write") if is_needed or is_there else None
     try:
         if database:
-            await save_spending(database, used, refresh=True)
-        return await asyncio.gather(*(_try_monitor(plan, endpoints, sample) for plan in plans))
+            await save_spending(database, used.values(), refresh=True)
+        tried = await asyncio.gather(*(try_monitor(plan, endpoints, sample) for plan in plans))
+        checks = await asyncio.gather(*(try_probe(name, used[name]) for name in probed))
+        for one in checks:
+            if database and (usd := one.cost_per_check_usd) is not None:
+                await database.writing(save_check_cost, config.endpoints[one.endpoint], usd)
+        return tried, checks
     finally:
         await endpoints.close()
         if database:
-            await save_spending(database, used)
-
-
-async def _try_monitor(plan: Plan, endpoints: Endpoints, sample: int) -> MonitorCheck:
-    """The cases are spread over the set's prompt lengths, for a fair estimate."""
-    cases = sorted(plan.evalset.cases, key=_length)
-    kinds = {case.hash: kinds_of(case) for case in cases}
-    of_kind: dict[Kind, list[Case]] = {
-        kind: found
-        for kind in get_args(Kind)
-        if (found := [case for case in cases if kind in kinds[case.hash]])
-    }
-    tried: dict[str, Result] = {}
-
-    async def keep(result: Result) -> None:
-        tried[result.case_hash] = result
-
-    def results_of(some: list[Case]) -> list[Result]:
-        return [tried[case.hash] for case in some if case.hash in tried]
-
-    used = {name: await endpoints.get(plan.config, name) for name in plan.endpoints}
-    evaluation = Evaluation(plan, used, asyncio.Event())
-    chosen = _spread(cases, sample)
-    await evaluation.ask_all([Question(0, case, 0) for case in chosen], keep)
-    for own in of_kind.values():
-        while not evaluation.problem and _is_open(results_of(own), len(own)):
-            # A case of one kind alone says most about it, and the server's words can be shown
-            # only for a visible one.
-            untried = (case for case in own if case.hash not in tried)
-            case = min(untried, key=lambda one: (len(kinds[one.hash]), one.blind))
-            await evaluation.ask_all([Question(0, case, 0)], keep)
-    await _ask_again(evaluation, cases, list(tried.values()), plan)
-    checks = [_check_kind(kind, len(own), results_of(own)) for kind, own in of_kind.items()]
-    rejected = _rejections(checks)
-    results = list(tried.values())
-    sample_graded = sum(result.correct is not None for result in results_of(chosen))
-    sample_fits = sum(result.status != "unsupported" for result in results_of(chosen))
-    graded = [result for result in results if result.correct is not None]
-    failures = [result for result in results if result.correct is None]
-    latencies = [one.latency_ms for one in graded if one.latency_ms is not None]
-    monitor, per_run = plan.monitor, _cost_per_run(plan, results, kinds)
-    runs = runs_per_month(schedule) if (schedule := schedule_of(monitor)) else None
-    monthly = per_run * runs if per_run is not None and runs else None
-    return MonitorCheck(
-        monitor=plan.name,
-        ok=2 * sample_graded >= max(sample_fits, 1) and not rejected and not evaluation.replay,
-        problem=evaluation.replay or evaluation.problem or rejected or _example(failures),
-        cases=len(cases),
-        evalset_pin=plan.evalset.pin,
-        tried=len(results),
-        graded=len(graded),
-        correct=sum(bool(result.correct) for result in graded),
-        model_version=next((one.served_model for one in graded), None),
-        latency_ms=fmean(latencies) if latencies else None,
-        runs_per_month=runs or None,
-        cost_per_run_usd=per_run,
-        judge_cost_per_run_usd=per_run and per_run * _judges_share(results),
-        monthly_cost_usd=monthly,
-        warnings=_warnings(results),
-        kinds=checks,
-    )
-
-
-async def _ask_again(
-    evaluation: Evaluation, cases: list[Case], results: list[Result], plan: Plan
-) -> None:
-    """A cache shows only when a request is repeated. `cases` come shortest first."""
-
-    async def drop(result: Result) -> None:
-        pass
-
-    answered = {result.case_hash for result in results if _is_answered(result)}
-    if not answered or evaluation.problem or plan.endpoint.api == "command":
-        return
-    if len(answered) == 1 and any(result.reply_id for result in results):
-        # One reply cannot show whether ids differ between requests.
-        others = [case for case in cases if case.hash not in answered][:1]
-        await evaluation.ask_all([Question(0, case, 0) for case in others], drop)
-    again = next(case for case in cases if case.hash in answered)
-    await evaluation.ask_all([Question(0, again, 1)], drop)
-
-
-def _spread(cases: list[Case], sample: int) -> list[Case]:
-    sample = min(sample, len(cases))
-    return [cases[(2 * at + 1) * len(cases) // (2 * sample)] for at in range(sample)]
-
-
-def _is_answered(result: Result) -> bool:
-    return result.status not in ("error", "unsupported")
-
-
-def _is_open(results: list[Result], cases: int) -> bool:
-    """Whether it takes another case to tell if a kind works."""
-    return len(results) < min(cases, TRIES_OF_A_KIND) and not any(map(_is_answered, results))
-
-
-def _check_kind(kind: Kind, cases: int, results: list[Result]) -> KindCheck:
-    answered = sum(map(_is_answered, results))
-    problem = None if answered else _example(results)
-    return KindCheck(kind=kind, cases=cases, tried=len(results), answered=answered, problem=problem)
-
-
-def _rejections(checks: list[KindCheck]) -> str | None:
-    """Kinds that fail for the same cause are named together."""
-    by_cause: dict[str, list[str]] = {}
-    for one in checks:
-        if one.problem:
-            by_cause.setdefault(one.problem, []).append(f"{one.kind} ({count(one.cases, 'case')})")
-    lines = (
-        f"every request that was tried failed for {', '.join(names)}: {cause}"
-        for cause, names in by_cause.items()
-    )
-    return ". Also, ".join(lines) or None
-
-
-def _example(failures: list[Result]) -> str | None:
-    """The reason for one of them, and for a visible case if there is one."""
-    if not failures:
-        return None
-    first = min(failures, key=lambda result: result.blind)
-    return first.as_shown().reason or (HELD_BACK if first.blind else None)
-
-
-def _length(case: Case) -> int:
-    return prompt_tokens(Request.of(case, {}))
-
-
-def _cost_per_run(
-    plan: Plan, results: list[Result], kinds: dict[str, tuple[Kind, ...]]
-) -> float | None:
-    """Each kind is estimated from its own results, since a tool loop costs several plain calls."""
-    if not (priced := [result for result in results if result.cost_usd is not None]):
-        return None
-    lengths = {case.hash: _length(case) for case in plan.evalset.cases}
-    total = 0.0
-    for kind in set(kinds.values()):
-        own = [length for case, length in lengths.items() if kinds[case] == kind]
-        alike = [result for result in priced if kinds[result.case_hash] == kind] or priced
-        # Input is scaled by length, since a few long prompts can be most of a set.
-        longer = fmean(own) / fmean(lengths[result.case_hash] for result in alike)
-        total += len(own) * fmean(_scaled_cost(result, longer) for result in alike)
-    return total * plan.monitor.repeats
-
-
-def _scaled_cost(result: Result, longer: float) -> float:
-    """What the call would have cost with a prompt that many times as long."""
-    paid = result.cost_usd or 0.0
-    if result.price:
-        in_cache = result.cached_tokens or 0, result.cache_write_tokens or 0
-        for_input = max(cost(result.price, result.input_tokens or 0, 0, *in_cache), 0)
-        if listed := for_input + cost(result.price, 0, result.output_tokens or 0):
-            paid *= 1 + (longer - 1) * for_input / listed
-    return paid + (result.judge_cost_usd or 0)
-
-
-def _judges_share(results: list[Result]) -> float:
-    judges = sum(result.judge_cost_usd or 0 for result in results)
-    return judges and judges / (judges + sum(result.cost_usd or 0 for result in results))
-
-
-def _warnings(results: list[Result]) -> list[str]:
-    graded = [result for result in results if result.correct is not None]
-    found = [NO_ANSWER] if any(one.reply.is_cut_before_answer for one in graded) else []
-    if graded and not any(result.correct for result in graded):
-        found.append(f"no sampled case passed, as in: {_example(graded)}")
-    if unfit := [result for result in results if result.status == "unsupported"]:
-        found.append(f"{len(unfit)} of the sampled cases did not fit, as in: {_example(unfit)}")
-    return found
+            await save_spending(database, used.values())

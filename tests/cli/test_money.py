@@ -105,7 +105,7 @@ def test_check_counts_an_endpoints_judging_and_its_probe(project):
     grader = {"type": "judge", "endpoint": "other"}
     project.save(schedule="@daily", evalset={"cases": "cases.jsonl", "grader": grader})
     warnings = " ".join(project.json("check", code=3)["warnings"])
-    assert "for 'other': they need $3.34 (m $2.40, the probe of other $0.94)" in warnings
+    assert "for 'other': they need $3.36 (m $2.40, the probe of other $0.96)" in warnings
 
 
 def test_plan_calls_nothing_and_goes_by_history_once_there_is_some(project, server):

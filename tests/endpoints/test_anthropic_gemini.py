@@ -313,7 +313,7 @@ def test_the_tier_and_hour_long_cache_writes_outlast_later_usage_events():
     draft = Draft()
     wire("anthropic").read({"type": "message_start", "message": {"usage": usage}}, draft)
     wire("anthropic").read({"type": "message_delta", "usage": {"output_tokens": 2}}, draft)
-    assert (draft.service_tier, draft.usage.cache_write_1h) == ("priority", 7)
+    assert (draft.service_tier, draft.usage.cache_write_long) == ("priority", 7)
 
 
 @pytest.mark.parametrize("usage", [{"serviceTier": "flex"}, {"trafficType": "ON_DEMAND_FLEX"}])

@@ -247,6 +247,15 @@ def test_a_tool_loop_hands_reasoning_and_signatures_back(converse, server, strea
     assert sent["headers"]["authorization"] == "Bearer ABSK-test-key"
 
 
+def test_a_schema_goes_into_the_prompt_of_a_model_that_takes_none(converse, server):
+    rejection = json.dumps({"message": "This model doesn't support the outputConfig field."})
+    request = replace(HELLO, response_schema={"type": "integer"})
+    assert converse((400, {}, rejection.encode()), ONE, request=request).text == "1"
+    body = valid_request(server.requests[-1]["body"])
+    assert "outputConfig" not in body
+    assert '"integer"' in body["system"][-1]["text"]
+
+
 def test_an_arn_is_one_segment_of_the_path(converse, server):
     converse(ONE, model="arn:aws:bedrock:x:1:inference-profile/a")
     path = "/model/arn%3Aaws%3Abedrock%3Ax%3A1%3Ainference-profile%2Fa/converse-stream"

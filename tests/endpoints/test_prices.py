@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from monitor.config.endpoint import EndpointConfig
@@ -9,28 +11,70 @@ from monitor.endpoints.prices import Billing
 from tests.endpoints.conftest import HELLO
 
 OPENAI = "https://api.openai.com/v1"
+GEMINI = "https://generativelanguage.googleapis.com/v1beta"
+BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com"
 VERTEX = "/v1/projects/p/locations/global/publishers"
 
 
-def charged(url, model, *, tier=None, usage=None, fingerprint=None, **settings):
+def charged(url, model, *, tier=None, speed=None, usage=None, fingerprint=None, **settings):
     attempt, reply = Attempt(sent=True), Reply()
     draft = attempt.draft
     draft.usage, draft.service_tier = usage or Usage(input=1000, output=100), tier
-    draft.fingerprint = fingerprint
+    draft.fingerprint, draft.speed = fingerprint, speed
     draft.describe(reply, str)
     Billing(EndpointConfig(base_url=url, model=model, **settings)).charge(reply, attempt, HELLO)
     return reply
 
 
-@pytest.mark.parametrize(("tier", "factor"), [("priority", 2), ("flex", 0.5), ("unheard", 1)])
-def test_a_service_tier_changes_the_cost_and_not_the_price_list(tier, factor):
-    usual, tiered = charged(OPENAI, "gpt-5.1"), charged(OPENAI, "gpt-5.1", tier=tier)
+@pytest.mark.parametrize(
+    ("url", "model", "service", "factor"),
+    [
+        (OPENAI, "gpt-5.1", {"tier": "priority"}, 2),
+        (OPENAI, "gpt-5.1", {"tier": "flex"}, 0.5),
+        (GEMINI, "gemini-3.8-flash", {"tier": "priority"}, 1.8),
+        (GEMINI, "gemini-3.8-flash", {"tier": "flex"}, 0.5),
+        (BEDROCK, "us.amazon.nova-pro-v1:0", {"tier": "priority"}, 1.75),
+        ("https://api.anthropic.com", "claude-opus-5-5", {"speed": "fast"}, 2),
+    ],
+)
+def test_a_service_changes_the_cost_and_not_the_price_list(url, model, service, factor):
+    usual, tiered = charged(url, model), charged(url, model, **service)
     assert tiered.cost_usd == pytest.approx(factor * usual.cost_usd)
     assert tiered.price == usual.price
 
 
+def test_a_tier_without_a_price_counts_as_standard_and_says_so(caplog):
+    assert charged(OPENAI, "gpt-5.1", tier="gold").cost_usd == charged(OPENAI, "gpt-5.1").cost_usd
+    assert "no price is listed for the tier 'gold'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("url", "regional", "model", "api"),
+    [
+        (OPENAI, "https://eu.api.openai.com/v1", "gpt-5.6", "openai"),
+        (
+            f"https://aiplatform.googleapis.com{VERTEX}",
+            f"https://us-east5-aiplatform.googleapis.com{VERTEX.replace('global', 'us-east5')}",
+            "claude-sonnet-4-6",
+            "anthropic",
+        ),
+    ],
+)
+def test_a_regional_address_costs_a_tenth_more(url, regional, model, api):
+    usual = charged(url, model, api=api).cost_usd
+    assert charged(regional, model, api=api).cost_usd == pytest.approx(1.1 * usual)
+
+
+def test_openais_long_cache_write_costs_twice_the_input(ask):
+    details = {"cache_write_tokens": 1000, "cache_write_tokens_details": {"ttl_12h_tokens": 1000}}
+    usage = {"input_tokens": 1000, "output_tokens": 0, "input_tokens_details": details}
+    whole = json.dumps({"output": [], "usage": usage}).encode()
+    reply = ask(whole, api="openai-responses", model="gpt-5.6", stream=False)
+    assert reply.cost_usd == pytest.approx(2 * 1000 * reply.price["input"] / 1e6)
+
+
 def test_a_cache_write_for_an_hour_costs_more():
-    usage = Usage(input=1000, output=0, cache_write=900, cache_write_1h=600)
+    usage = Usage(input=1000, output=0, cache_write=900, cache_write_long=600)
     reply = charged("https://api.anthropic.com", "claude-sonnet-4-5", usage=usage)
     assert reply.cost_usd == pytest.approx((100 * 3 + 300 * 3.75 + 600 * 6) / 1e6)
 

@@ -92,8 +92,9 @@ def test_a_check_finds_the_cheapest_way_once_and_ignores_the_monitors_params(pro
 @pytest.mark.parametrize(
     ("direct", "reject", "expected"),
     [
-        ((None,), lambda body: "logprobs" in body and refusal("no"), (1, None, False)),
-        ((None,), lambda body: "logprobs" in body and refusal("no", 500), (1, None, False)),
+        ((None,), lambda body: "logprobs" in body and refusal("no"), (16, None, False)),
+        ((None,), lambda body: "logprobs" in body and refusal("no", 500), (16, None, False)),
+        ((None,), lambda body: "logprobs" in body and refusal("no", 403), (16, None, False)),
         ((None,), lambda body: body.get("top_logprobs", 0) > 8 and refusal("8"), (1, None, True)),
         ((None,), lambda body: body["max_tokens"] < 16 and refusal("16"), (16, None, True)),
         (("none",), lambda body: None, (1, "none", True)),
@@ -114,6 +115,48 @@ def test_it_finds_what_an_endpoint_offers(project, model, direct, reject, expect
     found, offer = check(project)
     assert (offer.cap, offer.effort, offer.logprobs) == expected
     assert [one.answer for one in found.replies] == ["red"] * 16
+
+
+def test_marks_before_an_answer_are_no_answer(project, model):
+    model.words = lambda body: ["**" if body["max_tokens"] == 1 else "- **Red**."]
+    assert {one.answer for one in check(project)[0].replies} == {"Red"}
+
+
+@pytest.mark.parametrize(("efforts", "cap"), [(("none",), 1), ((), offers.ROOM_TO_THINK)])
+def test_a_model_that_reasons_now_and_then_settles_at_once(project, model, efforts, cap):
+    def decide(body):
+        model.direct = efforts if len(project.server.requests) % 5 == 0 else (None, *efforts)
+        return body.get("reasoning_effort") not in (None, *efforts) and refusal("no")
+
+    project.endpoint["concurrency"], model.reject = 1, decide
+    first, offer = check(project)
+    assert offer.cap == cap
+    for round_ in range(2, 6):
+        later, offer = check(project, offer, round_)
+        assert later.setup == first.setup
+        assert [one.answer for one in later.replies] == ["red"] * 16
+
+
+def test_check_measures_what_a_probe_costs_and_plan_goes_by_it(project, model):
+    model.direct = ()
+    project.endpoint["probe"] = {"every": "1d"}
+    project.save()
+    guessed = project.json("plan")["monthly_cost_usd"]
+    [found] = json.loads(project.cli("check", "--json").out)["probes"]
+    assert found["cost_per_check_usd"] == pytest.approx(16 * (20 * 10 + 101 * 100) / 1e6)
+    measured = project.json("plan")["monthly_cost_usd"]
+    assert measured == pytest.approx(30 * found["cost_per_check_usd"])
+    assert measured > 3 * guessed
+    assert not project.cli("probe", "export").out
+
+
+def test_check_fails_for_a_probe_that_cannot_work(project, model):
+    model.reject = lambda body: "max_tokens" in body and refusal("no caps here")
+    project.endpoint["probe"] = {}
+    project.save()
+    finished = project.cli("check")
+    assert finished.code == 3
+    assert "error: the probe of main: HTTP 400: no caps here" in finished.err
 
 
 def test_it_adapts_when_logprobs_are_withdrawn_and_takes_them_up_again(project, model):

@@ -167,13 +167,10 @@ def test_a_spent_budget_is_no_outage(probed):
 
 
 def test_an_endpoint_that_must_be_asked_in_a_new_way_gets_a_run(probed, monkeypatch):
-    answer, refusal = probed.server.answer, (400, {}, b'{"error": {"message": "cap too low"}}')
-
-    def needs_room(body):
-        cap = body.get("max_tokens") or body.get("max_completion_tokens")
-        return refusal if cap == 1 else answer(body)
-
-    monkeypatch.setattr(probed.server, "answer", needs_room)
+    answer, refusal = probed.server.answer, (400, {}, b'{"error": {"message": "no logprobs"}}')
+    monkeypatch.setattr(
+        probed.server, "answer", lambda body: refusal if "logprobs" in body else answer(body)
+    )
     assert probed.check()["reading"]["state"] == "learning"
     assert probed.waiting() == [("m", "probe")]
 

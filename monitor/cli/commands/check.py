@@ -29,13 +29,18 @@ def check(
 ) -> None:
     """Validate everything, try a few cases and estimate the cost."""
     from monitor.config.load import load_config
+    from monitor.probes.trial import try_probe
     from monitor.runs.preflight import preflight
 
-    report = preflight(load_config(config), monitor, cases, lambda text: note(f"warning: {text}"))
+    loaded = load_config(config)
+    report = preflight(loaded, monitor, cases, lambda text: note(f"warning: {text}"), try_probe)
     (print_json if as_json else _print)(report)
     for one in report.monitors:
         if one.problem:
             note(f"{'warning' if one.ok else 'error'}: {one.monitor}: {one.problem}")
+    for probe in report.probes:
+        if probe.problem:
+            note(f"error: the probe of {probe.endpoint}: {probe.problem}")
     raise typer.Exit(0 if report.ok else 3)
 
 
@@ -44,6 +49,11 @@ def _print(report: "Preflight") -> None:
     for name, audit in report.audits.items():
         if audit.sampling:
             say(f"{name}: {audit.sampling}")
+    for probe in report.probes:
+        if probe.ok:
+            signals = "with logprobs" if probe.logprobs else "by answers alone, with no logprobs"
+            price = f", at {dollars(usd)} a check" if (usd := probe.cost_per_check_usd) else ""
+            say(f"The probe of {probe.endpoint} works {signals}{price}.")
     if not report.monitors:
         return
     rows = [

@@ -42,6 +42,7 @@ def _print(report: "Report") -> None:
         "Times are medians until the run or check that tells, once the baseline has settled, "
         "for a drop that strikes replies at random."
     )
+    say(f"Listed prices are those of {report.price_list}.")
     sources = {each for one in report.monitors for each in (one.cost_source, one.detection_source)}
     if "estimate" in sources:
         say(

@@ -5,12 +5,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from monitor.config.endpoint import EndpointConfig
 from monitor.domain.message import CallId, Content, Image, Message, Text
 from monitor.domain.reply import ReplyStatus
 from monitor.domain.request import Request
 from monitor.endpoints.attempt import Draft, tokens
 from monitor.endpoints.chat import vertex
 from monitor.endpoints.chat.anthropic_schema import output_schema
+from monitor.endpoints.chat.claude import EFFORTS, THINKS_BY_DEFAULT, Thinking
 from monitor.endpoints.chat.wire_format import (
     SYSTEM_ROLES,
     Block,
@@ -23,18 +25,19 @@ from monitor.endpoints.chat.wire_format import (
     json_text,
     merge,
     present,
+    read_cost,
     system_text,
     take_output_cap,
     take_schema,
     take_stop,
 )
-from monitor.endpoints.errors import from_event
+from monitor.endpoints.errors import CallError, from_event
 
 VERSION = "2023-06-01"  # the later one rejects any temperature
 VERTEX_VERSION = "vertex-2023-10-16"
 DEFAULT_CAP = 8192  # the API demands one
+THINKING_CAP = 32_000  # thinking counts against it, and every model that thinks allows this much
 TOOL_CHOICES = {"auto": "auto", "required": "any", "none": "none"}
-EFFORTS = {"none": None, "minimal": "low"}  # OpenAI's levels that this API lacks
 # The API has no JSON mode, and a schema for any object would allow only the empty one.
 JSON_MODE = "Answer with one JSON object and nothing else."
 STREAMED_FIELDS = ("text", "thinking", "signature", "partial_json")
@@ -49,6 +52,10 @@ STATUSES: dict[str, ReplyStatus] = {
 
 
 class Anthropic(WireFormat):
+    def __init__(self, config: EndpointConfig) -> None:
+        super().__init__(config)
+        self._thinking = Thinking()
+
     @property
     def on_vertex(self) -> bool:
         return vertex.is_vertex(self.base_path)
@@ -74,9 +81,9 @@ class Anthropic(WireFormat):
     def body(self, request: Request) -> Json:
         params = dict(request.params)
         params.pop("seed", None)  # this API has none
-        thinking_budget = (params.get("thinking") or {}).get("budget_tokens", 0)
         choice = _tool_choice(params.pop("tool_choice", None))
         effort = params.pop("reasoning_effort", None)
+        thinking = params.pop("thinking", self._thinking.at(effort))
         system = system_text(request)
         json_mode = (params.get("response_format") or {}).get("type") == "json_object"
         schema = output_schema(take_schema(params, request))
@@ -89,17 +96,26 @@ class Anthropic(WireFormat):
             system=system,
             messages=_turns(request),
             stream=self.config.stream or None,
-            max_tokens=take_output_cap(params, request) or DEFAULT_CAP + thinking_budget,
+            max_tokens=take_output_cap(params, request) or self._default_cap(thinking or {}),
             stop_sequences=take_stop(params),
             tools=[_tool(tool) for tool in request.tools],
             tool_choice=choice if request.tools or "tools" in params else None,
-            thinking={"type": "disabled"} if effort == "none" else None,
+            thinking=thinking,
             output_config=present(
                 effort=EFFORTS.get(effort, effort),
                 format=None if schema is None else {"type": "json_schema", "schema": schema},
             ),
         )
         return merge(body, params)
+
+    def _default_cap(self, thinking: Json) -> Any:
+        by_default = not thinking and THINKS_BY_DEFAULT.search(self.config.model)
+        if by_default or thinking.get("type") == "adaptive":
+            return THINKING_CAP
+        return DEFAULT_CAP + thinking.get("budget_tokens", 0)
+
+    def learn(self, failure: CallError) -> None:
+        self._thinking.learn(failure)
 
     def read(self, document: Json, draft: Draft) -> None:
         kind = document.get("type")
@@ -255,11 +271,12 @@ def _read_message(message: Json, draft: Draft) -> None:
 
 
 def _read_usage(report: Json, draft: Draft) -> None:
-    """Counts are cumulative, and a later event may leave some out. Cache tokens are extra."""
+    """Counts are cumulative, and a later event may lack or zero some. Cache tokens are extra."""
     usage = draft.usage
 
     def latest(value: Any, earlier: int | None) -> int | None:
-        return earlier if (count := tokens(value)) is None else count
+        count = tokens(value)
+        return count if count or earlier is None else earlier
 
     def in_cache() -> int:
         return (usage.cached or 0) + (usage.cache_write or 0)
@@ -273,5 +290,7 @@ def _read_usage(report: Json, draft: Draft) -> None:
     details = report.get("output_tokens_details") or {}
     usage.reasoning = latest(details.get("thinking_tokens"), usage.reasoning)
     writes = report.get("cache_creation") or {}
-    usage.cache_write_1h = latest(writes.get("ephemeral_1h_input_tokens"), usage.cache_write_1h)
+    usage.cache_write_long = latest(writes.get("ephemeral_1h_input_tokens"), usage.cache_write_long)
     draft.service_tier = report.get("service_tier") or draft.service_tier
+    draft.speed = report.get("speed") or draft.speed
+    read_cost(report, draft)

@@ -1,9 +1,10 @@
 """Amazon Bedrock's Converse API."""
 
 import json
+import re
 from base64 import b64decode, b64encode
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
@@ -13,9 +14,11 @@ from monitor.domain.message import Content, Image, Message, Text
 from monitor.domain.reply import ReplyStatus
 from monitor.domain.request import Request
 from monitor.endpoints.attempt import Draft, Usage, tokens
-from monitor.endpoints.chat.anthropic import EFFORTS, JSON_MODE
+from monitor.endpoints.chat.anthropic import JSON_MODE
 from monitor.endpoints.chat.anthropic_schema import output_schema
+from monitor.endpoints.chat.claude import EFFORTS, Thinking
 from monitor.endpoints.chat.wire_format import (
+    SCHEMA_PROMPT,
     SYSTEM_ROLES,
     Json,
     WireFormat,
@@ -29,7 +32,7 @@ from monitor.endpoints.chat.wire_format import (
     take_schema,
     take_stop,
 )
-from monitor.endpoints.errors import from_event
+from monitor.endpoints.errors import CallError, from_event
 from monitor.errors import require_extra
 
 # Any other parameter is the model's own, and goes into additionalModelRequestFields.
@@ -38,6 +41,17 @@ CONVERSE_FIELDS = (
     *("inferenceConfig", "outputConfig", "performanceConfig", "projectIdentifier"),
     *("promptVariables", "requestMetadata", "serviceTier", "system", "toolConfig"),
 )
+# Where each family of models takes its effort among those. Claude's goes into outputConfig.
+EFFORT_FIELDS: dict[str, Callable[[str], Json]] = {
+    "gpt-oss|deepseek": lambda effort: {"reasoning_effort": effort},
+    r"openai\.gpt-\d": lambda effort: {"reasoning": {"effort": effort}},
+    r"amazon\.nova-2": lambda effort: {
+        "reasoningConfig": {"type": "disabled"}
+        if effort == "none"
+        else {"type": "enabled", "maxReasoningEffort": effort}
+    },
+}
+SCHEMA_REJECTED = re.compile(r"(?=.*support)(?!.*effort).*(outputConfig|textFormat)")
 TOOL_CHOICES = {"auto": "auto", "required": "any"}
 IMAGE_FORMATS = ("png", "jpeg", "gif", "webp")
 # The `malformed_*` reasons are absent on purpose: the model answered badly, which is to be graded.
@@ -56,6 +70,7 @@ class Bedrock(WireFormat):
 
     def __init__(self, config: EndpointConfig) -> None:
         super().__init__(config)
+        self._thinking, self._takes_schema = Thinking(), True
         if config.stream:
             require_extra("botocore", "aws", "streaming from Bedrock")
 
@@ -76,11 +91,10 @@ class Bedrock(WireFormat):
         schema = output_schema(take_schema(params, request))  # Bedrock takes the same subset
         if json_mode and request.response_schema is None:
             system, schema = [*system, {"text": JSON_MODE}], None
-        effort = params.pop("reasoning_effort", None)
-        if "anthropic." in self.config.model:
-            if effort == "none":
-                params.setdefault("thinking", {"type": "disabled"})
-            effort = EFFORTS.get(effort, effort)
+        elif schema is not None and not self._takes_schema:
+            system, schema = [*system, {"text": f"{SCHEMA_PROMPT}{json_text(schema)}"}], None
+        effort, effort_fields = self._effort(params.pop("reasoning_effort", None))
+        params = effort_fields | params
         body = present(
             system=system,
             messages=_turns(request.messages),
@@ -99,6 +113,27 @@ class Bedrock(WireFormat):
         )
         own = {name: params.pop(name) for name in CONVERSE_FIELDS if name in params}
         return merge(body | present(additionalModelRequestFields=merge({}, params)), own)
+
+    def _effort(self, effort: Any) -> tuple[Any, Json]:
+        """The effort for outputConfig, and the model's own fields for it."""
+        if effort is None:
+            return None, {}
+        if "anthropic." in self.config.model:
+            return EFFORTS.get(effort, effort), present(thinking=self._thinking.at(effort))
+        for family, fields in EFFORT_FIELDS.items():
+            if re.search(family, self.config.model):
+                return None, fields(effort)
+        if effort in EFFORTS:
+            raise ValueError(
+                f"Converse has no effort '{effort}', and the model's family is not known by its "
+                "id; give the model's own field in params, such as `thinking`"
+            )
+        return effort, {}
+
+    def learn(self, failure: CallError) -> None:
+        self._thinking.learn(failure)
+        if SCHEMA_REJECTED.match(failure.message):
+            self._takes_schema = False
 
     def read(self, document: Json, draft: Draft) -> None:
         """A stream's event comes as `{its type: its payload}`."""
@@ -208,6 +243,8 @@ def _object(arguments: str) -> Json:
 def _read_stop(event: Json, draft: Draft) -> None:
     reason = event["stopReason"]
     draft.finish(reason, STATUSES.get(reason, "ok"))
+    if reason == "malformed_tool_use":
+        draft.add_bad_call(reason)
 
 
 def _read_metadata(event: Json, draft: Draft) -> None:
@@ -221,7 +258,7 @@ def _read_metadata(event: Json, draft: Draft) -> None:
         output=tokens(report.get("outputTokens")),
         cached=cached,
         cache_write=written,
-        cache_write_1h=tokens(by_life.get("1h")),
+        cache_write_long=tokens(by_life.get("1h")),
     )
     draft.service_tier = (event.get("serviceTier") or {}).get("type")
     # Only a prompt router says which model answered.

@@ -42,7 +42,8 @@ FILTERS = (
     *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "MODEL_ARMOR", "ESCALATION"),
 )
 STATUSES: dict[str, ReplyStatus] = {"MAX_TOKENS": "truncated", "CONTINUATION": "truncated"}
-# Finish reasons that say nothing of the model's ability, unlike MALFORMED_FUNCTION_CALL.
+BAD_CALLS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
+# Finish reasons that say nothing of the model's ability.
 FAILURES: dict[str, tuple[Fault, str]] = {
     "PUP_LIMITED_DISABLED": ("auth", "the account is limited under the Prohibited Use Policy"),
     "MISSING_THOUGHT_SIGNATURE": ("request", "an earlier tool call lacks its thought signature"),
@@ -127,6 +128,8 @@ class Gemini(WireFormat):
             draft.add_logprobs(_first_logprobs(logprobs))
         if reason := candidate.get("finishReason"):
             draft.finish(reason, "refused" if reason in FILTERS else STATUSES.get(reason, "ok"))
+            if reason in BAD_CALLS:
+                draft.add_bad_call(reason, candidate.get("finishMessage"))
             if reason in FAILURES:
                 fault, cause = FAILURES[reason]
                 message = f"the reply ended with {reason}: {cause}"
@@ -266,5 +269,4 @@ def _read_usage(report: Json, draft: Draft) -> None:
     total = tokens(report.get("totalTokenCount"))
     if total is None and thoughts:
         usage.output = (answer or 0) + thoughts
-    usage.settle(total)
-    draft.usage = usage
+    draft.count(usage, total)

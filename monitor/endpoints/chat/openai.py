@@ -12,12 +12,14 @@ from monitor.domain.request import Request
 from monitor.endpoints.attempt import Draft, Usage, tokens
 from monitor.endpoints.chat.call_ids import with_call_ids
 from monitor.endpoints.chat.wire_format import (
+    SCHEMA_PROMPT,
     Json,
     WireFormat,
     first_logprobs,
     json_text,
     merge,
     present,
+    read_cost,
     take_output_cap,
 )
 from monitor.endpoints.errors import CallError, from_event
@@ -31,11 +33,14 @@ STATUSES: dict[str, ReplyStatus] = {
     "content_filter": "refused",
 }
 ABORTED = ("error", "abort", "aborted", "insufficient_system_resource")
-MAX_BILLED_USD = 10_000
 # Gemini rejects an earlier call without a signature. This is its stand-in for a scripted one.
 UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 SCHEMA_REJECTED = "response_format type is unavailable"  # DeepSeek, also behind a gateway
-SCHEMA_PROMPT = "Answer with JSON that matches this JSON schema:\n"
+# The names of Kimi, DeepSeek and Mistral, and Anthropic's as gateways pass it on.
+CACHE_READS = (
+    *("cached_tokens", "prompt_cache_hit_tokens", "num_cached_tokens", "cache_read_input_tokens"),
+)
+CACHE_WRITES = ("cache_write_tokens", "cache_creation_tokens")
 DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
@@ -225,23 +230,25 @@ def _upstream(document: Json) -> Any:
     return document.get("provider")
 
 
-def _read_usage(usage: Json, draft: Draft) -> None:
-    details = usage.get("prompt_tokens_details") or {}
-    spellings = (
-        details.get("cached_tokens"),
-        usage.get("cached_tokens"),  # Kimi
-        usage.get("prompt_cache_hit_tokens"),  # DeepSeek
-        usage.get("num_cached_tokens"),  # Mistral
+def _read_usage(report: Json, draft: Draft) -> None:
+    details = report.get("prompt_tokens_details") or {}
+    cached = _largest(details.get("cached_tokens"), *map(report.get, CACHE_READS))
+    written = _largest(*map(details.get, CACHE_WRITES), report.get("cache_creation_input_tokens"))
+    by_life = details.get("cache_creation_token_details") or report.get("cache_creation") or {}
+    usage = Usage(
+        input=tokens(report.get("prompt_tokens")),
+        output=tokens(report.get("completion_tokens")),
+        cached=cached,
+        cache_write=written,
+        cache_write_long=tokens(by_life.get("ephemeral_1h_input_tokens")),
+        reasoning=tokens((report.get("completion_tokens_details") or {}).get("reasoning_tokens")),
     )
-    draft.usage = Usage(
-        input=tokens(usage.get("prompt_tokens")),
-        output=tokens(usage.get("completion_tokens")),
-        cached=max((count for count in map(tokens, spellings) if count is not None), default=None),
-        cache_write=tokens(details.get("cache_write_tokens")),
-        reasoning=tokens((usage.get("completion_tokens_details") or {}).get("reasoning_tokens")),
-    )
-    draft.usage.settle(tokens(usage.get("total_tokens")))
-    cost = usage.get("cost")
-    # With the user's own upstream key, OpenRouter's figure is only its fee.
-    if isinstance(cost, int | float) and 0 <= cost < MAX_BILLED_USD and not usage.get("is_byok"):
-        draft.billed_usd = float(cost)
+    in_cache = (cached or 0) + (written or 0)
+    if usage.input is not None and in_cache > usage.input:  # left out, as Anthropic does
+        usage.input += in_cache
+    draft.count(usage, report.get("total_tokens"))
+    read_cost(report, draft)
+
+
+def _largest(*spellings: Any) -> int | None:
+    return max((count for count in map(tokens, spellings) if count is not None), default=None)

@@ -20,6 +20,7 @@ from monitor.endpoints.chat.wire_format import (
     json_text,
     merge,
     present,
+    read_cost,
     take_output_cap,
     take_schema,
 )
@@ -207,14 +208,17 @@ def _read_response(response: Json, draft: Draft) -> None:
     draft.service_tier = response.get("service_tier")
     if usage := response.get("usage"):
         details = usage.get("input_tokens_details") or {}
-        draft.usage = Usage(
+        by_life = details.get("cache_write_tokens_details") or {}
+        counts = Usage(
             input=tokens(usage.get("input_tokens")),
             output=tokens(usage.get("output_tokens")),
             cached=tokens(details.get("cached_tokens")),
             cache_write=tokens(details.get("cache_write_tokens")),
+            cache_write_long=tokens(by_life.get("ttl_12h_tokens")),
             reasoning=tokens((usage.get("output_tokens_details") or {}).get("reasoning_tokens")),
         )
-        draft.usage.settle(tokens(usage.get("total_tokens")))
+        draft.count(counts, usage.get("total_tokens"))
+        read_cost(usage, draft)
     if response.get("error"):
         raise from_event(response)
     status = response.get("status", "completed" if "output" in response else None)

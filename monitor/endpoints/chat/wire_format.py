@@ -13,12 +13,13 @@ from urllib.parse import urlsplit
 from monitor.config.endpoint import EndpointConfig
 from monitor.domain.message import Content, Image, Message, Text, ToolUse
 from monitor.domain.request import OUTPUT_CAPS, Request
-from monitor.endpoints.attempt import Draft
+from monitor.endpoints.attempt import Draft, dollars
 from monitor.endpoints.errors import CallError
 
 Json = dict[str, Any]
 
 SYSTEM_ROLES = ("system", "developer")
+SCHEMA_PROMPT = "Answer with JSON that matches this JSON schema:\n"  # where none is taken
 
 
 @dataclass(slots=True)
@@ -154,6 +155,17 @@ def first_logprobs(positions: Any) -> Iterator[tuple[str, float]]:
     """The likeliest first tokens, from a list that both of OpenAI's APIs write alike."""
     for entry in positions[0].get("top_logprobs") or ():
         yield entry.get("token"), entry.get("logprob")
+
+
+def read_cost(usage: Json, draft: Draft) -> None:
+    """What a router says that it charged."""
+    cost = usage.get("cost")
+    billed = dollars(cost.get("total_cost") if isinstance(cost, dict) else cost)
+    if usage.get("is_byok"):  # with the user's own upstream key, that is only OpenRouter's fee
+        upstream = dollars((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+        billed = upstream and upstream + (billed or 0)
+    if billed or draft.billed_usd is None:
+        draft.billed_usd = billed
 
 
 def json_text(arguments: Any) -> str | None:
