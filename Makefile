@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-peers lint
 
 install: .venv/installed
 
@@ -23,7 +23,17 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	@$(BIN)/python -m compileall -q monitor
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/peers
+
+# A peer brings its own versions of our dependencies, so it gets an environment of its own.
+.venv/installed-litellm: tests/peers/litellm.txt .venv/installed
+	$(PYTHON) -m venv --clear .venv/litellm
+	$(BIN)/uv pip install --quiet --python .venv/litellm/bin/python -r $< || \
+		.venv/litellm/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+test-peers: .venv/installed-dev .venv/installed-litellm
+	$(BIN)/pytest tests/peers
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
