@@ -39,6 +39,7 @@ def test_a_level_turns_claudes_thinking_on_unless_params_say_how(sent, api):
     assert (body.get("output_config") or body["outputConfig"]) == {"effort": "high"}
     own = {"type": "enabled", "budget_tokens": 2000}
     assert thinking_in(sent(api, CLAUDE, reasoning_effort="high", thinking=own)) == own
+    assert thinking_in(sent(api, CLAUDE, reasoning_effort="high", thinking=None)) is None
 
 
 @pytest.mark.parametrize("api", ANSWERS)
