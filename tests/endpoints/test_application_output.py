@@ -11,6 +11,7 @@ from tests.fakes import events
 SSE = {"content-type": "text/event-stream"}
 PIECES = events({"delta": "The capital is Pa"}, {"delta": "ris."}, "[DONE]")
 ANSWER = "The capital is Paris."
+KEY = "sk-live-ABCDEF1234567890abcdef"
 PAGE = b"\n<!DOCTYPE html><html><style>p{}</style><title>Sign in</title></html>"
 
 
@@ -42,11 +43,54 @@ def lines(*documents):
         PIECES.replace(b"data: ", b"event: token\ndata:").replace(b"\n", b"\r"),
         events({"status": "thinking"}, {"delta": None}, {"delta": ANSWER}, {"error": None}),
         lines({"delta": "The capital is Pa"}, {"tool": 1}, {"delta": "ris."}).encode(),
+        events({"type": "reasoning-delta", "delta": "Lyon?"}) + PIECES,
         json.dumps({"delta": ANSWER}).encode(),
     ],
 )
 def test_a_stream_gives_the_same_answer_however_it_is_written(ask, headers, body):
     assert ask(body, headers=headers, delta="delta").text == ANSWER
+
+
+@pytest.mark.parametrize(
+    ("body", "delta"),
+    [
+        (
+            events({"t": "a", "d": "Pa"}, {"t": "b", "d": "x"}, {"t": "a", "d": "ris"}),
+            "t == 'a' && d",
+        ),
+        (events({"all": [{"d": "Pa"}]}, {"all": [{"d": "ris"}]}), "all[].d"),
+        (events([{"d": "Pa"}, {}], [{"d": "ris"}, {}]), "[0].d"),
+        (b'message:\ndata:{"d":"Pa"}\n\nmessage:\ndata:{"d":"ris"}\n\n', "d"),
+    ],
+)
+def test_a_delta_may_filter_project_and_index(ask, body, delta):
+    assert ask(body, delta=delta).text == "Paris"
+
+
+def test_a_default_in_a_path_does_not_hide_an_earlier_events_value(ask):
+    body = events({"delta": "Paris"}, {"used": 5}, {"done": True})
+    assert ask(body, delta="delta", output_tokens="used || `1`").output_tokens == 5
+    assert ask(PIECES, delta="delta", output_tokens="used || `1`").output_tokens == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "reply"),
+    [
+        (events({"piece": KEY[:9]}, {"piece": KEY[9:]}), {"delta": "piece"}),
+        *((f"<html>{'x' * at} {KEY}".encode(), {}) for at in (185, 265)),
+    ],
+)
+def test_no_part_of_a_key_that_is_echoed_is_kept(project, body, reply):
+    project.endpoint.clear()
+    project.endpoint |= {"api": "http", "url": project.server.url, "api_key": KEY, "retries": 0}
+    project.endpoint |= {"body": {"q": "{{input}}"}, "reply": reply}
+    project.write_cases([1])
+    project.save()
+    project.server.answer = lambda _: (200, SSE, body)
+    project.cli("run", "m")
+    shown = project.cli("show", 1, "--json").out
+    assert "c1" in shown
+    assert KEY[:9] not in shown and KEY[9:] not in shown
 
 
 def test_a_stream_is_timed_and_other_paths_take_the_last_event_that_has_them(ask):
@@ -68,6 +112,8 @@ def test_a_stream_is_timed_and_other_paths_take_the_last_event_that_has_them(ask
         (b"data: a\ndata: b\n\nevent: ping\ndata: 1\n\nevent: done\ndata: ok\n\n", "a\nb"),
         (b'event: metadata\ndata: {"run": 1}\n\ndata: "Pa"\n\ndata: "ris"\n\n', "Paris"),
         (events("Paris", {"tokens": 1}), "Paris"),
+        (b"event: session\ndata: abc\n\nevent: message\ndata: Pa\n\ndata: ris\n\n", "Paris"),
+        (b'f:{"messageId":"1"}\n0:"Pa"\n0:"ris"\nd:{"finishReason":"stop"}\n', "Paris"),
     ],
 )
 def test_events_of_plain_text_need_no_delta(ask, body, text):
@@ -81,7 +127,22 @@ def test_events_of_plain_text_need_no_delta(ask, body, text):
         (events({"delta": "Paris"}, "done"), {}, "set reply.delta"),
         (PIECES, {"delta": "piece"}, "'piece' matches nothing in a reply like {delta: text}"),
         (PIECES[:50], {"delta": "delta"}, "in the middle of an event"),
+        (events({"delta": "Pa"}, '{ "delta": "r', {"delta": "s"}), {"delta": "delta"}, "middle"),
         (b": ping\n\n", {}, "no event"),
+        (b"", {}, "no event"),
+        (events("Rate limit exceeded"), {"text": "answer"}, "plain text and not JSON"),
+        (events({"a": "It is"}, {"a": " Paris"}), {"text": "a"}, "set reply.delta"),
+        (b"event: a\ndata: 1\n\nevent: b\ndata: 2\n\n", {}, "events named a and b"),
+        (b'0:"Pa"\n3:"An error occurred."\n', {}, "An error occurred."),
+        (events("Pa") + b"event: error\n\n", {}, "no reason"),
+        (events("Pa", "[ERROR] timed out"), {}, "timed out"),
+        (events("It", " is", {"type": "error", "message": "busy"}), {}, "busy"),
+        (events({"d": "Pa"}, {"event": "error", "message": "busy"}), {"delta": "d"}, "busy"),
+        (events({"d": "a", "e": "busy"}, {"e": False}), {"delta": "d", "error": "e"}, "busy"),
+        (b'{"d": "", "error": "busy"}', {"text": "d", "error": "error.message"}, "busy"),
+        (b'{"data": {"a": ""}, "errors": [{"message": "busy"}]}', {"text": "data.a"}, "busy"),
+        (b'{"error": "busy", "code": 503}', {}, "busy"),
+        (b'<meta http-equiv="refresh"><title>Sign in</title>', {}, "web page: Sign in"),
         (events("Pa") + b"event: error\ndata: overloaded\n\n", {}, "overloaded"),
         (events({"delta": "Pa"}, {"error": "busy"}, {"done": 1}), {"delta": "delta"}, "busy"),
         (events({"delta": "a"}, {"e": {"m": "busy"}}), {"delta": "delta", "error": "e.m"}, "busy"),
@@ -97,7 +158,7 @@ def test_what_is_no_answer_is_an_error_that_says_why(ask, body, reply, cause):
     assert cause in failed.error
 
 
-@pytest.mark.parametrize("flag", [None, False, "", [], {}])
+@pytest.mark.parametrize("flag", [None, False, "", [], {}, {"code": 0, "message": ""}])
 @pytest.mark.parametrize("path", [{}, {"error": "error"}])
 def test_an_empty_flag_is_no_error(ask, flag, path):
     body = json.dumps({"answer": "Paris", "error": flag}).encode()
@@ -108,7 +169,7 @@ def test_an_answer_may_look_like_a_failure(ask):
     verdict = '{"status": "error", "error": "off by one"}'
     assert ask(verdict.encode(), headers={}).text == verdict
     assert ask(verdict.encode(), headers={}, text="status", error="failed").text == "error"
-    assert ask(b"data: 5 rows", headers={}).text == "data: 5 rows"
+    assert ask(b"data: 5 rows\n\nAll new.", headers={}).text == "data: 5 rows\n\nAll new."
     assert ask(b"<b>Paris</b>", headers={"content-type": "text/html"}).text == "<b>Paris</b>"
     assert ask(PAGE, headers={"content-type": "text/plain"}).status == "ok"
     assert run(lines({"a": 1}, {"a": 2})).text == '{"a": 1}\n{"a": 2}'
@@ -133,6 +194,8 @@ def test_bytes_in_no_known_charset_are_an_error(ask, declared):
 
 def test_a_programs_colours_and_lines_of_json_are_read():
     assert run("\x1b[1;32mw0\x1b[0m\x1b]0;title\x07\n").text == "w0"
+    assert run("thinking\r\x1b[2KParis\r\nis it\r\n").text == "Paris\r\nis it"
+    assert run('Starting\n{\n "all": [\n  {"result": "a step"}\n', text="result").status == "error"
     steps = lines({"type": "error"}, {"result": "Paris", "first": 80}, {"cost": 0.5})
     reply = run("Starting\n" + steps, text="result", ttft_ms="first")
     assert (reply.text, reply.ttft_ms) == ("Paris", 80)
@@ -141,6 +204,7 @@ def test_a_programs_colours_and_lines_of_json_are_read():
 def test_a_programs_failure_is_an_error_in_its_own_words():
     flagged = json.dumps({"is_error": True, "result": "API Error: too many requests"})
     assert "error: API Error: too many requests" in run(flagged, text="result").error
+    assert "too many requests" in run(lines({"step": 1}) + flagged).error
     assert run("Usage limit reached\n", code=1).error.endswith("code 1: Usage limit reached")
 
 
@@ -204,15 +268,17 @@ def test_a_judge_reads_the_conversation_that_took_place(project):
 
 def test_a_cases_own_session_is_kept(project):
     bot = Bot(project)
-    bot.cases[1]["session"] = "mine"
+    bot.cases[0]["session"], bot.cases[1]["session"] = "", "mine"
     bot.save()
     project.run()
     assert bot.heard["mine"] == ["c"]
+    assert "" not in bot.heard
 
 
 def test_a_case_whose_earlier_turns_would_not_be_sent_is_refused(project):
     bot = Bot(project)
     project.endpoint["body"] = {"message": "{{input}}"}
+    bot.cases[0]["messages"][-1]["content"] = "Was that a scripted reply?"
     bot.save()
     refused = project.cli("run", "m")
     assert (refused.code, project.server.requests) == (2, [])

@@ -1,23 +1,29 @@
-"""The events in an application's output: server-sent ones, or JSON Lines."""
+"""The events in an application's output: server-sent ones, JSON Lines, or Vercel's data stream."""
 
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from monitor.domain import documents
+from monitor.endpoints.errors import CallError
 
 LINE = re.compile(r"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
 FIELD = re.compile(r"\s*(data|event|id|retry|):")
+DATA_LINE = re.compile(r"[\r\n]data:")
 # Prose can begin with "data:" too, but is not then followed by an empty line or by more data.
-WHOLE_EVENT = re.compile(
-    r"\s*(?:(?::|event:|id:|retry:)[^\r\n]*[\r\n]+)*data:[^\r\n]*(?:\r?\n\r?\n|\r\r|[\r\n]+data:)"
+WHOLE_EVENT = re.compile(r"data:[^\r\n]*(?:\r?\n\r?\n|\r\r|[\r\n]+data:)")
+VERCEL_PART = re.compile(r'[0-9a-k]:["\[{]')
+VERCEL_NAMES = {"0": "message", "3": "error"}
+TERMINAL_CODE = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\([A-Z]|[78=>])"
 )
-TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\([A-Z])")
 END_MARKS = ("[DONE]", "[END]")
-# The names of events that hold no part of an answer in a stream of plain text.
+# The names of events that hold a model's reasoning, an answer, and neither.
+REASONING = re.compile(r"thinking|reasoning")
+TEXT = re.compile(r"message|token|data|delta|text|chunk|content|answer")
 NOT_TEXT = re.compile(
-    r"ping|keep-?alive|heartbeat|open|start|status|progress|meta(data)?|sources|usage|thinking"
-    r"|reasoning|done|end|close|complete|finish"
+    r"ping|keep-?alive|heartbeat|open|start|status|progress|meta(data)?|sources|usage"
+    r"|done|end|close|complete|finish"
 )
 
 
@@ -31,13 +37,66 @@ class Event(NamedTuple):
     def is_object(self) -> bool:
         return isinstance(self.value, dict)
 
+    @property
+    def is_structure(self) -> bool:
+        return isinstance(self.value, dict | list)
 
-def is_server_sent(output: str, *, is_labelled: bool) -> bool:
+    @property
+    def is_reasoning(self) -> bool:
+        kind = self.value.get("type") if self.is_object else ""
+        return bool(REASONING.match(self.name) or REASONING.match(str(kind)))
+
+
+def events_in(output: str, media_type: str, *, has_path: bool) -> list[Event]:
+    """There are none in plain text. Raises CallError."""
+    if _is_server_sent(output, is_labelled="event-stream" in media_type):
+        if not (found := _server_sent(output)):
+            raise CallError("server", f"the stream had no event: {output or 'it was empty'}")
+        return found
+    lines = [(line, end) for line, end in _lines(output) if line.strip()]
+    if media_type and all(VERCEL_PART.match(line) for line, _ in lines):
+        return [_event(VERCEL_NAMES.get(line[0], "meta"), line[2:], end) for line, end in lines]
+    # Without a path or a label, lines of JSON may be the very answer.
+    if has_path or "json" in media_type or "event-stream" in media_type:
+        return _json_lines(lines)
+    return []
+
+
+def plain_text(events: list[Event]) -> list[tuple[str, Event]]:
+    """The pieces of an answer that is sent as plain text. Raises CallError."""
+    events = [one for one in events if not (NOT_TEXT.fullmatch(one.name) or one.is_reasoning)]
+    if not _is_plain(events):
+        return []
+    # Objects among them are figures about the reply, but `{}` is a token.
+    events = [one for one in events if not (one.is_object and one.value)]
+    names = {one.name for one in events}
+    if len(chosen := set(filter(TEXT.fullmatch, names)) or names) > 1:
+        message = f"the stream has text in events named {' and '.join(sorted(chosen))}"
+        raise CallError("server", message, "the application should send its answer under one name")
+    events = [one for one in events if one.name in chosen]
+    is_quoted = all(isinstance(one.value, str) and one.value != one.data for one in events)
+    return [(one.value if is_quoted else one.data, one) for one in events]
+
+
+def _is_plain(events: list[Event]) -> bool:
+    """Text may have some JSON around it, and JSON some text. In a tie, the first event decides."""
+    objects = sum(one.is_object for one in events)
+    if all(one.is_structure for one in events) or 2 * objects > len(events):
+        return False
+    return 2 * objects < len(events) or not events[0].is_object
+
+
+def _is_server_sent(output: str, *, is_labelled: bool) -> bool:
     """Servers put the label on other streams, and leave it off these. A program has none."""
-    return bool((FIELD if is_labelled else WHOLE_EVENT).match(output))
+    if is_labelled:
+        return bool(FIELD.match(output) or DATA_LINE.search(output) or not output)
+    if not FIELD.match(output):
+        return False
+    has_only_fields = all(FIELD.match(line) for line, _ in _lines(output) if line.strip())
+    return len(WHOLE_EVENT.findall(output)) >= (1 if has_only_fields else 2)
 
 
-def server_sent(output: str) -> list[Event]:
+def _server_sent(output: str) -> list[Event]:
     events, name, data = [], "", list[str]()
     for line, end in _lines(output + "\n\n"):
         field, _, text = line.partition(":")
@@ -46,31 +105,22 @@ def server_sent(output: str) -> list[Event]:
         elif field == "event":
             name = text.strip().lower()
         elif not line:
-            if data and (whole := "\n".join(data)).strip() not in END_MARKS:
-                events.append(Event(name, whole, documents.parse(whole), end))
+            if (whole := "\n".join(data)).strip() in END_MARKS:
+                break
+            if data or name == "error":
+                events.append(_event(name or "message", whole, end))
             name, data = "", []
     return events
 
 
-def json_lines(output: str) -> list[Event]:
-    """Other lines are a program's log."""
-    lines = ((TERMINAL_CODE.sub("", line).strip(), end) for line, end in _lines(output))
-    return [Event("", one, documents.parse(one), end) for one, end in lines if one.startswith("{")]
+def _json_lines(lines: list[tuple[str, int]]) -> list[Event]:
+    """Other lines are a program's log, or parts of one indented document."""
+    plain = ((TERMINAL_CODE.sub("", line), end) for line, end in lines)
+    return [_event("message", line, end) for line, end in plain if re.match(r'{\s*"', line)]
 
 
-def plain_text(events: list[Event]) -> list[tuple[str, Event]]:
-    """The pieces of an answer that is sent as plain text. There are none in a stream of JSON."""
-    events = [one for one in events if not NOT_TEXT.fullmatch(one.name)]
-    texts = [one for one in events if not one.is_object]
-    objects = len(events) - len(texts)
-    if not texts or len(texts) < objects + events[0].is_object:
-        return []
-    # Objects among them are figures about the reply, but `{}` is a token.
-    texts = [
-        one for one in events if one.name == texts[0].name and not (one.is_object and one.value)
-    ]
-    is_quoted = all(isinstance(one.value, str) and one.value != one.data for one in texts)
-    return [(one.value if is_quoted else one.data, one) for one in texts]
+def _event(name: str, data: str, end: int) -> Event:
+    return Event(name, data, documents.parse(data), end)
 
 
 def _lines(output: str) -> Iterator[tuple[str, int]]:

@@ -77,11 +77,15 @@ class Templates:
     def _check_turns(self, request: Request, values: Mapping[str, Any]) -> None:
         """An answer to the last turn alone would be graded as if it had seen the others."""
         turns = [one for one in request.messages if one.role not in ("system", "developer")]
-        if self.has_session and any(_key(name) == "input" for name in self._names):
+        others = [value for name, value in values.items() if _key(name) != "input"]
+        if has_input := len(others) < len(values):
+            last = next((one for one in reversed(turns) if one.role == "user"), None)
+            turns = [one for one in turns if one is not last]
+        if has_input and self.has_session:
             turns = [one for one in turns if one.role not in ("user", "assistant")]
-        elif len(turns) < 2:
+        elif not has_input and len(turns) < 2:
             return
-        sent = "\n".join(texts_in([structure_in(value) for value in values.values()]))
+        sent = "\n".join(texts_in([structure_in(value) for value in others]))
         if "messages" not in values and any(one.text not in sent for one in turns):
             raise ValueError(
                 "it has earlier turns that would never be sent; send {{messages}} or "
@@ -137,7 +141,9 @@ def _value(name: str, request: Request) -> Any:
     if name == "messages":
         return [message.as_chat() for message in request.messages]
     try:
-        return _at(name, {"params": request.params, **request.fields})
+        found = _at(name, {"params": request.params, **request.fields})
+        # Cases with an empty cell for it must not share one.
+        return request.session if _key(name) == "session" and found in (None, "") else found
     except LookupError:
         if name == "conversation":
             return _conversation(request)
