@@ -7,6 +7,8 @@ import pytest
 from monitor.endpoints import prices
 from tests.fakes import chunk, events
 
+USAGE = {"usage": {"prompt_tokens": 100, "completion_tokens": 10}}
+
 
 def answer_with(project, about):
     def answer(body):
@@ -22,10 +24,11 @@ def use_listed(project, model):
     project.save(schedule="@daily")
 
 
-def test_a_move_to_a_dearer_tier_is_a_cost_regression(project):
+@pytest.mark.parametrize("other_model", ["gpt-5.1", "gpt-4o-mini"])
+def test_a_move_to_a_dearer_tier_is_a_cost_regression(project, other_model):
     use_listed(project, "gpt-5.1")
-    about = {"usage": {"prompt_tokens": 100, "completion_tokens": 10}, "service_tier": "default"}
-    answer_with(project, lambda number: about)
+    about = USAGE | {"service_tier": "default"}
+    answer_with(project, lambda number: about | {"model": "gpt-5.1" if number else other_model})
     project.run(4)
     about["service_tier"] = "priority"
     for _ in range(3):
@@ -36,11 +39,19 @@ def test_a_move_to_a_dearer_tier_is_a_cost_regression(project):
     assert "The same tokens cost 100% more, as at a dearer service tier." in alert["message"]
 
 
+def test_a_second_served_name_does_not_take_a_cheap_tier_for_a_dear_one(project):
+    use_listed(project, "gpt-5.1")
+    about = USAGE | {"service_tier": "flex", "model": "gpt-5.1-2025-11-13"}
+    answer_with(project, lambda number: about)
+    project.run(4)
+    answer_with(project, lambda number: about if number else about | {"model": "gpt-5.1"})
+    assert project.run(3)["incidents"] == []
+
+
 def test_replies_without_usage_make_nothing_look_cheaper(on_both):
-    usage = {"usage": {"prompt_tokens": 100, "completion_tokens": 10}}
-    answer_with(on_both, lambda number: usage)
+    answer_with(on_both, lambda number: USAGE)
     whole = on_both.run()
-    answer_with(on_both, lambda number: usage if number % 4 else {})
+    answer_with(on_both, lambda number: USAGE if number % 4 else {})
     part = on_both.run()
     for figure in ("cost_usd", "cost_per_correct_usd", "input_tokens", "output_tokens"):
         assert part[figure] == pytest.approx(whole[figure])

@@ -5,6 +5,7 @@ import json
 import random
 import time
 import uuid
+from collections import Counter
 
 import pytest
 
@@ -86,6 +87,15 @@ def test_a_field_that_is_handed_on_and_rejected_is_given_up(project, gateway):
     assert project.run()["graded"] == 40
 
 
+def test_a_rejection_that_only_mentions_a_cache_does_not_let_it_back_in(project, gateway):
+    gateway.is_caching, gateway.headers = True, LITELLM
+    gateway.is_skipped = lambda headers, body: "cache" in body
+    project.run()
+    rejection = json.dumps({"error": {"message": "it does not fit in the KV cache"}})
+    project.server.script = [(400, LITELLM(0), rejection.encode())]
+    assert project.run()["graded"] >= 39
+
+
 @pytest.mark.parametrize(
     ("hit_headers", "sign"),
     [
@@ -94,7 +104,7 @@ def test_a_field_that_is_handed_on_and_rejected_is_given_up(project, gateway):
         ({"x-portkey-cache-status": "SEMANTIC HIT"}, "Portkey"),
         ({"X-Cache-Status": "Hit"}, "x-cache-status"),
         ({"Age": "600"}, "Age"),
-        ({}, "the id of the last reply"),
+        ({}, "the id of an earlier reply"),
     ],
 )
 def test_a_cache_that_stays_leaves_nothing_measured(project, gateway, hit_headers, sign):
@@ -112,6 +122,31 @@ def test_a_cache_that_stays_leaves_nothing_measured(project, gateway, hit_header
     failed = project.json("probe", "run", "main", code=3)
     assert sign in failed["problem"]
     assert (failed["reading"], failed["cost_usd"]) == (None, None)
+
+
+def test_replicas_with_a_cache_each_cannot_take_turns_to_replay(project):
+    replicas, turns = [Gateway(project), Gateway(project)], Counter()
+
+    def answer(body):
+        turns[str(body)] += 1
+        return replicas[turns[str(body)] % 2].answer(body)
+
+    for replica in replicas:
+        replica.is_caching = True
+    project.server.answer = answer
+    project.run(2)
+    assert [project.run(code=3)["graded"] for _ in range(10)] == [0] * 10
+
+
+def test_a_cache_that_replays_many_cases_is_no_rise_in_errors(project, gateway):
+    gateway.hit_headers = {"x-cache": "HIT"}
+    project.run(3)
+    gateway.is_caching = True
+    gateway.is_skipped = lambda headers, body: int(body["messages"][0]["content"][4:]) >= 20
+    project.endpoint["concurrency"] = 1
+    project.save()
+    assert "replayed an earlier reply" in project.run(2, code=3)["problem"]
+    assert [one["metric"] for one in project.json("incidents")] == ["availability"]
 
 
 @pytest.mark.parametrize("cases", [1, 3])
@@ -183,6 +218,15 @@ def test_a_drop_on_all_deployments_blames_none(project, gateway):
     project.run(3)
     gateway.is_wrong = lambda number, headers: number % 2 == 0
     assert "dep-" not in project.run(code=1)["incidents"][0]["summary"]
+
+
+def test_a_gain_blames_no_deployment(project, gateway):
+    gateway.headers = lambda number: {"x-litellm-model-id": "ab"[number % 2]}
+    gateway.is_wrong = lambda number, headers: number < 30
+    project.run(4)
+    gateway.is_wrong = lambda number, headers: number % 2 == 0 and number < 32
+    project.run(6)
+    assert project.server.alerts[0]["title"].startswith("m: accuracy rose")
 
 
 def test_a_deployment_that_gets_the_hard_cases_is_not_blamed_for_them(project, gateway):

@@ -39,7 +39,7 @@ OUTLOOKS = {
 
 def evidence_of(event: Event, run_id: str | None) -> Evidence:
     headline, notes = _headline(event), _notes(event)
-    if event.finding.figures.deployments:
+    if event.finding.figures.deployments and not isinstance(event.finding, findings.Gain):
         headline = f"{_by_deployment(event.metric, event.finding.figures)}; {headline}"
     if edit := event.finding.figures.edit:
         headline += f" after {_edit(edit)}"

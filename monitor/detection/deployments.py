@@ -58,7 +58,8 @@ def _split(
         ranked = sorted(places, key=lambda name: -excess[places[name]].mean())
         if blamed := _count_blamed([excess[places[name]] for name in ranked]):
             found = [(name, at < blamed, values[places[name]]) for at, name in enumerate(ranked)]
-            return found[: MAX_LISTED - 1] + found[MAX_LISTED - 1 :][-1:]  # the best one too
+            *worst, best = found
+            return [*worst[: MAX_LISTED - 1], best]
     return []
 
 

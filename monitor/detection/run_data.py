@@ -50,10 +50,15 @@ class RunData(Columns):
 
     def _markup(self) -> Floats:
         """What each reply cost, over its tokens at the standard list."""
-        # A run has one list, which says nothing of the other models behind a router.
-        if not self.price or len({entry.model for entry in self.served if entry.model}) > 1:
+        if not self.price:
             return np.full(len(self.status), np.nan)
-        return ratio(super().values("cost_usd"), super().values("cost_usd", self.price))
+        found = ratio(super().values("cost_usd"), super().values("cost_usd", self.price))
+        known = found[~np.isnan(found)]
+        if len({entry.model for entry in self.served if entry.model}) < 2 or not len(known):
+            return found
+        # A run has the list of most of its replies, so only the commonest markup is a true one.
+        markups, replies = np.unique(known.round(3), return_counts=True)
+        return np.full(len(found), markups[replies.argmax()])
 
     def is_asked_like(self, other: "RunData") -> bool:
         """Whether the user has changed nothing that could change a prompt's length."""

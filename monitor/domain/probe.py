@@ -91,4 +91,4 @@ class ProbeMemory(Record):
 
     offer: dict[str, Any] | None = None
     detector: dict[str, Any] | None = None
-    reply_ids: dict[str, str] | None = None  # of the last check, by prompt
+    reply_ids: dict[str, list[str]] | None = None  # of the last checks, by prompt

@@ -1,25 +1,29 @@
 """The ids of earlier replies, which show a cache that does not mark its hits."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+
+REMEMBERED = 8  # for each question, since every replica of a gateway may have a cache of its own
 
 
 class ReplyIds:
-    """The id of the latest reply to each question, by any name that stands for the question."""
+    """The ids of the latest replies to each question, by any name that stands for the question."""
 
-    def __init__(self, latest: Mapping[str, str] | None = None) -> None:
-        self.latest = dict(latest or {})
-        self._questions = Counter(self.latest.values())  # how many have each id
+    def __init__(self, known: Mapping[str, Iterable[str]] | None = None) -> None:
+        self.known = {name: list(dict.fromkeys(ids)) for name, ids in (known or {}).items()}
+        self._questions = Counter(one for ids in self.known.values() for one in ids)
 
-    def earlier(self, question: str) -> str | None:
-        """The id that a replay would have. None if ids do not tell this question from others."""
-        known = self.latest.get(question)
-        return known if known and self._questions[known] == 1 < len(self.latest) else None
+    def earlier(self, question: str) -> frozenset[str]:
+        """The ids that a replay would have. Some servers give any question the same one."""
+        if len(self.known) < 2:
+            return frozenset()
+        return frozenset(one for one in self.known.get(question, ()) if self._questions[one] == 1)
 
     def note(self, question: str, reply_id: str | None) -> None:
-        if reply_id is None:
+        if reply_id is None or reply_id in self.known.get(question, ()):
             return
-        if question in self.latest:
-            self._questions[self.latest[question]] -= 1
-        self.latest[question] = reply_id
+        ids = self.known.setdefault(question, [])
+        ids.append(reply_id)
         self._questions[reply_id] += 1
+        if len(ids) > REMEMBERED:
+            self._questions[ids.pop(0)] -= 1

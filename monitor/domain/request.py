@@ -21,7 +21,7 @@ class Request:
     top_logprobs: int = 0  # how many of the likeliest first tokens to ask for
     # Only a probe sets this: the seconds that it waits for a reply, if the endpoint allows more.
     probe_timeout: float | None = None
-    earlier_id: str | None = None  # a reply that has this id again is a cache's replay
+    earlier_ids: frozenset[str] = frozenset()  # a reply with one of them is a cache's replay
 
     @classmethod
     def of(cls, case: Case, params: Mapping[str, Any]) -> "Request":

@@ -103,7 +103,7 @@ class Client(Generic[Payload]):
         retries, refusals, dialect_changes, replays, spent = 0, 0, 0, 0, 0.0
         while True:
             attempt = await self._attempt(request, payload, timeout)
-            self._inspect(attempt, request)
+            spent += await self._inspect(attempt, request, timeout)
             reply = self._reply(attempt, request)
             reply.attempts = 1 + retries + refusals + dialect_changes + replays
             reply.spent_usd = spent = spent + reply.spent_usd
@@ -151,15 +151,24 @@ class Client(Generic[Payload]):
         except TimeoutError:
             return Attempt(failure=CallError("timeout", f"no reply in {timeout:g} s"), sent=True)
 
-    def _inspect(self, attempt: Attempt, request: Request) -> None:
-        """Fail a whole reply that is not the model's answer to this request."""
-        draft = attempt.draft
+    async def _inspect(self, attempt: Attempt, request: Request, timeout: float) -> float:
+        """Fail a whole reply that is no answer to this request. Returns what it cost to tell."""
+        draft, spent = attempt.draft, 0.0
+
+        async def count(other: Request) -> int | None:
+            nonlocal spent
+            await self._pacer.wait(Turn())
+            reply = self._reply(await self._send(self._backend.encode(other), timeout), other)
+            spent = reply.spent_usd
+            return reply.input_tokens
+
         if attempt.failure or self.config.is_application:
-            return
-        if request.earlier_id and request.earlier_id == draft.reply_id:
-            attempt.discard(replayed("it has the id of the last reply to the same request"))
+            return spent
+        if draft.reply_id in request.earlier_ids:
+            attempt.discard(replayed("it has the id of an earlier reply to the same request"))
         else:
-            attempt.failure = self._window.find_cut(request, draft.usage.input)
+            attempt.failure = await self._window.find_cut(request, draft.usage.input, count)
+        return spent
 
     def _reply(self, attempt: Attempt, request: Request) -> Reply:
         if failure := attempt.failure:

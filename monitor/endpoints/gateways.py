@@ -29,6 +29,12 @@ class Gateway:
 
 HIT = r"(?<![a-z])(hit|stale|updating)\b"  # also in SEMANTIC HIT and TCP_HIT
 
+ANY = Gateway(
+    "a gateway",
+    skip_headers={"cache-control": "no-cache"},
+    advice="have it obey `Cache-Control: no-cache`, or turn its cache off for driftbell",
+    hit=dict.fromkeys(("x-cache", "x-cache-status", "cache-status", "cf-cache-status"), HIT),
+)
 # Only LiteLLM's row has been tried against the real thing. The others follow their makers' docs.
 GATEWAYS = (
     Gateway(
@@ -76,12 +82,7 @@ GATEWAYS = (
         cost="x-bifrost-cost",
     ),
     Gateway("Kong", deployment="x-kong-llm-model"),  # its cache is a plain HTTP one
-    Gateway(
-        "a gateway",
-        skip_headers={"cache-control": "no-cache"},
-        advice="have it obey `Cache-Control: no-cache`, or turn its cache off for driftbell",
-        hit=dict.fromkeys(("x-cache", "x-cache-status", "cache-status", "cf-cache-status"), HIT),
-    ),
+    ANY,
 )
 # Servers ignore headers that they do not know, so all get these. Unknown fields are rejected.
 SKIP_HEADERS = {name: value for one in GATEWAYS for name, value in one.skip_headers.items()}
@@ -108,7 +109,7 @@ def find_replay(headers: Headers, seconds: float) -> CallError | None:
     return None
 
 
-def replayed(sign: str, gateway: Gateway = GATEWAYS[-1]) -> CallError:
+def replayed(sign: str, gateway: Gateway = ANY) -> CallError:
     message = f"the cache of {gateway.name} replayed an earlier reply, and no model was asked"
     return CallError("replay", f"{message} ({sign})", gateway.advice)
 

@@ -2,7 +2,7 @@
 
 import re
 
-STANDARD_TIERS = ("auto", "default", "standard", "on_demand")
+STANDARD_TIERS = ("auto", "default", "standard", "standard_only", "on_demand")
 # Times the standard price, by provider, for a model whose own tiers are not listed. They are what
 # nearly all of each provider's models have in LiteLLM's table.
 TIER_FACTORS = {

@@ -1,32 +1,46 @@
 """Noticing a server that cuts a prompt to its context window and answers, as Ollama does."""
 
 import re
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
+from monitor.domain.message import Text
 from monitor.domain.request import Request
 from monitor.endpoints.errors import CallError
 
 SMALLEST_WINDOW = 256  # tokens; a lower count is some other mistake
 # A prompt has more tokens than both of these give, with any tokenizer in use. Prose has one to
-# about 4.3 bytes, so a cut shows if it takes some 40%.
+# about 4.3 bytes, so this shows a cut of some 40%.
 MOST_BYTES_PER_TOKEN = 7
 WORD = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,3}|[^\W_]{1,14}")
+# A smaller cut shows by a count that is as round as windows are, give or take a few marks.
+ROUND, MARKS, USUAL_BYTES_PER_TOKEN = 512, 4, 4
+PADDING = Text("one two three four five six seven eight nine ten\n")
 
 
 class Window:
     """What one endpoint has shown of it."""
 
     def __init__(self) -> None:
-        self._cut_to: int | None = None
+        self._is_ceiling: dict[int, bool] = {}  # by count of tokens
 
-    def find_cut(self, request: Request, read: int | None) -> CallError | None:
-        """`read` is the server's count of the prompt's tokens."""
+    async def find_cut(
+        self, request: Request, read: int | None, count: Callable[[Request], Awaitable[int | None]]
+    ) -> CallError | None:
+        """`read` is the server's count of the prompt's tokens, and `count` gets another's."""
         if read is None or read < SMALLEST_WINDOW:
             return None
         text = "\n".join(message.text for message in request.messages)
-        could_fill_it = read == self._cut_to and len(text) > read
-        if not (could_fill_it or _has_more_tokens(text, read)):
+        size = len(text.encode(errors="replace"))
+        is_low = size > MOST_BYTES_PER_TOKEN * read and WORD.subn("", text, read + 1)[1] > read
+        is_round = size > USUAL_BYTES_PER_TOKEN * read and (read + MARKS) % ROUND <= 2 * MARKS
+        if not (is_low or is_round):
             return None
-        self._cut_to = read  # which shows a smaller cut of another prompt too
+        # Some servers only leave cached tokens out. One that cuts counts a longer prompt the same.
+        if read not in self._is_ceiling and (longer := await count(_padded(request))) is not None:
+            self._is_ceiling[read] = longer == read
+        if not self._is_ceiling.get(read, is_low):
+            return None
         return CallError(
             "request",
             f"the server cut the prompt to {read:,} tokens",
@@ -35,6 +49,12 @@ class Window:
         )
 
 
-def _has_more_tokens(text: str, tokens: int) -> bool:
-    is_longer = len(text.encode(errors="replace")) > MOST_BYTES_PER_TOKEN * tokens
-    return is_longer and WORD.subn("", text, count=tokens + 1)[1] > tokens
+def _padded(request: Request) -> Request:
+    """In the first user turn, which a server that drops whole turns drops first."""
+    messages = list(request.messages)
+    at = next((at for at, one in enumerate(messages) if one.role == "user"), 0)
+    first, *rest = messages[at].parts or (Text(""),)
+    # One text stays one, since some servers take no list of parts.
+    parts = (Text(PADDING.text + first.text),) if isinstance(first, Text) else (PADDING, first)
+    messages[at] = replace(messages[at], parts=(*parts, *rest))
+    return replace(request, messages=messages)

@@ -48,7 +48,7 @@ async def make_check(
 ) -> tuple[Check, Offer]:
     """`known` is the offer that the last check returned, and `round_` counts the checks.
 
-    `ids` has those of the last check's replies, and is given this check's.
+    `ids` has those of the last checks' replies, and is given this check's.
     Raises InputError for an endpoint whose settings cannot be used.
     """
     async with calling(context, endpoint, ids) as calls:
@@ -97,7 +97,7 @@ async def check_model(calls: Calls, known: Offer | None, round_: int) -> tuple[C
 
 async def ask_prompts(calls: Calls, offer: Offer) -> Asked:
     calls.forget_failures()
-    requests = (replace(offer.request(one), earlier_id=calls.ids.earlier(one)) for one in PROMPTS)
+    requests = (replace(offer.request(one), earlier_ids=calls.ids.earlier(one)) for one in PROMPTS)
     asked = []
     for prompt, reply in zip(PROMPTS, await asyncio.gather(*map(calls.ask, requests)), strict=True):
         if reply:
@@ -137,6 +137,7 @@ async def _ask_or_adapt(calls: Calls, offer: Offer, round_: int) -> tuple[Offer,
 
 async def _make_room(calls: Calls, offer: Offer, asked: Asked) -> tuple[Offer, Asked]:
     """A model may decide anew for each request whether to reason, so one sample is no proof."""
+    # At most twice: first reasoning is turned off, and then it gets room.
     while offer.is_short and not offer.is_mute and any(has_reasoned(one) for _, one in asked):
         try:
             offer = await Search(calls, PROMPTS[0]).after_reasoning(offer)

@@ -99,7 +99,7 @@ async def _ask(
         check, offer = await make_check(context, state.endpoint, known, state.rounds, ids)
     except InputError as error:
         return Check(endpoint=state.endpoint, time=now(), problem=str(error)), memory
-    learnt = {"offer": offer.model_dump(mode="json"), "reply_ids": ids.latest}
+    learnt = {"offer": offer.model_dump(mode="json"), "reply_ids": ids.known}
     return check, memory.model_copy(update=learnt)
 
 

@@ -1,6 +1,7 @@
 """Asking an endpoint each case and grading the reply, until done or there is no point."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -26,6 +27,8 @@ Keep = Callable[[Result], Awaitable[None]]
 STREAK_FROM_THE_START = 12
 STREAK = 30
 STREAKS: dict[Fault, int] = {"auth": 1, "quota": 1, "forbidden": 5, "unreachable": 5}
+# So do this many replays, if they are this share of the calls. The rest is then no fair sample.
+REPLAYS, REPLAYED_SHARE = 5, 0.15
 SCANNED_IN_THE_LOOP = 4000  # characters, which take about as long as handing them to a thread
 
 
@@ -41,12 +44,13 @@ class Evaluation:
         plan: Plan,
         endpoints: Mapping[str, MeteredEndpoint],
         leaving: asyncio.Event,
-        earlier_ids: Mapping[str, str] | None = None,
+        earlier_ids: Mapping[str, list[str]] | None = None,
     ) -> None:
-        """`earlier_ids` are those of each case's last reply, by the case's hash."""
+        """`earlier_ids` are those of each case's last replies, by the case's hash."""
         self.problem: str | None = None  # why the run stopped early
         self.over_budget: OverBudgetError | None = None
         self.replay: str | None = None  # what shows that a cache has answered
+        self._calls, self._replays = Counter[str](), Counter[str]()  # by endpoint
         self._ids = ReplyIds(earlier_ids)
         self._plan, self._endpoints, self._leaving = plan, endpoints, leaving
         self._measured = endpoints[plan.monitor.endpoint].endpoint
@@ -68,7 +72,7 @@ class Evaluation:
     async def _work(self, waiting: Iterator[Question], keep: Keep) -> None:
         params = self._plan.params
         for position, case, repeat in waiting:
-            request = replace(Request.of(case, params), earlier_id=self._ids.earlier(case.hash))
+            request = replace(Request.of(case, params), earlier_ids=self._ids.earlier(case.hash))
             if not (reply := await converse(case, request, partial(self._ask_step, case))):
                 return
             self._ids.note(case.hash, reply.reply_id)
@@ -131,8 +135,12 @@ class Evaluation:
             return None
         if judged:
             reply.error = self._about(judged, reply.error)
+        self._calls[name] += 1
         if reply.fault == "replay":
             self.replay = f"{name}: {reply.error}"
+            self._replays[name] += 1
+            if self._replays[name] >= max(REPLAYS, REPLAYED_SHARE * self._calls[name]):
+                self.problem = self.problem or self.replay
         if reply.fault and not case.blind:
             self._visible_errors.setdefault(name, {})[reply.fault] = reply.error
         self._streaks[name] = streak = self._streaks.get(name, 0) + 1 if reply.fault else 0

@@ -158,6 +158,8 @@ def _run_caveats(run: Run, result: Result) -> list[str]:
         caveats.append("the run stopped before this request was sent")
     elif (result.attempts or 0) > 1:
         caveats.append("it was sent more than once, perhaps without a field that was rejected")
+    if result.fallbacks is not None:  # only a gateway reports that
+        caveats.append('a cache may answer it; LiteLLM also needs "cache": {"no-cache": true}')
     if result.reply.is_from_a_session:
         caveats.append("this is the first turn of a conversation, in a new session")
     elif result.transcript:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection
 
 from monitor.clock import now
+from monitor.domain.reply_ids import REMEMBERED
 from monitor.domain.result import Result
 from monitor.domain.run import Run, RunScore
 from monitor.runs.budget import MeteredEndpoint, save_spending
@@ -106,14 +107,15 @@ def begin(
     return None
 
 
-def earlier_ids(connection: Connection, monitor: str) -> dict[str, str]:
-    """By case. The last run may have stopped early, so the last measured one is read too."""
+def earlier_ids(connection: Connection, monitor: str) -> dict[str, list[str]]:
+    """By case, the oldest first. A run that stopped early must not push out the measured ones."""
     every = runs.RunFilter(monitor)
-    measured = runs.page(connection, RunScore, every.measured(), 1)
+    measured = runs.page(connection, RunScore, every.measured(), REMEMBERED)
     latest = runs.page(connection, RunScore, every, 2)  # one of them is the run that now begins
-    ids: dict[str, str] = {}
-    for run_id in dict.fromkeys(run.id for run in (*measured, *reversed(latest))):
-        ids |= results.reply_ids(connection, run_id)
+    ids: dict[str, list[str]] = {}
+    for run_id in dict.fromkeys(run.id for run in (*reversed(measured), *reversed(latest))):
+        for case, reply_id in results.reply_ids(connection, run_id).items():
+            ids.setdefault(case, []).append(reply_id)
     return ids
 
 

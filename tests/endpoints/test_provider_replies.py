@@ -19,6 +19,7 @@ BAD_CALL = {
     "failed_generation": '<function=look{"topic": "rate_limit"}',
 }
 NOVAS_BAD_CALL = "Model produced invalid sequence as part of ToolUse."
+NATIVE = {"native_finish_reason": "MALFORMED_FUNCTION_CALL"}
 XAIS_BLOCK = {
     "code": "permission-denied",
     "error": "Content violates usage guidelines. Failed check: SAFETY_CHECK_TYPE_BIO",
@@ -93,6 +94,12 @@ def test_a_call_that_groq_rejects_is_the_models_wrong_answer(ask, answer):
         ("bedrock", bedrock.stream(stop="malformed_tool_use")),
         ("openai", rejection(500, message="error parsing tool call: raw='{', err=unexpected end")),
         ("gemini", events({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]})),
+        ("openai", events({"choices": [{"finish_reason": "error", **NATIVE}]}, "[DONE]")),
+        (
+            "openai",
+            events({"choices": [{"finish_reason": "stop", "provider_specific_fields": NATIVE}]}),
+        ),
+        ("openai", events(chunk("malformed_function_call"))),
         ("gemini", events({"candidates": [{"finishReason": "UNEXPECTED_TOOL_CALL"}]})),
     ],
 )
@@ -226,21 +233,3 @@ def test_usage_and_cost_are_read_in_each_spelling(ask, usages, price, usd):
     reports = ({"choices": [], "usage": usage} for usage in usages)
     reply = ask(events(chunk("stop", content="1"), *reports), price=price)
     assert reply.cost_usd == pytest.approx(usd)
-
-
-def test_a_prompt_that_the_server_cut_is_no_wrong_answer(project, server):
-    def answer(body):
-        prompt = body["messages"][-1]["content"]
-        read = min(len(prompt) // 4, 2050)
-        usage = {"prompt_tokens": read, "completion_tokens": 1}
-        return 200, {}, events(chunk("stop", content=prompt[-4 * read :][0]) | {"usage": usage})
-
-    server.answer = answer
-    prompts = [
-        "7" + " word 12" * (length // 8) + "..." for length in (80, 800, 72_000, 108_000, 144_000)
-    ]
-    cases = [json.dumps({"input": prompt, "expected": 7}) for prompt in prompts]
-    (project.folder / "cases.jsonl").write_text("\n".join(cases))
-    assert "cut the prompt to 2,050 tokens; raise its context window" in project.cli("check").err
-    run = json.loads(project.cli("run", "m", "--json").out)
-    assert (run["graded"], run["accuracy"], run["unsupported"]) == (2, 1, 3)

@@ -44,6 +44,14 @@ def test_a_level_turns_claudes_thinking_on_unless_params_say_how(sent, api):
 
 @pytest.mark.parametrize("api", ANSWERS)
 @pytest.mark.parametrize(
+    "params", [{"temperature": 0}, {"top_p": 0.5}, {"tool_choice": "required"}]
+)
+def test_thinking_is_not_added_to_params_that_rule_it_out(sent, api, params):
+    assert thinking_in(sent(api, CLAUDE, reasoning_effort="high", **params)) is None
+
+
+@pytest.mark.parametrize("api", ANSWERS)
+@pytest.mark.parametrize(
     ("effort", "rejection", "thinking"),
     [
         (

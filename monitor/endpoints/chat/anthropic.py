@@ -83,7 +83,7 @@ class Anthropic(WireFormat):
         params.pop("seed", None)  # this API has none
         choice = _tool_choice(params.pop("tool_choice", None))
         effort = params.pop("reasoning_effort", None)
-        thinking = params.pop("thinking", self._thinking.at(effort))
+        thinking = params.pop("thinking", self._thinking.asked_in(request.params))
         system = system_text(request)
         json_mode = (params.get("response_format") or {}).get("type") == "json_object"
         schema = output_schema(take_schema(params, request))

@@ -78,6 +78,8 @@ class ChatBackend:
         return attempt
 
     def learn(self, failed: Attempt) -> None:
+        if failed.failure and failed.failure.fault == "replay":
+            self._takes_skip_fields = True  # the rejection that named one was about something else
         if failed.failure and failed.http_status in (400, 422):
             self._wire_of(failed.is_probe).learn(failed.failure)
             # A gateway's pass-through route hands its own fields on to the provider.

@@ -18,6 +18,7 @@ from monitor.endpoints.chat.anthropic import JSON_MODE
 from monitor.endpoints.chat.anthropic_schema import output_schema
 from monitor.endpoints.chat.claude import EFFORTS, Thinking
 from monitor.endpoints.chat.wire_format import (
+    BAD_CALLS,
     SCHEMA_PROMPT,
     SYSTEM_ROLES,
     Json,
@@ -93,7 +94,8 @@ class Bedrock(WireFormat):
             system, schema = [*system, {"text": JSON_MODE}], None
         elif schema is not None and not self._takes_schema:
             system, schema = [*system, {"text": f"{SCHEMA_PROMPT}{json_text(schema)}"}], None
-        effort, effort_fields = self._effort(params.pop("reasoning_effort", None))
+        params.pop("reasoning_effort", None)
+        effort, effort_fields = self._effort(request.params)
         params = effort_fields | params
         body = present(
             system=system,
@@ -114,12 +116,12 @@ class Bedrock(WireFormat):
         own = {name: params.pop(name) for name in CONVERSE_FIELDS if name in params}
         return merge(body | present(additionalModelRequestFields=merge({}, params)), own)
 
-    def _effort(self, effort: Any) -> tuple[Any, Json]:
+    def _effort(self, params: Mapping[str, Any]) -> tuple[Any, Json]:
         """The effort for outputConfig, and the model's own fields for it."""
-        if effort is None:
+        if (effort := params.get("reasoning_effort")) is None:
             return None, {}
         if "anthropic." in self.config.model:
-            return EFFORTS.get(effort, effort), present(thinking=self._thinking.at(effort))
+            return EFFORTS.get(effort, effort), present(thinking=self._thinking.asked_in(params))
         for family, fields in EFFORT_FIELDS.items():
             if re.search(family, self.config.model):
                 return None, fields(effort)
@@ -243,7 +245,7 @@ def _object(arguments: str) -> Json:
 def _read_stop(event: Json, draft: Draft) -> None:
     reason = event["stopReason"]
     draft.finish(reason, STATUSES.get(reason, "ok"))
-    if reason == "malformed_tool_use":
+    if reason in BAD_CALLS:
         draft.add_bad_call(reason)
 
 

@@ -13,6 +13,7 @@ from monitor.domain.request import Request
 from monitor.endpoints.attempt import Draft, Usage, tokens
 from monitor.endpoints.chat import vertex
 from monitor.endpoints.chat.wire_format import (
+    BAD_CALLS,
     SYSTEM_ROLES,
     Block,
     Json,
@@ -42,7 +43,6 @@ FILTERS = (
     *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "MODEL_ARMOR", "ESCALATION"),
 )
 STATUSES: dict[str, ReplyStatus] = {"MAX_TOKENS": "truncated", "CONTINUATION": "truncated"}
-BAD_CALLS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
 # Finish reasons that say nothing of the model's ability.
 FAILURES: dict[str, tuple[Fault, str]] = {
     "PUP_LIMITED_DISABLED": ("auth", "the account is limited under the Prohibited Use Policy"),
@@ -128,7 +128,7 @@ class Gemini(WireFormat):
             draft.add_logprobs(_first_logprobs(logprobs))
         if reason := candidate.get("finishReason"):
             draft.finish(reason, "refused" if reason in FILTERS else STATUSES.get(reason, "ok"))
-            if reason in BAD_CALLS:
+            if reason.lower() in BAD_CALLS:
                 draft.add_bad_call(reason, candidate.get("finishMessage"))
             if reason in FAILURES:
                 fault, cause = FAILURES[reason]

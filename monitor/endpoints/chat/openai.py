@@ -12,6 +12,7 @@ from monitor.domain.request import Request
 from monitor.endpoints.attempt import Draft, Usage, tokens
 from monitor.endpoints.chat.call_ids import with_call_ids
 from monitor.endpoints.chat.wire_format import (
+    BAD_CALLS,
     SCHEMA_PROMPT,
     Json,
     WireFormat,
@@ -135,7 +136,10 @@ class Chat(WireFormat):
         if message := choice.get("delta") or choice.get("message"):
             _read_message(message, draft)
             draft.finished = draft.finished or not draft.streamed
-        if reason := choice.get("finish_reason"):
+        if (own := _providers_reason(choice)) in BAD_CALLS:
+            draft.add_bad_call(own)
+            draft.finish(own, "ok")
+        elif reason := choice.get("finish_reason"):
             if reason in ABORTED:
                 raise CallError("server", f"the server gave up on the reply ({reason})", retry=True)
             draft.finish(reason, STATUSES.get(reason, "ok"))
@@ -220,6 +224,13 @@ def _call_key(call: Json, name: str | None, draft: Draft) -> Hashable:
             if key[0] == index and (same_id or not name):
                 return key
     return (index, call.get("id"), len(known))
+
+
+def _providers_reason(choice: Json) -> str:
+    """Gateways turn it into one of OpenAI's, and keep it beside that."""
+    extra = choice.get("provider_specific_fields") or {}
+    own = choice.get("native_finish_reason") or extra.get("native_finish_reason")
+    return str(own or choice.get("finish_reason")).lower()
 
 
 def _upstream(document: Json) -> Any:

@@ -19,6 +19,11 @@ from monitor.endpoints.errors import CallError
 Json = dict[str, Any]
 
 SYSTEM_ROLES = ("system", "developer")
+# How Gemini and Bedrock end a reply in which the model wrote a tool call wrongly.
+BAD_CALLS = (
+    *("malformed_function_call", "unexpected_tool_call", "too_many_tool_calls"),
+    "malformed_tool_use",
+)
 SCHEMA_PROMPT = "Answer with JSON that matches this JSON schema:\n"  # where none is taken
 
 

@@ -1,0 +1,50 @@
+"""A server that cuts a prompt to its context window, and answers all the same."""
+
+import json
+
+import pytest
+
+from tests.fakes import chunk, events
+
+LINE = "the quick brown fox jumps over a dog "
+
+
+def serve(project, lengths, count):
+    """`count` gives the tokens that the server reports."""
+
+    def answer(body):
+        whole = sum(len(turn["content"]) for turn in body["messages"]) // 4
+        usage = {"prompt_tokens": count(whole), "completion_tokens": 1}
+        return 200, {}, events(chunk("stop", content="7") | {"usage": usage})
+
+    project.server.answer = answer
+    cases = [{"input": (LINE * length)[:length], "expected": 7} for length in lengths]
+    (project.folder / "cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+
+
+@pytest.mark.parametrize(
+    ("lengths", "window"),
+    [
+        ((72_000, 108_000, 144_000), 2050),
+        ((10_000, 11_000, 12_000), 2050),
+        ((72_000, 108_000, 144_000), 3000),
+    ],
+)
+def test_a_prompt_that_was_cut_is_unsupported_and_check_warns(project, lengths, window):
+    serve(project, (80, 800, *lengths), lambda whole: min(whole, window))
+    assert f"cut the prompt to {window:,} tokens; raise its context" in project.cli("check").err
+    run = json.loads(project.cli("run", "m", "--json").out)
+    assert (run["graded"], run["unsupported"]) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("length", "count"),
+    [(12_000, lambda whole: whole - 2600), (8192 + 3, lambda whole: whole)],
+    ids=["cached tokens are left out", "the count is round by chance"],
+)
+def test_a_count_that_grows_with_the_prompt_is_no_cut(project, length, count):
+    serve(project, [length], count)
+    project.endpoint["concurrency"] = 1
+    project.save(repeats=3)
+    assert project.run()["graded"] == 3
+    assert len(project.server.requests) == 3 + 1
