@@ -135,6 +135,10 @@ class Result:
         """Make the reply fit to store, once it has been graded: no secrets, no huge document."""
         if self.document is not None and not _is_storable(self.document):
             self.document = NOT_STORED
+        elif self.document is not None and self.output and masked(self.output) != self.output:
+            # A stream's document has only a piece of the secret, which masking would not know.
+            is_whole = json.dumps(self.output)[1:-1] in json.dumps(self.document)
+            self.document = self.document if is_whole else None
         for name in REPLY_TEXT:
             if value := getattr(self, name):
                 setattr(self, name, _masked(value, masked, keys=name == "document"))

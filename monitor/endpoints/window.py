@@ -15,7 +15,8 @@ MOST_BYTES_PER_TOKEN = 7
 WORD = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,3}|[^\W_]{1,14}")
 # A smaller cut shows by a count that is as round as windows are, give or take a few marks.
 ROUND, MARKS, USUAL_BYTES_PER_TOKEN = 512, 4, 4
-PADDING = Text("one two three four five six seven eight nine ten\n")
+PADDING, PADDING_TOKENS = "one two three four five six seven eight nine ten\n", 9  # at the least
+MOST_PADDING = 200  # lines
 
 
 class Window:
@@ -36,9 +37,11 @@ class Window:
         is_round = size > USUAL_BYTES_PER_TOKEN * read and (read + MARKS) % ROUND <= 2 * MARKS
         if not (is_low or is_round):
             return None
-        # Some servers only leave cached tokens out. One that cuts counts a longer prompt the same.
-        if read not in self._is_ceiling and (longer := await count(_padded(request))) is not None:
-            self._is_ceiling[read] = longer == read
+        # Some servers only leave cached tokens out. One that cuts cannot count a longer prompt.
+        # Its count may vary with where it cuts, so a low count gets about as much again.
+        lines = min(read // 10 + 1, MOST_PADDING) if is_low else 1
+        if read not in self._is_ceiling and (longer := await count(_padded(request, lines))):
+            self._is_ceiling[read] = longer < read + lines * PADDING_TOKENS
         if not self._is_ceiling.get(read, is_low):
             return None
         return CallError(
@@ -49,12 +52,13 @@ class Window:
         )
 
 
-def _padded(request: Request) -> Request:
+def _padded(request: Request, lines: int) -> Request:
     """In the first user turn, which a server that drops whole turns drops first."""
     messages = list(request.messages)
     at = next((at for at, one in enumerate(messages) if one.role == "user"), 0)
     first, *rest = messages[at].parts or (Text(""),)
     # One text stays one, since some servers take no list of parts.
-    parts = (Text(PADDING.text + first.text),) if isinstance(first, Text) else (PADDING, first)
+    padding = PADDING * lines
+    parts = (Text(padding + first.text),) if isinstance(first, Text) else (Text(padding), first)
     messages[at] = replace(messages[at], parts=(*parts, *rest))
     return replace(request, messages=messages)

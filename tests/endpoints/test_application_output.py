@@ -44,6 +44,7 @@ def lines(*documents):
         events({"status": "thinking"}, {"delta": None}, {"delta": ANSWER}, {"error": None}),
         lines({"delta": "The capital is Pa"}, {"tool": 1}, {"delta": "ris."}).encode(),
         events({"type": "reasoning-delta", "delta": "Lyon?"}) + PIECES,
+        b'{"delta": "The capital is"}\n {"delta": " Pa"}\n{"delta": "ris."}',
         json.dumps({"delta": ANSWER}).encode(),
     ],
 )
@@ -112,6 +113,9 @@ def test_a_stream_is_timed_and_other_paths_take_the_last_event_that_has_them(ask
         (b"data: a\ndata: b\n\nevent: ping\ndata: 1\n\nevent: done\ndata: ok\n\n", "a\nb"),
         (b'event: metadata\ndata: {"run": 1}\n\ndata: "Pa"\n\ndata: "ris"\n\n', "Paris"),
         (events("Paris", {"tokens": 1}), "Paris"),
+        (events("[1, 2]"), "[1, 2]"),
+        (b'event: status\ndata: {"error": "a tool timed out"}\n\n' + events("Pa", "ris"), "Paris"),
+        (b"event: token\ndata: Pa\n\nevent: token\ndata: ris\n\ndata: done\n\n", "Paris"),
         (b"event: session\ndata: abc\n\nevent: message\ndata: Pa\n\ndata: ris\n\n", "Paris"),
         (b'f:{"messageId":"1"}\n0:"Pa"\n0:"ris"\nd:{"finishReason":"stop"}\n', "Paris"),
     ],
@@ -132,7 +136,7 @@ def test_events_of_plain_text_need_no_delta(ask, body, text):
         (b"", {}, "no event"),
         (events("Rate limit exceeded"), {"text": "answer"}, "plain text and not JSON"),
         (events({"a": "It is"}, {"a": " Paris"}), {"text": "a"}, "set reply.delta"),
-        (b"event: a\ndata: 1\n\nevent: b\ndata: 2\n\n", {}, "events named a and b"),
+        (b"event: a\ndata: 1\n\nevent: b\ndata: 2\n\n", {}, "a stream of events like 1"),
         (b'0:"Pa"\n3:"An error occurred."\n', {}, "An error occurred."),
         (events("Pa") + b"event: error\n\n", {}, "no reason"),
         (events("Pa", "[ERROR] timed out"), {}, "timed out"),
@@ -170,6 +174,9 @@ def test_an_answer_may_look_like_a_failure(ask):
     assert ask(verdict.encode(), headers={}).text == verdict
     assert ask(verdict.encode(), headers={}, text="status", error="failed").text == "error"
     assert ask(b"data: 5 rows\n\nAll new.", headers={}).text == "data: 5 rows\n\nAll new."
+    assert ask(b'1:"one"\n2:"two"', headers={"content-type": "text/plain"}).status == "ok"
+    assert ask(events({"a": "Searching... "}, {"a": "Paris"}), text="a").text == "Paris"
+    assert run('Like this:\n{"error": "not found"}').status == "ok"
     assert ask(b"<b>Paris</b>", headers={"content-type": "text/html"}).text == "<b>Paris</b>"
     assert ask(PAGE, headers={"content-type": "text/plain"}).status == "ok"
     assert run(lines({"a": 1}, {"a": 2})).text == '{"a": 1}\n{"a": 2}'
@@ -194,7 +201,7 @@ def test_bytes_in_no_known_charset_are_an_error(ask, declared):
 
 def test_a_programs_colours_and_lines_of_json_are_read():
     assert run("\x1b[1;32mw0\x1b[0m\x1b]0;title\x07\n").text == "w0"
-    assert run("thinking\r\x1b[2KParis\r\nis it\r\n").text == "Paris\r\nis it"
+    assert run("thinking\r\x1b[2KParis\r\r\nis it\r\n").text.split() == ["Paris", "is", "it"]
     assert run('Starting\n{\n "all": [\n  {"result": "a step"}\n', text="result").status == "error"
     steps = lines({"type": "error"}, {"result": "Paris", "first": 80}, {"cost": 0.5})
     reply = run("Starting\n" + steps, text="result", ttft_ms="first")
@@ -205,6 +212,7 @@ def test_a_programs_failure_is_an_error_in_its_own_words():
     flagged = json.dumps({"is_error": True, "result": "API Error: too many requests"})
     assert "error: API Error: too many requests" in run(flagged, text="result").error
     assert "too many requests" in run(lines({"step": 1}) + flagged).error
+    assert "quota" in run(lines({"why": "quota"}, {"done": True}), error="why").error
     assert run("Usage limit reached\n", code=1).error.endswith("code 1: Usage limit reached")
 
 

@@ -37,6 +37,11 @@ def test_a_prompt_that_was_cut_is_unsupported_and_check_warns(project, lengths, 
     assert (run["graded"], run["unsupported"]) == (2, 3)
 
 
+def test_a_cut_is_seen_where_the_count_varies_with_the_prompt(project):
+    serve(project, (80, 800, 72_000, 108_000), lambda whole: min(whole, 1024 + whole % 1024))
+    assert project.run()["unsupported"] == 2
+
+
 @pytest.mark.parametrize(
     ("length", "count"),
     [(12_000, lambda whole: whole - 2600), (8192 + 3, lambda whole: whole)],

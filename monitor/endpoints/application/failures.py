@@ -12,7 +12,8 @@ from monitor.endpoints.errors import CallError
 
 # Its type alone shows nothing, since frameworks send any text as text/html.
 WEB_PAGE = re.compile(
-    r"(?is)(?:<\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(!doctype html|html|head|body|meta|script|title)\b"
+    r"(?is)(?:<\?xml[^>]*>\s*|<!--.*?-->\s*)*+"
+    r"<(!doctype html|html|head|body|meta|script>\s*(window\.)?location)\b"
 )
 # How JSON usually says that a call failed, if no `reply.error` tells how this application does.
 FLAGS = (

@@ -13,7 +13,7 @@ from monitor.endpoints.errors import MAX_REPLY_BYTES, CallError
 
 MAX_NUMBER = 1e8  # more is a garbled figure
 LAST_EVENT = re.compile(rb"[\r\n]data: ?\[(DONE|END)\][\r\n]+\Z")
-OVERWRITTEN = re.compile(r"(?m)^.*\r(?!\n)")  # as a terminal does with a spinner
+OVERWRITTEN = re.compile(r"(?m)^.*\r(?![\r\n])")  # as a terminal does with a spinner
 SET_DELTA = "set reply.delta to the answer's piece in each"
 
 Pieces = list[tuple[str, Event]]
@@ -58,12 +58,12 @@ class OutputReader:
             has_path = bool(paths.text or paths.delta)
             stream = events_in(output, self._media_type or "", has_path=has_path)
         self._parts = [one.value for one in stream if one.is_structure] or [draft.document]
-        self._refuse_failure(stream)
-        if stream:
-            draft.document = _merged(stream, [], "")
+        plain = [] if paths.delta else plain_text(stream)
+        self._refuse_failure(stream, plain)
+        draft.document = _merged(stream) if stream else draft.document
         self._read_figures(is_required=True)
         if stream:
-            self._read_stream(stream, output)
+            self._read_stream(stream, plain, output)
         else:
             self._read_whole(text)
         draft.finished = True
@@ -75,11 +75,13 @@ class OutputReader:
             advice = "the application should send UTF-8, or name its charset in Content-Type"
             raise CallError("server", f"the reply is not valid {self._charset}", advice) from None
 
-    def _refuse_failure(self, stream: list[Event]) -> None:
+    def _refuse_failure(self, stream: list[Event], plain: Pieces) -> None:
         parts, whole = self._parts, self._draft.document
-        if self._media_type is None and isinstance(whole, str) and not stream:
-            # A program's last line may tell of one, even where all its output is the answer.
-            parts = [documents.parse(whole.rpartition("\n")[2])]
+        if plain and not self._paths.error:  # a step may have failed before the answer came
+            parts = [one.value for one in stream if one.end > plain[-1][1].end]
+        elif isinstance(whole, str) and not stream:  # lines of JSON that are all the answer
+            lines = [documents.parse(line) for line in whole.splitlines()]
+            parts = lines if all(isinstance(line, dict) for line in lines) else []
         if failure := failures.reported(self._paths, stream, parts):
             self._read_figures(is_required=False)  # it was paid for all the same
             raise failure
@@ -102,9 +104,8 @@ class OutputReader:
         else:
             self._add_text(text)
 
-    def _read_stream(self, stream: list[Event], output: str) -> None:
+    def _read_stream(self, stream: list[Event], plain: Pieces, output: str) -> None:
         draft, paths = self._draft, self._paths
-        plain = [] if paths.delta else plain_text(stream)
         if not plain and any(one.data.startswith("{") and not one.is_object for one in stream):
             raise CallError("server", "the stream broke in the middle of an event", retry=True)
         pieces = plain or self._deltas(stream)
@@ -121,7 +122,6 @@ class OutputReader:
                 "server", f"the reply is a stream of events like {shown.data}", SET_DELTA
             )
         self._add_text(answer)
-        draft.document = _merged(stream, pieces, answer)
         first = next((event for piece, event in pieces if piece), None)
         if first and draft.ttft_ms is None:
             size = len(output[: first.end].encode(self._charset))
@@ -171,35 +171,17 @@ class OutputReader:
 
 
 def _are_pieces(found: list[Any]) -> bool:
-    """Unlike drafts, tokens bring their own spaces. The last of them does not hold the rest."""
+    """Unlike drafts, tokens begin with spaces. The last of them does not hold the rest."""
     if len(found) < 2:
         return False
     *earlier, last = map(as_text, found)
-    has_spaces = any(one != one.strip(" ") for one in (*earlier, last))
+    has_spaces = any(one.startswith(" ") for one in (*earlier, last))
     return (has_spaces or not last) and max(earlier, key=len).strip() not in last
 
 
-def _merged(stream: list[Event], pieces: Pieces, answer: str) -> dict[str, Any] | None:
-    """A stream as one document for graders, with each key from the last event that has it.
-
-    The answer takes the place of its piece, which could be an unmasked part of a secret.
-    """
-    piece_at = {event.end: piece for piece, event in pieces}
-    latest = {
-        key: (value, piece_at.get(event.end))
-        for event in stream
-        if event.is_object and not event.is_reasoning
-        for key, value in event.value.items()
-        if value is not None
-    }
-    return {key: _replaced(value, piece, answer) for key, (value, piece) in latest.items()} or None
-
-
-def _replaced(value: Any, piece: str | None, answer: str) -> Any:
-    if not piece:
-        return value
-    if isinstance(value, dict):
-        return {key: _replaced(item, piece, answer) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_replaced(item, piece, answer) for item in value]
-    return answer if value == piece else value
+def _merged(stream: list[Event]) -> dict[str, Any] | None:
+    """A stream as one document for graders, with each key from the last event that has it."""
+    objects = (one.value for one in stream if one.is_object and not one.is_reasoning)
+    return {
+        key: value for one in objects for key, value in one.items() if value is not None
+    } or None

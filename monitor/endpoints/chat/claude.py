@@ -37,6 +37,6 @@ def _allows_thinking(params: Mapping[str, Any]) -> bool:
     return (
         params.get("temperature") in (None, 1)
         and params.get("top_k") is None
-        and (params.get("top_p") or 1) >= LOWEST_TOP_P
+        and (params.get("top_p") is None or params["top_p"] >= LOWEST_TOP_P)
         and params.get("tool_choice") in (None, "auto", "none", {"type": "auto"})
     )
