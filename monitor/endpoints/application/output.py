@@ -110,10 +110,12 @@ class OutputReader:
             raise CallError("server", "the stream broke in the middle of an event", retry=True)
         pieces = plain or self._deltas(stream)
         answer = "".join(piece for piece, _ in pieces)
-        if paths.text and (self._matches(paths.text) or not (paths.delta and pieces)):
-            if not pieces and _are_pieces(self._matches(paths.text)):
+        if paths.text and (texts := self._matches(paths.text)):
+            if not pieces and _are_pieces(texts):
                 raise CallError("server", "reply.text matches pieces in many events", SET_DELTA)
-            answer = as_text(self._find("text"))
+            answer = as_text(texts[-1])
+        elif paths.text and not (paths.delta and pieces):
+            raise self._no_match("text")
         elif paths.delta and not pieces:
             raise self._no_match("delta")
         elif not pieces:
