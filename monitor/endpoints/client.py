@@ -167,7 +167,7 @@ class Client(Generic[Payload]):
         if draft.reply_id in request.earlier_ids:
             attempt.discard(replayed("it has the id of an earlier reply to the same request"))
         else:
-            attempt.failure = await self._window.find_cut(request, draft.usage.input, count)
+            attempt.failure = await self._window.find_cut(request, draft, count)
         return spent
 
     def _reply(self, attempt: Attempt, request: Request) -> Reply:

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from monitor.domain.message import Text
 from monitor.domain.request import Request
+from monitor.endpoints.attempt import Draft
 from monitor.endpoints.errors import CallError
+from monitor.endpoints.self_hosted import is_own_server
 
 SMALLEST_WINDOW = 256  # tokens; a lower count is some other mistake
 # A prompt has more tokens than both of these give, with any tokenizer in use. Prose has one to
@@ -24,24 +26,32 @@ class Window:
 
     def __init__(self) -> None:
         self._is_ceiling: dict[int, bool] = {}  # by count of tokens
+        self._fits = 0  # the highest count that is known to be no ceiling
 
     async def find_cut(
-        self, request: Request, read: int | None, count: Callable[[Request], Awaitable[int | None]]
+        self, request: Request, draft: Draft, count: Callable[[Request], Awaitable[int | None]]
     ) -> CallError | None:
-        """`read` is the server's count of the prompt's tokens, and `count` gets another's."""
+        """`draft` is the reply to `request`, and `count` gets the input tokens of another."""
+        read = draft.usage.input
         if read is None or read < SMALLEST_WINDOW:
             return None
         text = "\n".join(message.text for message in request.messages)
         size = len(text.encode(errors="replace"))
         is_low = size > MOST_BYTES_PER_TOKEN * read and WORD.subn("", text, read + 1)[1] > read
         is_round = size > USUAL_BYTES_PER_TOKEN * read and (read + MARKS) % ROUND <= 2 * MARKS
-        if not (is_low or is_round):
+        # One's own server may have any window, so each new highest count is tested there.
+        is_highest = self._fits < read < size and is_own_server(
+            draft.fingerprint, draft.served_model
+        )
+        if not (is_low or is_round or is_highest):
             return None
         # Some servers only leave cached tokens out. One that cuts cannot count a longer prompt.
         # Its count may vary with where it cuts, so a low count gets about as much again.
         lines = min(read // 10 + 1, MOST_PADDING) if is_low else 1
         if read not in self._is_ceiling and (longer := await count(_padded(request, lines))):
             self._is_ceiling[read] = longer < read + lines * PADDING_TOKENS
+            if not self._is_ceiling[read]:
+                self._fits = max(self._fits, read)
         if not self._is_ceiling.get(read, is_low):
             return None
         return CallError(

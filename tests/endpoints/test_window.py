@@ -9,13 +9,13 @@ from tests.fakes import chunk, events
 LINE = "the quick brown fox jumps over a dog "
 
 
-def serve(project, lengths, count):
+def serve(project, lengths, count, **about):
     """`count` gives the tokens that the server reports."""
 
     def answer(body):
         whole = sum(len(turn["content"]) for turn in body["messages"]) // 4
         usage = {"prompt_tokens": count(whole), "completion_tokens": 1}
-        return 200, {}, events(chunk("stop", content="7") | {"usage": usage})
+        return 200, {}, events(chunk("stop", content="7") | {"usage": usage} | about)
 
     project.server.answer = answer
     cases = [{"input": (LINE * length)[:length], "expected": 7} for length in lengths]
@@ -35,6 +35,17 @@ def test_a_prompt_that_was_cut_is_unsupported_and_check_warns(project, lengths, 
     assert f"cut the prompt to {window:,} tokens; raise its context" in project.cli("check").err
     run = json.loads(project.cli("run", "m", "--json").out)
     assert (run["graded"], run["unsupported"]) == (2, 3)
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+def test_any_cut_to_any_window_is_seen_on_ones_own_server(project, concurrency):
+    lengths = (*range(2000, 11_600, 400), 12_100, 13_000, 15_000)
+    serve(project, lengths, lambda whole: min(whole, 3000), system_fingerprint="fp_ollama")
+    project.endpoint["concurrency"] = concurrency
+    project.save()
+    run = project.run()
+    assert (run["graded"], run["unsupported"]) == (24, 3)
+    assert len(project.server.requests) < 2 * len(lengths)
 
 
 def test_a_cut_is_seen_where_the_count_varies_with_the_prompt(project):
