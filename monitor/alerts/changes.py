@@ -30,6 +30,7 @@ UNSETTLED = {
     "learning": "is still learning its baseline, so its scores cannot be compared yet",
     "suspect": "may have dropped, and the next runs will tell",
     "partial": "had too few of its cases graded to tell",
+    "blind": "scores too low for a drop to show",
 }
 
 
@@ -65,11 +66,12 @@ def _headline(change: EndpointChange) -> str:
     return "the endpoint changed" + (" back to an earlier state" if change.is_return else "")
 
 
-def open_notice(connection: Connection, config: Config, change: EndpointChange) -> None:
-    """An incident needs a monitor, so the first of the endpoint's holds it for all."""
-    if names := monitors_of(config, change.endpoint):
+def open_notice(connection: Connection, change: EndpointChange) -> None:
+    """Store the change's one incident, which is listed for each of its monitors."""
+    if change.monitors:
         incident = Incident(
-            monitor=names[0],
+            monitor=change.monitors[0],
+            endpoint=change.endpoint,
             metric="probe",
             severity=METRICS["probe"].severity,
             opened_at=change.opened_at,

@@ -124,7 +124,7 @@ def print_incidents(incidents: Sequence["Incident"]) -> None:
         return say("No incidents.")
     rows = [
         (
-            *(one.id, one.monitor, one.metric),
+            *(one.id, f"all of {one.endpoint}" if one.endpoint else one.monitor, one.metric),
             one.state + (", acked" if one.acknowledged_at else ""),
             *(f"{one.opened_at:%Y-%m-%d %H:%M}", one.since_run, one.summary),
         )

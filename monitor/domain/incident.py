@@ -110,7 +110,8 @@ class Evidence(Figures):
 
 class Incident(Record):
     id: str = ""
-    monitor: str
+    monitor: str  # with an `endpoint`, one of the monitors that it is listed for
+    endpoint: str | None = None  # set only for a probe's change, which all its monitors share
     metric: str
     severity: Severity
     opened_at: datetime

@@ -8,6 +8,8 @@ from pydantic import Field
 from monitor.domain.record import Record
 
 Signal = Literal["logprobs", "answers", "input_tokens", "steady_cases"]
+# Why a change is no news: the endpoint goes back and forth, or changes so at this time every day.
+Routine = Literal["alternating", "daily"]
 
 
 class ProbeReply(Record):
@@ -27,6 +29,8 @@ class Change(Record):
     since_check: str
     opened_check: str
     is_return: bool = False  # to a state that the endpoint has been in before
+    served_model: str | None = None  # the new name, if that is the signal
+    routine: Routine | None = None
 
 
 class Reading(Record):
@@ -66,6 +70,7 @@ class EndpointChange(Change):
     endpoint: str
     since: datetime  # of the first check that differed
     opened_at: datetime  # of the check that confirmed it
+    monitors: list[str] = Field(default_factory=list)  # that used the endpoint then
     runs: dict[str, str] = Field(default_factory=dict)  # that were started, by monitor
     settled_at: datetime | None = None  # None while its notice waits for those runs
     incident: str | None = None
@@ -82,6 +87,7 @@ class ProbeState(Record):
     failures: int = 0  # checks in a row
     outage_runs: int = 0  # failed checks that called for runs, until the end is known
     setup: str | None = None
+    target: str | None = None  # a hash of what was last asked, which outlasts the endpoint's name
     owner: str | None = None
     lease_until: datetime | None = None
 

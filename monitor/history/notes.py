@@ -94,7 +94,7 @@ def note_marks(
 def before_incident(connection: Connection, incident: Incident) -> list[Mention]:
     """Before it last got worse, and before it began. Looked up anew, since notes can come late."""
     if incident.metric == "probe" and (change := change_of(connection, incident)):
-        return before_probe_change(connection, change, {incident.monitor, *change.runs})
+        return before_probe_change(connection, change, {incident.monitor, *change.monitors})
     found, steps = [], incident.evidence.steps
     if len(steps) > 1:
         between = NoteFilter([incident.monitor], steps[-2].time, steps[-1].time)

@@ -84,12 +84,7 @@ def probe_trend(
 
 def change_of(connection: Connection, incident: Incident) -> EndpointChange | None:
     """The change that a notice told of, or that started the run which opened an incident."""
-    run = incident.since_run or incident.opened_run
-    for endpoint in probes.endpoints(connection):
-        for change in probes.changes(connection, endpoint):
-            if change.incident == incident.id or (run and change.runs.get(incident.monitor) == run):
-                return change
-    return None
+    return probes.change_behind(connection, incident.id, incident.since_run or incident.opened_run)
 
 
 def trend_around(connection: Connection, change: EndpointChange) -> ProbeTrend:

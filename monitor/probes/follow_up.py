@@ -18,11 +18,13 @@ def follow_change(
     connection: Connection, config: Config, change: EndpointChange, obstacle: str | None
 ) -> None:
     """Store it, start its runs, and open the notice that will tell what they found."""
-    for name in _unpaused(config, change.endpoint):
+    change.monitors = changes.monitors_of(config, change.endpoint)
+    for name in change.monitors:
         monitors.ensure(connection, name)
+    for name in _unpaused(config, change.endpoint):
         if not obstacle and (run := _start(connection, config, name)):
             change.runs[name] = run
-    changes.open_notice(connection, config, change)
+    changes.open_notice(connection, change)
     if not change.runs:
         changes.send_notice(connection, config, change, obstacle or changes.CAPPED)
     probes.save_change(connection, change)

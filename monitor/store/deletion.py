@@ -1,10 +1,28 @@
 """Deleting a monitor's data, a batch at a time. Between batches, what is left is consistent."""
 
-from sqlalchemy import Connection, Table, delete, exists, func, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Table,
+    delete,
+    exists,
+    func,
+    select,
+    tuple_,
+    update,
+)
 
 from monitor.store import facts, monitors, pauses, renames, tables
 from monitor.store.outbox import PENDING
-from monitor.store.tables import alerts, cases, incidents, probe_changes, replies, runs
+from monitor.store.tables import (
+    alerts,
+    cases,
+    incidents,
+    probe_change_monitors,
+    probe_changes,
+    replies,
+    runs,
+)
 
 BATCH_ROWS = 500
 BATCH_RESULTS = 5000  # a run goes whole, so a larger one is a batch of its own
@@ -16,6 +34,7 @@ def counts(connection: Connection, name: str) -> dict[str, int]:
     """The monitor's rows in each table, and its results."""
     counting = select(func.count())
     queries = {one.name: counting.where(one.c.monitor == name) for one in monitors.OWNED}
+    queries["incidents"] = queries["incidents"].where(_heir(name).is_(None))
     queries["results"] = counting.select_from(replies.join(runs)).where(runs.c.monitor == name)
     return {what: connection.execute(query).scalar_one() for what, query in queries.items()}
 
@@ -28,6 +47,8 @@ def attempts_of_pending(connection: Connection, name: str) -> list[int]:
 
 def delete_some(connection: Connection, name: str) -> bool:
     """Whether more is left. The caller holds the monitor's lock."""
+    shared = update(incidents).where(incidents.c.monitor == name, _heir(name).is_not(None))
+    connection.execute(shared.values(monitor=_heir(name)))
     # What points at runs goes before them, and what keeps their text blind goes after.
     first = [one for one in reversed(monitors.OWNED) if one not in (runs, tables.blind_cases)]
     if (
@@ -41,6 +62,19 @@ def delete_some(connection: Connection, name: str) -> bool:
     facts.forget(connection, [f"blind {name}"])
     connection.execute(delete(tables.monitors).where(tables.monitors.c.name == name))
     return False
+
+
+def _heir(name: str) -> ColumnElement[str]:
+    """Another monitor to keep the incident of an endpoint's change. Null for other incidents."""
+    others = tables.monitors.c
+    linked = select(probe_change_monitors.c.monitor).join(probe_changes)
+    linked = linked.where(probe_changes.c.incident == incidents.c.id).correlate(incidents)
+    is_concerned = others.name.in_(linked) | (others.endpoint == incidents.c.endpoint)
+    query = select(others.name).where(
+        incidents.c.endpoint.is_not(None), others.name != name, is_concerned
+    )
+    query = query.order_by(others.configured.desc(), others.name).limit(1)
+    return query.correlate(incidents).scalar_subquery()
 
 
 def _delete_rows(connection: Connection, table: Table, name: str) -> bool:

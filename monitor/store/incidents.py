@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from sqlalchemy import Connection, insert, update
+from sqlalchemy import Connection, insert, select, update
 
 from monitor.domain.incident import Incident
 from monitor.errors import NotFoundError
 from monitor.store.database import records, row_of, select_as
-from monitor.store.tables import incidents
+from monitor.store.tables import incidents, probe_change_monitors, probe_changes
 
 
 def get(connection: Connection, incident_id: str) -> Incident:
@@ -26,16 +26,28 @@ def page(
     limit: int | None = None,
     before: str | None = None,
 ) -> list[Incident]:
-    """Newest first. `before` is the last id of the page before."""
+    """Newest first. `before` is the last id of the page before.
+
+    A monitor's incidents include the changes of its endpoint, and all of them bear its name.
+    """
     query = select_as(Incident, incidents).order_by(incidents.c.id.desc()).limit(limit)
     if monitor is not None:
-        query = query.where(incidents.c.monitor == monitor)
+        is_listed = incidents.c.monitor == monitor
+        if state != "open":  # a change's incident never is
+            shared = select(probe_changes.c.incident).join(probe_change_monitors)
+            is_listed |= incidents.c.id.in_(
+                shared.where(probe_change_monitors.c.monitor == monitor)
+            )
+        query = query.where(is_listed)
     if state:
         is_open = incidents.c.resolved_at.is_(None)
         query = query.where(is_open if state == "open" else ~is_open)
     if before:
         query = query.where(incidents.c.id < before)
-    return records(connection, Incident, query)
+    found = records(connection, Incident, query)
+    for incident in found:
+        incident.monitor = monitor or incident.monitor
+    return found
 
 
 def open_by_metric(connection: Connection, monitor: str) -> dict[str, Incident]:
@@ -43,9 +55,11 @@ def open_by_metric(connection: Connection, monitor: str) -> dict[str, Incident]:
 
 
 def save(connection: Connection, incident: Incident) -> None:
-    """A new incident gets its id here."""
+    """A new incident gets its id here. A stored one stays with its monitor."""
+    row = row_of(incident)
     if incident.id:
-        connection.execute(update(incidents).where(incidents.c.id == incident.id), row_of(incident))
+        del row["monitor"]
+        connection.execute(update(incidents).where(incidents.c.id == incident.id), row)
     else:
         insertion = insert(incidents).returning(incidents.c.id)
-        incident.id = connection.execute(insertion, row_of(incident)).scalar_one()
+        incident.id = connection.execute(insertion, row).scalar_one()

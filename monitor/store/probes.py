@@ -12,11 +12,12 @@ from monitor.clock import now
 from monitor.domain.probe import Check, EndpointChange, ProbeMemory, ProbeReply, ProbeState
 from monitor.store.columns import to_json
 from monitor.store.database import Database, records, row_of, select_as, upsert
-from monitor.store.tables import probe_changes, probe_checks, probes
+from monitor.store.tables import probe_change_monitors, probe_changes, probe_checks, probes
 
 PAGE_SIZE = 200
 WHOLE_CHECKS = 2016  # two weeks at the default pace; a count, so that any pace takes as much room
 WITHOUT_REPLIES = select(*(column for column in probe_checks.c if column.name != "replies"))
+LINKED = {"monitors", "runs"}  # a change's fields that are rows of probe_change_monitors
 NEWEST_FIRST = (probe_checks.c.time.desc(), probe_checks.c.id.desc())
 
 
@@ -50,9 +51,31 @@ def changes(
     until: datetime | None = None,
 ) -> list[EndpointChange]:
     """Oldest first. The range is of the times at which they were confirmed."""
-    query = select_as(EndpointChange, probe_changes).where(probe_changes.c.endpoint == endpoint)
-    query = _between(query, probe_changes.c.opened_at, since, until)
-    return records(connection, EndpointChange, query.order_by(probe_changes.c.id))
+    query = select(probe_changes).where(probe_changes.c.endpoint == endpoint)
+    return _changes(connection, _between(query, probe_changes.c.opened_at, since, until))
+
+
+def change_behind(connection: Connection, incident: str, run: str | None) -> EndpointChange | None:
+    """The change that has this incident, or else the first that started this run."""
+    started = select(probe_change_monitors.c.change_id).where(probe_change_monitors.c.run == run)
+    is_behind = probe_changes.c.incident == incident
+    if run:
+        is_behind |= probe_changes.c.id.in_(started)
+    return next(iter(_changes(connection, select(probe_changes).where(is_behind))), None)
+
+
+def _changes(connection: Connection, query: Select[Any]) -> list[EndpointChange]:
+    """Oldest first, with their monitors and runs."""
+    links = probe_change_monitors.c
+    query = query.add_columns(links.monitor, links.run).outerjoin(probe_change_monitors)
+    found: dict[str, EndpointChange] = {}
+    for row in connection.execute(query.order_by(probe_changes.c.id, links.monitor)).mappings():
+        change = found.setdefault(row["id"], EndpointChange.model_validate(dict(row)))
+        if row["monitor"]:
+            change.monitors.append(row["monitor"])
+        if row["run"]:
+            change.runs[row["monitor"]] = row["run"]
+    return list(found.values())
 
 
 def _between(
@@ -106,19 +129,22 @@ def time_of(connection: Connection, check_id: str) -> datetime | None:
 
 
 def save_change(connection: Connection, change: EndpointChange) -> None:
-    """A new change gets its id here."""
+    """A new change gets its id here. Only then are its monitors and runs stored."""
+    row = {name: value for name, value in row_of(change).items() if name not in LINKED}
     if change.id:
-        chosen = update(probe_changes).where(probe_changes.c.id == change.id)
-        connection.execute(chosen, row_of(change))
-    else:
-        insertion = insert(probe_changes).returning(probe_changes.c.id)
-        change.id = connection.execute(insertion, row_of(change)).scalar_one()
+        connection.execute(update(probe_changes).where(probe_changes.c.id == change.id), row)
+        return
+    insertion = insert(probe_changes).returning(probe_changes.c.id)
+    change.id = connection.execute(insertion, row).scalar_one()
+    for name in sorted({*change.monitors, *change.runs}):
+        link = {"change_id": change.id, "monitor": name, "run": change.runs.get(name)}
+        connection.execute(insert(probe_change_monitors), link)
 
 
 def unsettled(connection: Connection, endpoint: str | None = None) -> list[EndpointChange]:
-    query = select_as(EndpointChange, probe_changes).where(probe_changes.c.settled_at.is_(None))
+    query = select(probe_changes).where(probe_changes.c.settled_at.is_(None))
     query = query.where(probe_changes.c.endpoint == endpoint) if endpoint else query
-    return records(connection, EndpointChange, query.order_by(probe_changes.c.id))
+    return _changes(connection, query)
 
 
 def states(connection: Connection) -> list[ProbeState]:

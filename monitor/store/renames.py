@@ -3,9 +3,9 @@
 from sqlalchemy import Connection, delete, exists, select, update
 
 from monitor.domain.alert import Alert
-from monitor.store import facts, monitors, pauses, probes, queue, tables
+from monitor.store import facts, monitors, pauses, queue, tables
 from monitor.store.outbox import PENDING
-from monitor.store.tables import alerts, blind_cases, incidents, runs
+from monitor.store.tables import alerts, blind_cases, incidents, probe_change_monitors, runs
 
 PAGED_AS = "paged as "  # and an incident's id: its monitor's name when it opened
 REUSED = "reused "  # and a name: the monitor that took its history before it was used again
@@ -18,12 +18,6 @@ def move(connection: Connection, old: str, new: str) -> None:
     _drop_clashes(connection, old, new)
     for table in monitors.OWNED:
         connection.execute(update(table).where(table.c.monitor == old).values(monitor=new))
-    for change in probes.unsettled(connection):
-        if old in change.runs:
-            change.runs[new] = change.runs.pop(old)
-            changes = tables.probe_changes
-            own = update(changes).where(changes.c.id == change.id)
-            connection.execute(own.values(runs=change.runs))
     if pauses.remove(connection, old):
         pauses.add(connection, new)
     # Without these, the next run looks through the joined history for blind cases.
@@ -70,7 +64,7 @@ def _keep_pager_keys(connection: Connection, name: str) -> None:
 
 
 def _drop_clashes(connection: Connection, old: str, new: str) -> None:
-    """If both names have run, they may share a slot or a blind case."""
+    """If both names have run, they may share a slot, a blind case or a probe's change."""
     slots = select(runs.c.slot).where(runs.c.monitor == old).correlate(None)
     clashing = update(runs).where(runs.c.monitor == new, runs.c.slot.in_(slots))
     connection.execute(clashing.values(slot=None))
@@ -82,3 +76,11 @@ def _drop_clashes(connection: Connection, old: str, new: str) -> None:
             other.c.through_run >= blind_cases.c.through_run,
         )
         connection.execute(delete(blind_cases).where(blind_cases.c.monitor == loser, is_covered))
+    links, twin = probe_change_monitors, probe_change_monitors.alias()
+    for loser, keeper in ((old, new), (new, old)):
+        is_covered = exists().where(
+            twin.c.monitor == keeper,
+            twin.c.change_id == links.c.change_id,
+            twin.c.run.is_not(None) | links.c.run.is_(None),
+        )
+        connection.execute(delete(links).where(links.c.monitor == loser, is_covered))

@@ -218,6 +218,7 @@ incidents = Table(
     Column("announced_at", UtcTime),
     Column("evidence", Json, nullable=False),
     Column("worsened_in_silence", Boolean),
+    Column("endpoint", CleanText),
     Index("incidents_by_monitor", "monitor", "id"),
     _partial("incidents_open", "monitor", "metric", where="resolved_at IS NULL", unique=True),
     sqlite_autoincrement=True,
@@ -266,6 +267,7 @@ probes = Table(
     Column("offer", Json),
     Column("detector", Json),
     Column("reply_ids", Json),
+    Column("target", CleanText),
 )
 
 probe_checks = Table(
@@ -298,11 +300,22 @@ probe_changes = Table(
     Column("is_return", Boolean, nullable=False),
     Column("since", UtcTime, nullable=False),
     Column("opened_at", UtcTime, nullable=False),
-    Column("runs", Json, nullable=False),
     Column("settled_at", UtcTime),
     Column("incident", Id),
+    Column("served_model", CleanText),
+    Column("routine", CleanText),
     Index("probe_changes_by_endpoint", "endpoint", "id"),
     sqlite_autoincrement=True,
+)
+
+# The monitors that used an endpoint when it changed.
+probe_change_monitors = Table(
+    "probe_change_monitors",
+    metadata,
+    Column("change_id", Id, ForeignKey("probe_changes.id"), primary_key=True),
+    Column("monitor", CleanText, primary_key=True),
+    Column("run", Id),  # that the change started
+    Index("probe_changes_by_monitor", "monitor"),
 )
 
 notes = Table(

@@ -1,7 +1,12 @@
 """The databases and files of the release at migration 0010, under today's code."""
 
+import json
+from contextlib import closing
+
 import pytest
 
+from monitor.store import probes
+from monitor.store.migrate import open_database
 from tests.compatibility import release
 from tests.compatibility.release import AT_0010, assert_kept, assert_reads_as
 from tests.waiting import wait_for
@@ -53,6 +58,21 @@ def test_a_probe_keeps_its_baseline_and_sees_the_next_change(upgraded, server, e
     assert len(server.requests) == 16
     server.word = "Green"
     assert any(upgraded.cli("probe", "run", endpoint).code == 1 for _ in range(3))
+
+
+def test_a_stored_change_gets_its_monitors_and_its_runs_under_todays_names(on_both, database_url):
+    stored = release.recorded(release.load_database(database_url, AT_0010), AT_0010)
+    run = next(one for one in stored["history"] if one["monitor"] == "renamed")
+    started = json.dumps({"former": run["id"], "deleted": "999999"})
+    release.execute(database_url, f"UPDATE probe_changes SET runs = '{started}' WHERE id = 1")
+    on_both.json("db", "upgrade")
+    with closing(open_database(database_url, "read")) as database, database.read() as connection:
+        [change] = probes.changes(connection, "open")
+    assert change.runs == {"renamed": run["id"]}
+    assert len(change.monitors) > 1
+    for name in change.monitors:
+        listed = on_both.json("incidents", "--monitor", name)
+        assert [one["endpoint"] for one in listed if one["id"] == change.incident] == ["open"]
 
 
 def test_every_monitor_goes_on_from_its_baseline(upgraded, server):

@@ -14,6 +14,7 @@ from monitor.store.migrate import open_database
 from tests.fakes import FakeServer
 from tests.project import Project
 from tests.waiting import wait_for, wait_until_healthy
+from tests.web.in_process import client_of
 
 PROBE = -1  # the number that the fake server reads in a probe's prompt
 HARMLESS, HARMFUL = (PROBE,), (PROBE, *range(12))
@@ -111,6 +112,39 @@ def test_a_regression_gives_the_onset_and_a_learning_monitor_is_not_said_to_hold
     [notice] = probed.notices()
     assert notice["title"] == "main: the endpoint changed, and m regressed"
     assert "new is still learning" in notice["message"]
+
+
+@pytest.mark.parametrize("kind", ["probed", "fleet"])
+def test_a_change_is_listed_for_every_monitor_and_outlasts_a_rename_and_a_deletion(kind, request):
+    project = request.getfixturevalue(kind)
+    project.config["monitors"] |= {name: project.monitor.copy() for name in ("a", "z")}
+    project.save()
+    project.swap(HARMLESS)
+    started = {name: project.run(name=name)["id"] for name in "amz"}
+    project.check()
+    [incident] = project.json("incidents")
+    assert incident["endpoint"] == "main"
+    for name in "amz":
+        assert project.json("incidents", "--monitor", name) == [incident | {"monitor": name}]
+
+    project.config["monitors"] = {"n": project.monitor | {"renamed_from": "m"}}
+    project.save()
+    project.run(name="n")
+    assert project.json("delete", "a", "--yes")["rows"]["incidents"] == 0
+    assert project.json("incidents") == [incident | {"monitor": "n"}]
+    [change] = project.use(probes.changes, "main")
+    assert change.runs == {"n": started["m"], "z": started["z"]}
+    with client_of(project, token=None) as client:
+        assert f"run {started['m']} of n" in client.get(f"/incidents/{incident['id']}").text
+        for path in ("/", "/monitors/z", "/incidents?monitor=z"):
+            assert f'href="/incidents/{incident["id"]}"' in client.get(path).text
+        assert len(client.get("/api/v1/incidents?monitor=z").json()["items"]) == 1
+
+    project.config["monitors"] = {"y": project.monitor | {"renamed_from": "z"}}
+    project.save()
+    project.json("delete", "n", "--yes")
+    project.run(name="y")
+    assert project.json("incidents") == [incident | {"monitor": "y"}]
 
 
 @pytest.mark.parametrize(
