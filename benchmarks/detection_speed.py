@@ -39,7 +39,7 @@ def time_steps():
     for run in numbered_runs(10_000):
         began = time.perf_counter()
         detector.observe(run, rules)
-        state = json.dumps(detector.state())
+        state = json.dumps(detector.state.dump())
         took.append(1000 * (time.perf_counter() - began))
         if len(took) in (1000, 10_000):
             print(

@@ -16,7 +16,7 @@ def expected_and_taken(cases: int, drop: float, seed: int) -> tuple[np.ndarray, 
     history, detector, rules = History(cases, seed).add(BASELINE_RUNS), Detector(), Rules()
     for run in history.runs:
         detector.observe(run, rules)
-    tallies = Tallies.of(detector.matrix, detector.baseline_runs())
+    tallies = Tallies.of(detector.matrix, detector.state.baseline)
     assert tallies
     expected = runs_to_catch(tallies, BASELINE_RUNS, drop, rules.detect)
     passes, trigger, scheduled = history.passes * (1 - drop / history.passes.mean()), None, 0

@@ -19,6 +19,7 @@ COLOURS = {
     "open": "bold red",
     "unmeasured": "yellow",
     "partial": "yellow",
+    "unwatched": "yellow",
     "suspect": "yellow",
     "paused": "yellow",
 }

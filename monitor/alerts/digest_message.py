@@ -18,6 +18,7 @@ GAPS = {
     "unmeasured": "Overdue or unmeasured",
     "stalled": "Stalled",
     "partial": "Partly graded",
+    "unwatched": "Too low to watch",
     "paused": "Paused",
     "waiting": "Not run yet",
     "learning": "Still learning a baseline",

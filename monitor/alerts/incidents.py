@@ -2,22 +2,27 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from monitor.alerts.changes import onset_note
+from monitor.alerts.channels import hears, is_paging
+from monitor.alerts.events import publish
 from monitor.alerts.lifecycle import advance
 from monitor.alerts.message import Update
-from monitor.alerts.routing import announce, tell
+from monitor.alerts.routing import announce, post, tell
 from monitor.alerts.wording import evidence_of
 from monitor.clock import now
 from monitor.config.load import Config
 from monitor.config.section import parse_duration
+from monitor.detection.detector import Detector
 from monitor.detection.evalue import MAX_WINDOW
-from monitor.detection.findings import Event, Recovery, Reopened, Reset
-from monitor.domain.incident import Incident
+from monitor.detection.findings import Event, Recovery, Reset
+from monitor.domain.incident import Incident, Present
 from monitor.domain.metrics import REGRESSIONS
+from monitor.domain.monitor import MonitorState
 from monitor.domain.run import Run
-from monitor.errors import InputError
+from monitor.errors import ConflictError, InputError
 from monitor.formats import shorten
 from monitor.store import incidents, monitors, outbox, runs
 from monitor.store.database import Connection
@@ -35,45 +40,30 @@ def record_events(
     updates = []
     for event in events:
         evidence = evidence_of(event, run_id := run.id if run else None)
-        if event.kind == "info":
-            tell(
-                connection,
-                config,
-                monitor,
-                evidence.headline,
-                " ".join(evidence.notes),
-                kind="info",
-            )
-        elif incident := advance(
-            unresolved, monitor, event, now(), run_id, run.revision if run else None
-        ):
-            if isinstance(event.finding, Reopened):
-                earlier = incidents.page(connection, monitor, limit=50)
-                if last := next((one for one in earlier if one.metric == event.metric), None):
-                    evidence = incident.evidence = last.evidence
-                    incident.severity = last.severity
-            elif (
-                run
-                and (edit := incident.evidence.edit)
-                and edit.cause == "setup"
-                and not edit.after
-            ):
-                edit.before, edit.after = _edited_settings(connection, run)
-            if (
-                run
-                and _is_new_harm(event)
-                and (note := onset_note(connection, run, event.since_run))
-            ):
-                incident.evidence.notes.insert(0, note)
+        if event.kind == "info" or event.kind == "warning":
+            notes = " ".join(evidence.notes)
+            tell(connection, config, monitor, evidence.headline, notes, kind=event.kind)
+            continue
+        if event.kind == "worsened" and event.metric not in unresolved:  # nobody knows of it yet
+            event = replace(event, kind="opened")
+        revision = run.revision if run else None
+        if incident := advance(unresolved, monitor, event, now(), run_id, revision):
+            if run and event.kind in ("opened", "worsened"):
+                _add_causes(connection, incident, run)
             incidents.save(connection, incident)
             updates.append(Update(event.kind, incident, evidence))
     if updates:
         announce(connection, config, monitor, updates, run)
 
 
-def _is_new_harm(event: Event) -> bool:
-    is_new = event.kind in ("opened", "worsened") and not isinstance(event.finding, Reopened)
-    return is_new and event.metric in REGRESSIONS and event.metric != "availability"
+def _add_causes(connection: Connection, incident: Incident, run: Run) -> None:
+    """Add what the database knows and detection does not."""
+    evidence = incident.evidence
+    if evidence.edit and evidence.edit.cause == "setup":
+        evidence.edit.before, evidence.edit.after = _edited_settings(connection, run)
+    is_harm = incident.metric in REGRESSIONS and incident.metric != "availability"
+    if is_harm and (note := onset_note(connection, run, incident.since_run)):
+        evidence.notes.insert(0, note)
 
 
 def _edited_settings(connection: Connection, run: Run) -> tuple[str, str]:
@@ -93,14 +83,78 @@ def _edited_settings(connection: Connection, run: Run) -> tuple[str, str]:
     return before, after
 
 
-def reconcile(connection: Connection, config: Config, alarms: Mapping[str, str], run: Run) -> None:
-    """With what the detector cannot know: an overdue alert, or incidents closed by a removal."""
-    unresolved = incidents.open_by_metric(connection, run.monitor)
-    lacking = sorted(alarms.keys() - unresolved.keys())
-    events = [Event("opened", metric, alarms[metric], Reopened()) for metric in lacking]
-    if run.verdict != "unmeasured" and "availability" in unresolved.keys() - alarms.keys():
-        events.append(Event("resolved", "availability", None, Recovery()))
-    record_events(connection, config, run.monitor, events, run)
+def reconcile(
+    connection: Connection, config: Config, monitor: MonitorState, detector: Detector, run: Run
+) -> None:
+    """Bring incidents into line with the detector after a run. The caller saves the monitor.
+
+    An alarm lacks its incident if a regrade uncovered it, or its monitor was out of the config.
+    """
+    alarms, unresolved = detector.open_metrics(), incidents.open_by_metric(connection, run.monitor)
+    if run.verdict == "unmeasured":
+        alarms = {metric: since for metric, since in alarms.items() if metric == "availability"}
+    presents = detector.presents()
+    for metric in sorted(alarms.keys() - unresolved.keys()):
+        if earlier := incidents.last_like(connection, monitor, metric, alarms[metric]):
+            reopen(connection, config, earlier, presents.get(metric), monitor, run)
+    if run.verdict != "unmeasured":
+        monitor.uncovered = []
+        note_present(connection, run.monitor, presents, run.id)
+        if "availability" in unresolved.keys() - alarms.keys():  # runs were overdue
+            event = Event("resolved", "availability", None, Recovery())
+            record_events(connection, config, run.monitor, [event], run)
+
+
+def reopen(
+    connection: Connection,
+    config: Config,
+    earlier: Incident,
+    present: Present | None,
+    monitor: MonitorState,
+    run: Run | None = None,
+) -> None:
+    """Open an incident on the evidence of an earlier one about the same alarm."""
+    incident = Incident(
+        monitor=monitor.name,
+        metric=earlier.metric,
+        severity=earlier.severity,
+        opened_at=now(),
+        since_run=earlier.since_run,
+        opened_run=run.id if run else None,
+        evidence=earlier.evidence.model_copy(deep=True),
+    )
+    found_run = {"found_run": monitor.last_run_id}
+    incident.evidence.present = present and present.model_copy(update=found_run)
+    incidents.save(connection, incident)
+    announce(connection, config, monitor.name, [Update("opened", incident, incident.evidence)], run)
+
+
+def note_present(
+    connection: Connection, monitor: str, presents: Mapping[str, Present], run_id: str | None
+) -> None:
+    """Store where each open incident stands after this run. Nobody is alerted."""
+    for incident in incidents.page(connection, monitor, state="open") if presents else ():
+        if present := presents.get(incident.metric):
+            shown = incident.evidence.present
+            if shown and shown.since_run == present.since_run:
+                run_found = shown.found_run
+            else:
+                run_found = run_id
+            incident.evidence.present = present.model_copy(update={"found_run": run_found})
+            incidents.save(connection, incident)
+
+
+def close_quietly(connection: Connection, config: Config, incident: Incident, event: Event) -> None:
+    """Only pagers and webhooks hear of it, since their own incident would otherwise stay open."""
+    advance({incident.metric: incident}, incident.monitor, event, now(), None, None)
+    evidence = evidence_of(event, None)
+    incident.evidence.notes.append(f"{evidence.headline.capitalize()}.")
+    incidents.save(connection, incident)
+    outbox.withdraw_reminders(connection, incident.id)
+    publish(connection, config, incident)
+    for name, channel in config.channels_of(incident.monitor).items():
+        if incident.announced_at and is_paging(channel) and hears(channel, incident):
+            post(connection, config, name, [Update("closed", incident, evidence)], None)
 
 
 def close_all(connection: Connection, config: Config, monitor: str) -> None:
@@ -109,9 +163,14 @@ def close_all(connection: Connection, config: Config, monitor: str) -> None:
     record_events(connection, config, monitor, events)
 
 
-def acknowledge(connection: Connection, incident_id: str) -> Incident:
+def acknowledge(connection: Connection, incident_id: str, seen_run: str | None = None) -> Incident:
+    """With `seen_run`, only if the incident has not got worse since."""
     monitors.get(connection, incidents.get(connection, incident_id).monitor, lock=True)
     incident = incidents.get(connection, incident_id)
+    evidence = incident.evidence
+    if seen_run is not None and seen_run not in (evidence.run or "", evidence.seen_run):
+        cause = f"incident {incident.id} has got worse: {incident.summary}"
+        raise ConflictError(f"nothing was acknowledged: {cause}")
     incident.acknowledged_at = incident.acknowledged_at or now()
     incident.worsened_in_silence = False
     incidents.save(connection, incident)

@@ -7,7 +7,7 @@ from typing import get_args
 
 from monitor.alerts.wording import evidence_of
 from monitor.config.detect import Sensitivity
-from monitor.detection.findings import Event, LevelChange
+from monitor.detection.findings import Event, MagnitudeChange, Settled
 from monitor.detection.replay import Replay
 from monitor.detection.run_data import RunData
 from monitor.domain.incident import Evidence, Incident, Resolution, Severity, Step
@@ -26,8 +26,11 @@ def advance(
 ) -> Incident | None:
     """The incident that the event opens or changes, if any. Keeps `unresolved`, by metric."""
     incident = unresolved.get(event.metric)
-    is_opening = event.kind in ("opened", "notice")
-    if event.kind == "info" or is_opening == (incident is not None):
+    if event.is_news_of_the_monitor:
+        return None
+    if incident and event.kind in ("opened", "notice"):
+        return None
+    if not incident and event.kind in ("resolved", "closed"):
         return None
     evidence = evidence_of(event, run_id)
     version = revision and revision.rpartition("@")[0]
@@ -44,20 +47,23 @@ def advance(
             opened_run=run_id,
             evidence=evidence,
         )
-    if event.kind == "worsened":
+    elif event.kind == "worsened":
         incident.evidence, incident.acknowledged_at = _continued(incident, evidence), None
         # It may have opened with an edit, or before reasoning fell.
         incident.severity = max(incident.severity, _severity(event), key=get_args(Severity).index)
-    elif event.kind in ENDINGS:
+    if event.kind in ENDINGS:
         incident.resolved_at, incident.resolved_run = time, run_id
-        incident.resolution = ENDINGS[event.kind]
+        incident.resolution = (
+            "settled" if isinstance(event.finding, Settled) else ENDINGS[event.kind]
+        )
+        incident.evidence.present = None
         del unresolved[event.metric]
     return incident
 
 
 def _severity(event: Event) -> Severity:
     """A fall in reasoning is often the only sign of a lowered effort."""
-    reasoning_fell = isinstance(event.finding, LevelChange) and event.finding.reasoning_fell
+    reasoning_fell = isinstance(event.finding, MagnitudeChange) and event.finding.reasoning_fell
     return "warning" if event.is_edit or reasoning_fell else METRICS[event.metric].severity
 
 

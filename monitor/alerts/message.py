@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from monitor.alerts.wording import example_lines
+from monitor.alerts.wording import example_lines, present_line
 from monitor.config.model import Monitor
 from monitor.domain.incident import Evidence, Incident
 from monitor.domain.metrics import METRICS
@@ -77,6 +77,8 @@ def footer_of(incident: Incident, public_url: str | None) -> str:
     can_accept = METRICS[incident.metric].has_baseline and not incident.resolved_at
     if can_accept and incident.evidence.before is not None:
         accept = f"driftbell baseline accept {incident.monitor} --incident {incident.id}"
+        if seen_run := incident.evidence.seen_run:
+            accept += f" --seen {seen_run}"
         return f"{link}   Intended? {accept}"
     return link
 
@@ -107,6 +109,8 @@ def _facts(connection: Connection, incident: Incident, run: Run | None) -> list[
         confirmed = f"; confirmed by {count(evidence.confirmations, 'more run')}"
         when = f"{first.started_at:%d %b %H:%M} UTC"
         lines.append(f"Since run {first.id}, {when}{confirmed if evidence.confirmations else ''}.")
+    if evidence.present:
+        lines.append(present_line(evidence.present))
     lines += note_lines(before_incident(connection, incident))
     if incident.metric != "version":
         lines += _versions(connection, incident)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from monitor.detection import findings
 from monitor.detection.findings import Event
 from monitor.domain import defects
-from monitor.domain.incident import Edit, Evidence, Figures
+from monitor.domain.incident import Edit, Evidence, Figures, Present
 from monitor.domain.metrics import MEASURES
 from monitor.formats import count, shorten, span
 from monitor.history.examples import ShownExample
@@ -18,8 +18,9 @@ RESETS = {
     "regrade": "the corrected grades do not show it",
     "accept": "accepted as the baseline",
     "set": "the baseline was set",
-    "setup": "the runs since the edit are the baseline now",
-    "gain": "a lasting gain is the baseline now",
+    "undo": "a decision that it rested on was taken back",
+    "rename": "the history of the former name does not show it",
+    "moved": "later runs are the baseline now",
     "billing": "costs are now as the provider bills them",
     "removed": "the monitor was removed from the config",
     "unpaired": "the replies can no longer be compared with the baseline's",
@@ -46,6 +47,18 @@ def evidence_of(event: Event, run_id: str | None) -> Evidence:
     return Evidence(**dict(event.finding.figures), headline=headline, notes=notes, run=run_id)
 
 
+def present_line(present: Present) -> str:
+    """Return where an open incident stands, as a sentence."""
+    measure = MEASURES[present.measure]
+    level = f"{measure.show(present.level)} (baseline {measure.show(present.usual)})"
+    if runs := present.recovering_runs:
+        latest = "the last run" if runs == 1 else f"the last {runs} runs"
+        return (
+            f"Recovering: {measure.title} is {level} in {latest}, which is not yet enough to tell."
+        )
+    return f"Now: {measure.title} is {level}, since run {present.since_run}."
+
+
 def example_lines(shown: list[ShownExample]) -> list[str]:
     lines = []
     for example, result, excerpt in shown[:QUOTED_REPLIES]:
@@ -60,15 +73,15 @@ def example_lines(shown: list[ShownExample]) -> list[str]:
 def _notes(event: Event) -> list[str]:
     figures = event.finding.figures
     match event.finding:
-        case findings.LevelChange(reasoning_fell=True):
+        case findings.MagnitudeChange(reasoning_fell=True):
             return ["That is often the only sign of a lowered reasoning effort."]
         case findings.InputChange() as change_of_input:
             return _input_notes(change_of_input)
         case findings.DefectRise(shares, pile):
             return [f"Also, {_defect_share(share, pile)}." for share in shares[1:]]
-        case findings.LevelChange() if (dearer := figures.markup_change or 0) >= NOTABLE_CHANGE:
+        case findings.MagnitudeChange() if (dearer := figures.markup_change or 0) >= NOTABLE_CHANGE:
             return [f"The same tokens cost {dearer:.0%} more, as at a dearer service tier."]
-        case findings.LevelChange():
+        case findings.MagnitudeChange():
             return _explained_by_length(figures)
         case findings.VersionChange(cases, outlook) if cases:
             before, after = _change(figures)
@@ -86,6 +99,11 @@ def _notes(event: Event) -> list[str]:
             ]
         case findings.Edited():
             return ["A drop that comes with it will be put down to the judge, not to the model."]
+        case findings.NoRoomToFall():
+            return [
+                "Look at the replies with `driftbell show`: the grader may not fit them, or the",
+                "cases may be too hard. Errors, latency and cost are still watched.",
+            ]
         case findings.NewCases():
             return ["The new cases are watched from their second run."]
         case findings.NewPrice():
@@ -137,7 +155,7 @@ def _headline(event: Event) -> str:
     match event.finding:
         case findings.RateChange(category):
             return _rate_change(figures, category)
-        case findings.LevelChange():
+        case findings.MagnitudeChange():
             return _level_change(figures)
         case findings.InputChange(cases, out_of, least, most):
             by = f"{least:+,} each" if least == most else f"{least:+,} to {most:+,}"
@@ -175,6 +193,10 @@ def _headline(event: Event) -> str:
             return f"{_rate_change(figures, None)}, and that is the baseline now"
         case findings.Edited(edit):
             return _edit(edit)
+        case findings.NoRoomToFall(accuracy):
+            return f"accuracy is not watched: at {accuracy:.1%}, it is too low for a drop to show"
+        case findings.Settled(present):
+            return _settled(present)
         case findings.NewCases(paired, cases):
             return f"learning again: only {paired} of {cases} cases are in the baseline"
         case findings.CasesGone():
@@ -262,6 +284,14 @@ def _recovery(metric: str, recovery: findings.Recovery) -> str:
         return f"errors are back at {level}"
     verb = "is back at" if measure.factor else "recovered to"
     return f"{measure.title}{_within(recovery.category)} {verb} {level} (baseline {usual})"
+
+
+def _settled(present: Present | None) -> str:
+    if not present:
+        return "latency has stayed as it is for a week, and that is the baseline now"
+    measure = MEASURES[present.measure]
+    level = f"{measure.show(present.level)} (it was {measure.show(present.usual)})"
+    return f"{measure.title} has settled at {level} for a week, and that is the baseline now"
 
 
 def _within(category: str | None) -> str:

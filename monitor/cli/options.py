@@ -32,3 +32,9 @@ OutputOption = Annotated[
 ]
 JunitOption = Annotated[Path | None, typer.Option(help="Write the comparison here as JUnit XML.")]
 MarkdownOption = Annotated[Path | None, typer.Option(help="Write it here as Markdown.")]
+SeenOption = Annotated[
+    str | None,
+    typer.Option(
+        "--seen", metavar="RUN", help="Refuse if the incident has changed since this run."
+    ),
+]

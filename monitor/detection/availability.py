@@ -1,12 +1,11 @@
 """Watching whether runs can be measured at all."""
 
+from dataclasses import dataclass, field
 from itertools import pairwise
 
-from monitor.detection.findings import Recovery, Unmeasured
-from monitor.detection.run_data import RunData
-from monitor.detection.watch import Alarm, Signal, WatchState
+from monitor.detection.findings import Event, Recovery, Unmeasured
+from monitor.detection.watch import Alarm, Step, Watch
 
-METRIC = "availability"
 # By judgement. One failed run is a blip, which every endpoint has. Two in a row are an outage, and
 # so are three separate ones in ten runs. That kind is over only when it has stayed away.
 IN_A_ROW = 2
@@ -14,28 +13,37 @@ SEPARATE, WITHIN_RUNS = 3, 10
 CALM_RUNS = 4
 
 
-def watch_availability(state: WatchState, run: RunData) -> list[Signal]:
-    """Here `baseline` holds those of the recent runs that were measured."""
-    state.remember(run.id, WITHIN_RUNS)
-    state.baseline = [one for one in state.baseline if one in state.recent]
-    state.baseline += [run.id] if run.is_measured else []
-    missed = [one not in state.baseline for one in state.recent]
-    is_intermittent = count_spells(missed) >= SEPARATE
-    if METRIC in state.alarms:
-        state.relapsed |= is_intermittent
-        if any(missed[-(CALM_RUNS if state.relapsed else 1) :]):
+@dataclass(kw_only=True)
+class Outage(Alarm):
+    is_intermittent: bool = False
+
+
+@dataclass
+class AvailabilityWatch(Watch):
+    metric: str = "availability"
+    alarm: Outage | None = None
+    missed: list[bool] = field(default_factory=list)  # of each of the latest runs
+    recent: list[str] = field(default_factory=list)  # those runs
+
+    def observe(self, step: Step) -> list[Event]:
+        self.recent = [*self.recent, step.run.id][-WITHIN_RUNS:]
+        missed = self.missed = [*self.missed, not step.run.is_measured][-WITHIN_RUNS:]
+        is_intermittent = count_spells(missed) >= SEPARATE
+        if alarm := self.alarm:
+            alarm.is_intermittent |= is_intermittent
+            if any(missed[-(CALM_RUNS if alarm.is_intermittent else 1) :]):
+                return []
+            self.alarm = None
+            return [Event("resolved", self.metric, alarm.since, Recovery())]
+        if missed[-IN_A_ROW:] == [True] * IN_A_ROW:
+            runs = IN_A_ROW
+        elif is_intermittent and missed[-1]:
+            runs = len(missed) - missed.index(True)
+        else:
             return []
-        del state.alarms[METRIC]
-        state.relapsed = False
-        return [Signal(METRIC, Recovery(), "resolved")]
-    if missed[-IN_A_ROW:] == [True] * IN_A_ROW:
-        runs = IN_A_ROW
-    elif is_intermittent and missed[-1]:
-        runs = len(missed) - missed.index(True)
-    else:
-        return []
-    state.alarms[METRIC], state.relapsed = Alarm(state.recent[-runs], 0), is_intermittent
-    return [Signal(METRIC, Unmeasured(sum(missed[-runs:]), runs))]
+        self.alarm = Outage(since=self.recent[-runs], is_intermittent=is_intermittent)
+        finding = Unmeasured(sum(missed[-runs:]), runs)
+        return [Event("opened", self.metric, self.alarm.since, finding)]
 
 
 def count_spells(is_bad: list[bool]) -> int:

@@ -1,6 +1,7 @@
 """Watching for a rise in defective replies. Each kind, and each script, is tested by itself."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from math import ceil, log
 from typing import NamedTuple
 
@@ -8,14 +9,12 @@ import numpy as np
 
 from monitor.detection.case_matrix import CaseMatrix
 from monitor.detection.figures import context_figures
-from monitor.detection.findings import DefectRise, DefectShare, Recovery, Reset
+from monitor.detection.findings import DefectRise, DefectShare, Event, Recovery, Reset
 from monitor.detection.run_data import hash_of
-from monitor.detection.watch import Alarm, Signal, Step, WatchState
+from monitor.detection.watch import Alarm, Step, Watch, grown
 from monitor.domain.columns import Floats
 from monitor.domain.defects import BITS, PILE
 from monitor.domain.incident import Example
-
-DEFECTS = "defects"
 
 # All are judgement.
 WINDOWS = (1, 2, 3, 5, 8)
@@ -52,44 +51,70 @@ class Rise(NamedTuple):
         return has_grown and is_spread and self.size >= LEAST_RISE
 
 
-class DefectWatch:
-    def __init__(self, state: WatchState, step: Step) -> None:
-        self.state, self._step, self._matrix = state, step, step.matrix
-        self._alarm = state.alarms.get(DEFECTS)
-        self._scans, self._lengths = (
-            step.matrix.rows(name, [step.run.id]) for name in ("reply_scan", "reasoning_tokens")
-        )
-        self._pile = (self._alarm and self._alarm.pile) or _pile_in(self._lengths)
+@dataclass(kw_only=True)
+class Outbreak(Alarm):
+    sizes: dict[str, float] = field(default_factory=dict)  # of the rises that were told, by kind
+    pile: int | None = None  # the length at which reasoning piles up
+    level: list[str] = field(default_factory=list)  # the latest runs, from the last that were told
+    untold_runs: int = 0
+    unpaired_runs: int = 0  # in a row that could not be compared with the baseline
 
-    def observe(self) -> list[Signal]:
-        state, alarm = self.state, self._alarm
-        is_scanned = not np.isnan(self._scans).all()
-        if not is_scanned and np.isnan(self._lengths).all():
+
+@dataclass
+class DefectWatch(Watch):
+    metric: str = "defects"
+    alarm: Outbreak | None = None
+    baseline: list[str] = field(default_factory=list)
+    recent: list[str] = field(default_factory=list)
+    is_fixed: bool = False
+
+    def observe(self, step: Step) -> list[Event]:
+        matrix, run, alarm = step.matrix, step.run.id, self.alarm
+        scans, lengths = (matrix.rows(name, [run]) for name in ("reply_scan", "reasoning_tokens"))
+        is_scanned = not np.isnan(scans).all()
+        if not is_scanned and np.isnan(lengths).all():
             return []
-        state.remember(self._step.run.id, max(RECOVERY_RUNS))
-        seen = int(np.bitwise_or.reduce(np.nan_to_num(self._scans[0]).astype(int)))
-        present = [name for name, bit in BITS.items() if seen & bit] + [PILE] * bool(self._pile)
-        new = (self._clearest(name) for name in present if not (alarm and name in alarm.sizes))
-        if rises := sorted(filter(None, new), key=lambda rise: -rise.log_e):
-            return [self._raise(rises)]
+        self.recent = [*self.recent, run][-max(RECOVERY_RUNS) :]
+        pile = (alarm and alarm.pile) or _pile_in(lengths)
+        seen = int(np.bitwise_or.reduce(np.nan_to_num(scans[0]).astype(int)))
+        present = [name for name, bit in BITS.items() if seen & bit] + [PILE] * bool(pile)
+        new = (name for name in present if not (alarm and name in alarm.sizes))
+        if rises := [rise for name in new if (rise := self._clearest(step, name, pile))]:
+            return [self._tell(step, sorted(rises, key=lambda rise: -rise.log_e), pile)]
         if alarm:
-            return self._follow(alarm)
-        state.grow(self._step, "reply_scan" if is_scanned else "reasoning_tokens")
+            return self._follow(matrix, alarm)
+        if not self.is_fixed or len(self.baseline) < step.rules.detect.learning_runs:
+            source = "reply_scan" if is_scanned else "reasoning_tokens"
+            self.baseline = grown(matrix, source, self.baseline, run)
         return []
 
-    def _clearest(self, defect: str) -> Rise | None:
-        rises = filter(None, (self._rise(defect, runs) for runs in WINDOWS))
-        bar = self._step.bar.log_e + MANY_LOOKS
+    def runs_in_use(self) -> list[str]:
+        return [*self.baseline, *self.recent]
+
+    def accept(self, matrix: CaseMatrix) -> None:
+        if self.alarm:
+            self.reset(self.alarm.level)
+
+    def set_baseline(self, matrix: CaseMatrix, runs: list[str]) -> None:
+        self.reset(runs)
+        self.is_fixed = True
+
+    def reset(self, baseline: Sequence[str] = ()) -> None:
+        self.baseline, self.recent, self.alarm, self.is_fixed = list(baseline), [], None, False
+
+    def _clearest(self, step: Step, defect: str, pile: int | None) -> Rise | None:
+        rises = filter(None, (self._rise(step.matrix, defect, runs, pile) for runs in WINDOWS))
+        bar = step.bar.log_e + MANY_LOOKS
         clear = (rise for rise in rises if rise.is_large and rise.log_e >= bar)
         return max(clear, key=lambda rise: rise.log_e, default=None)
 
-    def _rise(self, defect: str, runs: int) -> Rise | None:
+    def _rise(self, matrix: CaseMatrix, defect: str, runs: int, pile: int | None) -> Rise | None:
         """None if no case can be compared, as when the baseline's replies were never scanned."""
-        window = self.state.recent[-runs:]
-        reference = [run for run in self.state.baseline if run not in window]
+        window = self.recent[-runs:]
+        reference = [run for run in self.baseline if run not in window]
         if len(window) < runs or not reference:
             return None
-        before, after = self._flags(defect, reference, window)
+        before, after = (self._flags(matrix, defect, side, pile) for side in (reference, window))
         (old, old_hits), (new, hits) = (
             ((~np.isnan(side)).sum(0), (side == 1).sum(0)) for side in (before, after)
         )
@@ -107,70 +132,75 @@ class DefectWatch:
             after=replies / max(out_of, 1),
             replies=replies,
             out_of=out_of,
-            cases=len(np.unique(self._matrix.clusters[paired & (hits > 0)])),
+            cases=len(np.unique(matrix.clusters[paired & (hits > 0)])),
             log_e=_log_ratio(replies, int(old_hits[paired].sum()), expected),
             novelty=np.where(paired & (after[-1] == 1), 1 - usual, 0),
         )
 
-    def _flags(self, defect: str, *sides: Sequence[str]) -> list[Floats]:
+    def _flags(self, matrix: CaseMatrix, defect: str, runs: list[str], pile: int | None) -> Floats:
         """Runs by cases: 1 with the defect, 0 without, and NaN if unknown."""
-        source = "reasoning_tokens" if defect == PILE else "reply_scan"
-        values = [self._matrix.rows(source, runs) for runs in sides]
         if defect == PILE:  # one that has only moved is no rise
-            known = self._matrix.derived(PILE, self.state.baseline, _piles)
-            piles = [length for length in {self._pile, *known} if length]
-            return [np.isin(rows, piles) + 0 * rows for rows in values]
-        return [(np.nan_to_num(rows).astype(int) & BITS[defect] > 0) + 0 * rows for rows in values]
+            rows = matrix.rows("reasoning_tokens", runs)
+            known = matrix.derived(PILE, self.baseline, _piles)
+            piles = [length for length in {pile, *known} if length]
+            return np.where(np.isnan(rows), np.nan, np.isin(rows, piles))
+        rows = matrix.rows("reply_scan", runs)
+        return np.where(np.isnan(rows), np.nan, np.nan_to_num(rows).astype(int) & BITS[defect] > 0)
 
-    def _raise(self, rises: Sequence[Rise]) -> Signal:
-        state, first = self.state, rises[0]
-        alarm = self._alarm or state.raise_alarm(DEFECTS, first.runs, first.size)
+    def _tell(self, step: Step, rises: Sequence[Rise], pile: int | None) -> Event:
+        first, was_open = rises[0], bool(self.alarm)
+        changed = self.recent[-first.runs :]
+        self.baseline = [run for run in self.baseline if run not in changed]
+        alarm = self.alarm = self.alarm or Outbreak(since=changed[0])
         alarm.sizes |= {rise.defect: rise.size for rise in rises}
-        alarm.pile = self._pile if PILE in alarm.sizes else None
-        alarm.reported_at = alarm.age
-        changed = state.recent[-first.runs :]
-        figures = context_figures(self._matrix, state.baseline, changed, state.recent)
+        alarm.pile = pile if PILE in alarm.sizes else None
+        alarm.level, alarm.untold_runs = changed, 0
+        figures = context_figures(step.matrix, self.baseline, changed)
         figures.before, figures.after = first.before, first.after
         each = ceil(EXAMPLES / len(rises))
-        ranked = [pair for rise in rises for pair in enumerate(self._examples(rise)[:each])]
+        ranked = [pair for rise in rises for pair in enumerate(_examples(step, rise, pile)[:each])]
         figures.examples = [one for _, one in sorted(ranked, key=lambda pair: pair[0])]
         shares = [
             DefectShare(rise.defect, rise.before, rise.after, rise.replies, rise.out_of)
             for rise in rises
         ]
-        return Signal(DEFECTS, DefectRise(shares, alarm.pile, figures=figures))
+        finding = DefectRise(shares, alarm.pile, figures=figures)
+        return Event("worsened" if was_open else "opened", self.metric, alarm.since, finding)
 
-    def _examples(self, rise: Rise) -> list[Example]:
-        """From the latest run, with the cases that never had the defect first."""
-        matrix, novelty = self._matrix, rise.novelty
-        columns = sorted(np.flatnonzero(novelty), key=lambda at: -novelty[at])
-        return [
-            Example(
-                key=hash_of(key),
-                id=matrix.case_ids[at],
-                run=self._step.run.id,
-                defect=rise.defect,
-                after=self._pile if rise.defect == PILE else None,
-            )
-            for key, at in {matrix.keys[at]: at for at in columns}.items()
-        ]
-
-    def _follow(self, alarm: Alarm) -> list[Signal]:
-        latest = [self._rise(defect, 1) for defect in alarm.sizes]
-        alarm.unseen_runs = 0 if any(latest) else alarm.unseen_runs + 1
-        if alarm.unseen_runs >= min(RECOVERY_RUNS):
-            self.state.reset()
-            return [Signal(DEFECTS, Reset("unpaired"), "closed")]
+    def _follow(self, matrix: CaseMatrix, alarm: Outbreak) -> list[Event]:
+        alarm.level = [*alarm.level, self.recent[-1]][-max(RECOVERY_RUNS) :]
+        alarm.untold_runs += 1
+        latest = [self._rise(matrix, defect, 1, alarm.pile) for defect in alarm.sizes]
+        alarm.unpaired_runs = 0 if any(latest) else alarm.unpaired_runs + 1
+        if alarm.unpaired_runs >= min(RECOVERY_RUNS):
+            self.reset()
+            return [Event("closed", self.metric, alarm.since, Reset("unpaired"))]
         if not any(latest):
             return []
         for now in filter(None, latest):
             size = alarm.sizes[now.defect]
             runs = int(np.clip(ceil(TELLING_REPLIES / (size * max(now.out_of, 1))), *RECOVERY_RUNS))
-            lately = self._rise(now.defect, runs)
-            if alarm.unreported_runs < runs or not lately or lately.size > size / 4:
+            lately = self._rise(matrix, now.defect, runs, alarm.pile)
+            if alarm.untold_runs < runs or not lately or lately.size > size / 4:
                 return []
-        self.state.end_alarm(DEFECTS, min(RECOVERY_RUNS))
-        return [Signal(DEFECTS, Recovery(), "resolved")]
+        self.alarm, self.recent = None, self.recent[-min(RECOVERY_RUNS) :]
+        return [Event("resolved", self.metric, alarm.since, Recovery())]
+
+
+def _examples(step: Step, rise: Rise, pile: int | None) -> list[Example]:
+    """From the latest run, with the cases that never had the defect first."""
+    matrix, novelty = step.matrix, rise.novelty
+    columns = sorted(np.flatnonzero(novelty), key=lambda at: -novelty[at])
+    return [
+        Example(
+            key=hash_of(key),
+            id=matrix.case_ids[at],
+            run=step.run.id,
+            defect=rise.defect,
+            after=pile if rise.defect == PILE else None,
+        )
+        for key, at in {matrix.keys[at]: at for at in columns}.items()
+    ]
 
 
 def _log_ratio(latest: int, earlier: int, expected: float) -> float:

@@ -8,20 +8,17 @@ import numpy as np
 from monitor.config.detect import Detect
 from monitor.detection.case_matrix import CaseMatrix
 from monitor.detection.drops import SUSPICIOUS
-from monitor.detection.evalue import (
-    CHANCES,
-    MAX_REFERENCE,
-    MAX_WINDOW,
-    PRIOR,
-    log_mean_exp,
-    log_ratios,
-)
-from monitor.detection.scan import WINDOWS, Scan
-from monitor.detection.watch import BARS
+from monitor.detection.evalue import MAX_WINDOW, log_mean_exp, pass_ratios
+from monitor.detection.scan import Scan
+from monitor.detection.watch import BARS, FULL_BASELINE
 from monitor.domain.columns import Counts, Floats
 
 SIMULATED_RESULTS = 40_000  # in each run, over all trials; a large set needs few of them
+WINDOWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # stand for all, at about the weights of the test
 EM_STEPS = 10  # stopping early keeps a small set near the usual prior. By judgement.
+# A U-shaped prior on a case's chance of failing: most cases nearly always pass, or never do.
+CHANCES = 1 / (1 + np.exp(-np.linspace(-7, 7, 29)))
+PRIOR = CHANCES**0.15 * (1 - CHANCES) ** 0.4
 
 
 class Tallies(NamedTuple):
@@ -33,12 +30,12 @@ class Tallies(NamedTuple):
 
     @classmethod
     def of(cls, matrix: CaseMatrix, baseline: Sequence[str]) -> "Tallies | None":
-        scan = Scan(matrix, "wrong", baseline, baseline[-1:], 1, [1])
-        if not scan:
+        if len(baseline) < 2:
             return None
-        # The last run stood in for a window, and now rejoins the rest.
-        has_room = scan.b[0] < MAX_REFERENCE
-        b, j = scan.b[0] + scan.w[0] * has_room, scan.j[0] + scan.k[0] * has_room
+        scan = Scan(matrix, "wrong", baseline)
+        is_graded = ~np.isnan(scan.losses)
+        is_graded &= is_graded.cumsum(0) <= FULL_BASELINE
+        b, j = is_graded.sum(0), (is_graded & (scan.losses == 1)).sum(0)
         return cls(b[b > 0], j[b > 0], float(scan.overdispersion[0]))
 
     @classmethod
@@ -47,7 +44,7 @@ class Tallies(NamedTuple):
         # About 80% accuracy, with most cases stable.
         chances = np.sort(np.random.default_rng(0).beta(0.1, 0.4, 100_000))
         spread = chances[(2 * np.arange(cases) + 1) * len(chances) // (2 * cases)]
-        return cls(np.full(cases, MAX_REFERENCE), np.rint(spread * MAX_REFERENCE).astype(np.intp))
+        return cls(np.full(cases, FULL_BASELINE), np.rint(spread * FULL_BASELINE).astype(np.intp))
 
     def resized(self, cases: int) -> "Tallies":
         """With this many cases, of the same mix of difficulties."""
@@ -100,9 +97,9 @@ def runs_to_catch(tallies: Tallies, baseline_runs: int, drop: float, detect: Det
         scheduled += ~is_confirmation[-1]
         waiting, evidence, effects = np.flatnonzero(np.isinf(needed)), [], []
         for w in (size for size in WINDOWS if size < runs):
-            b = min(runs - w, MAX_REFERENCE)  # until it is full, the baseline takes in bad runs too
+            b = min(runs - w, FULL_BASELINE)  # until it is full, the baseline takes in bad runs too
             j, k = failures[b][waiting], (failures[runs] - failures[runs - w])[waiting]
-            terms = log_ratios(np.array([b]), j.astype(np.intp), np.array([w]), k.astype(np.intp))
+            terms = pass_ratios(b, w)[j, k]
             evidence.append(log_mean_exp(terms.sum(1), axis=1) / tallies.overdispersion)
             effects.append(k.mean(1) / w - j.mean(1) / b)
         effect = np.array(effects)[np.argmax(evidence, 0), np.arange(len(waiting))]

@@ -1,334 +1,253 @@
-"""One monitor's runs go in, in order, and verdicts and incident events come out.
+"""One monitor's runs and people's decisions go in, and verdicts and incident events come out.
 
-The state is small JSON that names runs by id. A detector rebuilt from it decides as the old one
-would have, so live runs, several workers and `backtest` all agree.
+A detector that is rebuilt from its state decides as the old one would have, so live runs, several
+workers and `backtest` all agree.
 """
 
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
-from dataclasses import asdict
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
-from monitor.config.detect import Rules
-from monitor.detection.accuracy import AccuracyWatch
-from monitor.detection.availability import watch_availability
+from monitor.config.detect import Detect, Rules
 from monitor.detection.case_matrix import CaseMatrix, Loader
-from monitor.detection.coverage import Coverage, cover, expected_cases
-from monitor.detection.defects import DEFECTS, DefectWatch
-from monitor.detection.errors import ErrorWatch
-from monitor.detection.evalue import MAX_REFERENCE, MAX_WINDOW
-from monitor.detection.fallbacks import watch_fallbacks
+from monitor.detection.coverage import cover, expected_cases, floor_of, sharing_cases
 from monitor.detection.figures import as_measured, effect_of
 from monitor.detection.findings import (
     Edited,
     Event,
-    Gain,
     LimitCrossed,
     NewCases,
     NewPrice,
+    NoRoomToFall,
     Outcome,
-    Reopened,
     Reset,
     VersionChange,
 )
-from monitor.detection.inputs import watch_inputs
-from monitor.detection.levels import LevelWatch
-from monitor.detection.limits import check_limits
-from monitor.detection.rates import RateWatch
 from monitor.detection.run_data import RunData
-from monitor.detection.versions import Versions
-from monitor.detection.watch import MAX_BASELINE, Signal, Step, WatchState
-from monitor.domain.baseline import BaselineChange
-from monitor.domain.incident import Edit
+from monitor.detection.state import State, Stored
+from monitor.detection.watch import FULL_BASELINE, Step
+from monitor.domain.baseline import Decision
+from monitor.domain.incident import Edit, Present
 from monitor.domain.metrics import REGRESSIONS
 from monitor.domain.run import Verdict
 
-RATES = ("accuracy", "refusals", "errors")
-LEVELS = ("latency", "cost", "tokens")
-WATCHES = (*RATES, *LEVELS, DEFECTS)
-BACK_TO_BACK = ("warmup", "confirm")  # these hit a warm cache and share any passing spike
-
-State = dict[str, Any]
+KNOWN_PRICES = 8  # some providers charge by the hour of the day, so several lists can be in use
 
 
 class Detector:
-    def __init__(self, state: State | None = None, load: Loader | None = None) -> None:
-        state = deepcopy(state or {})
-        self.matrix = CaseMatrix(load)
-        self.watches = {
-            name: WatchState.from_json(state.get("memories", {}).get(name, {}))
-            for name in (*WATCHES, "input", "limits", "availability", "fallback")
-        }
-        self.setup: str | None = state.get("setup")
-        self.coverage = Coverage(**state.get("coverage", {}))  # of the last measured run
-        # Counted, so that a worker which holds these runs in memory sees that they are stale.
-        self.regradings: int = state.get("regradings", 0)
-        self._versions = Versions(**state.get("versions", {}))
-        self.judge: str | None = state.get("judge")
-        self._prices: list[Any] = list(state.get("prices", ()))  # the latest last
-        self._known_change: str | None = state.get("known_change")
-        self.before_move: State | None = state.get("before_move")  # the watches that it changed
-        # For a regrade to restore: the watches reset as no case paired, and the runs since.
-        self.forgotten: State | None = state.get("forgotten")
-
-    def state(self) -> State:
-        return {
-            "memories": {name: asdict(watch) for name, watch in self.watches.items()},
-            "setup": self.setup,
-            "coverage": asdict(self.coverage),
-            "regradings": self.regradings,
-            "versions": asdict(self._versions),
-            "judge": self.judge,
-            "prices": list(self._prices),
-            "known_change": self._known_change,
-            "before_move": deepcopy(self.before_move),
-            "forgotten": deepcopy(self.forgotten),
-        }
+    def __init__(self, stored: Stored | None = None, load: Loader | None = None) -> None:
+        self.state, self.matrix = State.load(stored), CaseMatrix(load)
 
     def open_metrics(self) -> dict[str, str]:
-        """Each with the run at which its trouble began."""
-        alarms = (pair for watch in self.watches.values() for pair in watch.alarms.items())
-        return {metric: alarm.since for metric, alarm in reversed(list(alarms))}
+        """Return each metric that has an alarm, with the run at which its trouble began."""
+        watches = reversed(self.state.watches)
+        return {watch.metric: watch.alarm.since for watch in watches if watch.alarm}
 
-    def baseline_runs(self) -> list[str]:
-        return self.watches["accuracy"].whole_runs
+    def presents(self) -> dict[str, Present]:
+        """Return where the open incidents stand, for the metrics that have levels."""
+        watches = [watch for watch in self.state.watches if watch.alarm]
+        self.matrix.fetch([run for watch in watches for run in watch.runs_in_use()])
+        return {one.metric: found for one in watches if (found := one.present(self.matrix))}
 
     def runs_in_use(self) -> set[str]:
-        watches = [self.watches[name] for name in (*WATCHES, "input")]
-        return {run for watch in watches for run in (*watch.baseline, *watch.recent)}
+        runs = {run for watch in self.state.watches for run in watch.runs_in_use()}
+        return runs | ({self.state.last_run} if self.state.last_run else set())
 
-    def runs_to_review(self) -> set[str]:
-        """Those in use, and those that an undo or a regrade would bring back into use."""
-        forgotten = self.forgotten or {}
-        stored = (self.before_move, forgotten.get("memories"))
-        earlier = (Detector({"memories": one}).runs_in_use() for one in stored if one)
-        return self.runs_in_use().union(*earlier, forgotten.get("since", ()))
-
-    def is_learning(self, rules: Rules) -> bool:
-        is_short = len(self.baseline_runs()) < rules.detect.learning_runs
-        return is_short and not self.watches["accuracy"].alarms
-
-    @property
-    def undoable(self) -> dict[str, str] | None:
-        """What was open before the last accept or set, or None if there is none to take back."""
-        return self.before_move and Detector({"memories": self.before_move}).open_metrics()
+    def is_learning(self, detect: Detect) -> bool:
+        accuracy = self.state.accuracy
+        return accuracy.levels.runs_seen < detect.learning_runs and not accuracy.alarm
 
     def observe(self, run: RunData, rules: Rules) -> Outcome:
-        was_open = self.open_metrics()
-        signals = watch_availability(self.watches["availability"], run)
+        state, matrix, was_open = self.state, self.matrix, self.open_metrics()
         if not run.is_measured:
-            return Outcome("unmeasured", list(self._events(signals, was_open)))
-        self.matrix.add(run)
-        self.matrix.fetch(self.runs_in_use())
-        revision, new_version, began_with = self._versions.observe(run)
+            events = state.availability.observe(Step(run, matrix, rules, None, np.zeros(0, bool)))
+            return Outcome("unmeasured", events)
+        matrix.add(run)
+        matrix.fetch(self.runs_in_use())
+        revision, new_version, began_with = state.versions.observe(run)
         if new_version:
-            self._known_change = began_with[0]
+            state.known_change = began_with[0]
         elif run.trigger == "probe":
-            self._known_change = run.id
-        step = Step(run, self.matrix, rules.detect, self._known_change)
-        accuracy, errors = self.watches["accuracy"], self.watches["errors"]
-        earlier = [one for one in accuracy.baseline if one not in began_with]
-        expected = expected_cases(self.matrix, accuracy, errors)
-        self.coverage = cover(self.matrix, accuracy, expected, run.id)
-        edits = self._edits(run) + self._new_prices(run)
-        if self.forgotten:
-            self.forgotten["since"].append(run.id)
-            if len(self.forgotten["since"]) > MAX_BASELINE:
-                self.forgotten = None
+            state.known_change = run.id
+        earlier = [*state.accuracy.levels.baseline, *state.accuracy.levels.current]
+        expected = expected_cases(matrix, earlier, state.errors)
+        state.coverage = cover(matrix, earlier, expected, run.id)
+        good_runs = [one for one in state.baseline if one not in began_with]
+        news = [*self._edits(run), *self._new_prices(run)]
+        is_learning = self.is_learning(rules.detect) or state.coverage.is_mostly_new
 
-        is_learning = self.is_learning(rules) or self.coverage.is_mostly_new
-        rates = AccuracyWatch(accuracy), RateWatch("refusals", "refused", self.watches["refusals"])
-        signals += check_limits(self.watches["limits"], run, rules.limits)
-        signals += [signal for watch in rates for signal in watch.observe(step)]
-        signals += ErrorWatch(errors, step, expected).observe()
-        signals += watch_fallbacks(self.watches["fallback"], step, accuracy.baseline)
-        suspicious = any(watch.suspicious for watch in rates)
-        signals += self._levels(step, is_learning, suspicious)
-        signals += DefectWatch(self.watches[DEFECTS], step).observe()
-        if any(signal.finding.figures.edit for signal in signals):  # that alert names it already
-            edits = [one for one in edits if not isinstance(one.finding, Edited)]
-        events = list(self._events([*edits, *signals], was_open))
-        events += watch_inputs(self.watches["input"], step)
+        events = self._watch(Step(run, matrix, rules, state.known_change, expected), is_learning)
+        if any(event.finding.figures.edit for event in events):  # that alert names it already
+            news = [event for event in news if not isinstance(event.finding, Edited)]
+        events = [*self._one_for_each_metric([*news, *events], was_open)]
         if new_version:
-            finding = self._with_accuracy(new_version, earlier, began_with, suspicious)
+            finding = self._with_accuracy(new_version, good_runs, began_with)
             events.append(Event("notice", "version", began_with[0], finding))
-        self.matrix.keep(self.runs_in_use())
+        events += self._look_for_floor(run, rules.detect, is_learning)
+        matrix.keep(self.runs_in_use())
         return Outcome(
-            verdict=self._verdict(is_learning, suspicious),
+            verdict=self._verdict(is_learning),
             events=events,
-            next_run=self._next_run(step, suspicious),
+            next_run=self._next_run(run, rules.detect),
             revision=revision,
             relabelled_runs=began_with[:-1],
-            watched=self.coverage.watched,
+            watched=state.coverage.watched,
         )
 
-    def change_baseline(self, change: BaselineChange) -> list[Event]:
-        was_open = self.open_metrics()
-        self.forgotten = None  # a person's choice stands
-        if change.action == "undo":
-            return self._undo(was_open)
-        self.matrix.fetch(self.runs_in_use() | set(change.runs))
-        before = self.state()["memories"]
-        for name in self._watches_moved_by(change):
-            watch = self.watches[name]
-            if change.action == "set":
-                chosen = [run for run in change.runs if name not in LEVELS or self._is_spaced(run)]
-                watch.reset(chosen[-MAX_REFERENCE:])
-                watch.fixed = True
-            else:
-                self._accept(name, watch)
-        after = self.state()["memories"]
-        if moved := {name: before[name] for name in before if before[name] != after[name]}:
-            self.before_move = moved
+    def decide(self, decision: Decision) -> list[Event]:
+        state, matrix, was_open = self.state, self.matrix, self.open_metrics()
+        chosen = list(decision.runs[-FULL_BASELINE:])
+        matrix.fetch(self.runs_in_use() | set(chosen))
+        for watch in state.watches:
+            if decision.action == "set":
+                watch.set_baseline(matrix, list(chosen))
+            elif watch.alarm and decision.accepts(watch.metric):
+                if watch is state.behaviour:
+                    state.accuracy.accept_since(watch.alarm.since)
+                watch.accept(matrix)
+                if watch is state.accuracy:  # the answers that it takes as normal are no news
+                    state.behaviour.accept(matrix)
+        self._note_baseline()
         ended = [metric for metric in was_open if metric not in self.open_metrics()]
-        return [Event("closed", one, was_open[one], Reset(change.action)) for one in ended]
+        return [Event("closed", one, was_open[one], Reset(decision.action)) for one in ended]
 
-    def _watches_moved_by(self, change: BaselineChange) -> Sequence[str]:
-        if change.metric:
-            return ["accuracy" if change.metric == "behaviour" else change.metric]
-        troubled = [
-            name for name in WATCHES if name in self.open_metrics() or self.watches[name].alarms
-        ]
-        moved = troubled if troubled and change.action == "accept" else WATCHES
-        return [name for name in moved if name not in change.spared]
-
-    def _accept(self, name: str, watch: WatchState) -> None:
-        """With nothing wrong, a baseline stays: a shorter one would only see less."""
-        self.watches["limits"].alarms.pop(name, None)  # a limit that is still broken comes back
-        if name in ("accuracy", "refusals"):
-            RateWatch(name, "wrong" if name == "accuracy" else "refused", watch).accept(self.matrix)
-        elif alarm := watch.alarms.get(name):
-            # Only the runs at the level that was last reported.
-            watch.reset(watch.recent[-(alarm.span + alarm.unreported_runs) :])
-            watch.accepted = True
-
-    def _undo(self, was_open: dict[str, str]) -> list[Event]:
-        for name, stored in (self.before_move or {}).items():
-            old, since = WatchState.from_json(stored), self.watches[name]
-            for run in since.recent:
-                if run not in old.recent:
-                    old.remember(run, MAX_WINDOW)
-            old.alarms = since.alarms | old.alarms
-            self.watches[name] = old
-        self.before_move = None
-        reopened = self.open_metrics().items()
-        return [
-            Event("opened", one, run, Reopened()) for one, run in reopened if one not in was_open
-        ]
-
-    def _edits(self, run: RunData) -> list[Signal]:
-        """An edit closes nothing. Only what has nothing to be compared with learns anew."""
-        accuracy, signals = self.watches["accuracy"], []
-        setup, self.setup = self.setup, run.setup
-        judge, self.judge = self.judge, run.judge or self.judge
-        if not accuracy.baseline:
-            return []
-        if setup != run.setup:
-            signals.append(Signal("baseline", Edited(Edit(cause="setup")), "info"))
-            # Another prompt is meant to take other time and tokens, and may ask for another script.
-            for name in (*LEVELS, DEFECTS):
-                if not self.watches[name].alarms:
-                    self.watches[name].reset()
-        elif judge and judge != self.judge:
-            edit = Edit(cause="judge", before=judge, after=self.judge)
-            signals.append(Signal("baseline", Edited(edit), "info"))
-        if self.coverage.is_mostly_new and not self.coverage.ungraded > self.coverage.new:
-            new = NewCases(self.coverage.watched, self.coverage.watched + self.coverage.new)
-            signals.append(Signal("baseline", new, "info"))
-        if not self.coverage.watched and not self.coverage.ungraded:
-            calm = {name: self.watches[name] for name in RATES if not self.watches[name].alarms}
-            memories = {name: asdict(watch) for name, watch in calm.items()}
-            self.forgotten = self.forgotten or {"memories": memories, "since": []}
-            for watch in calm.values():
-                watch.reset()
-        return signals
-
-    def _new_prices(self, run: RunData) -> list[Signal]:
-        if np.isnan(self.matrix.rows("cost_usd", [run.id])).all():
-            return []
-        price, known = run.price and dict(run.price), self._prices
-        # Some providers charge by the hour of the day, so several lists can be in use.
-        self._prices = [*(one for one in known if one != price), price][-8:]
-        if known and known[-1] and not price:  # amounts as billed cannot be repriced to match
-            was_open = bool(self.watches["cost"].alarms)
-            self.watches["cost"].reset()
-            return [Signal("cost", Reset("billing"), "closed")] if was_open else []
-        if not known or not price or price in known:
-            return []
-        return [Signal("price", NewPrice(price), "info")]
-
-    def _levels(self, step: Step, is_learning: bool, suspicious: bool) -> list[Signal]:
-        if not self._is_spaced(step.run.id):
-            return []
-        # The first runs by hand are a warm-up in all but name, and the cache shows it.
-        cached = step.run.measures.get("cached_tokens", np.zeros(0))
-        is_warm = is_learning and step.run.trigger == "manual" and bool((cached > 0).any())
-        in_doubt = suspicious or any(self.watches[name].alarms for name in ("accuracy", "refusals"))
-        return [
-            signal
-            for name in LEVELS
-            if not (is_warm and name == "cost")
-            for signal in LevelWatch(name, self.watches[name]).observe(step, in_doubt)
-        ]
-
-    def _events(self, signals: Sequence[Signal], was_open: dict[str, str]) -> Iterator[Event]:
-        """A limit and a watch can alarm for one metric, which has one incident for both."""
-        is_open, changes = self.open_metrics(), [one for one in signals if one.kind != "info"]
-        yield from (
-            Event("info", one.metric, None, one.finding) for one in signals if one.kind == "info"
+    def _watch(self, step: Step, is_learning: bool) -> list[Event]:
+        state, run = self.state, step.run
+        events = [event for watch in state.rates for event in watch.observe(step)]
+        state.last_run = run.id
+        self._note_baseline()
+        step = replace(
+            step,
+            baseline=state.baseline,
+            level=state.accuracy.levels.since_baseline(),
+            standing=state.accuracy.standing,
+            is_in_doubt=any(watch.alarm or watch.is_suspect for watch in state.rates),
         )
-        for metric in dict.fromkeys(one.metric for one in changes):
-            own = [one for one in changes if one.metric == metric]
-            # A watch has more to say than a limit.
-            own.sort(key=lambda one: isinstance(one.finding, LimitCrossed))
-            raised = next((one.finding for one in own if one.kind == "raised"), None)
-            ending = next((one for one in own if one.kind in ("resolved", "closed")), None)
-            if ending and metric not in is_open:
-                yield Event(
-                    "resolved" if ending.kind == "resolved" else "closed",
-                    metric,
-                    was_open[metric],
-                    ending.finding,
+        # The first runs by hand are a warm-up in all but name, and the cache shows it.
+        is_warm = (
+            is_learning and run.trigger == "manual" and (run.values("cached_tokens") > 0).any()
+        )
+        for watch in state.others:
+            if not (is_warm and watch is state.cost):
+                events += watch.observe(step)
+        return events
+
+    def _note_baseline(self) -> None:
+        state = self.state
+        runs = state.accuracy.levels.baseline_runs
+        state.baseline = (
+            state.last_run and sharing_cases(self.matrix, runs, state.last_run)
+        ) or runs
+
+    def _edits(self, run: RunData) -> Iterator[Event]:
+        """An edit closes nothing. Only what has nothing to be compared with learns anew."""
+        state, coverage = self.state, self.state.coverage
+        setup, state.setup = state.setup, run.setup
+        judge, state.judge = state.judge, run.judge or state.judge
+        if not state.baseline:
+            return
+        if setup != run.setup:
+            yield Event("info", "baseline", None, Edited(Edit(cause="setup")))
+            # Another prompt is meant to take other time and tokens, and may ask for another script.
+            for watch in (state.latency, state.cost, state.tokens, state.defects):
+                if not watch.alarm:
+                    watch.reset()
+        elif judge and judge != state.judge:
+            edit = Edit(cause="judge", before=judge, after=state.judge)
+            yield Event("info", "baseline", None, Edited(edit))
+        if coverage.is_mostly_new and coverage.ungraded <= coverage.new:
+            new = NewCases(coverage.watched, coverage.watched + coverage.new)
+            yield Event("info", "baseline", None, new)
+        if not coverage.watched and not coverage.ungraded:
+            for rate in state.rates:
+                rate.learn_anew()
+
+    def _new_prices(self, run: RunData) -> Iterator[Event]:
+        if np.isnan(self.matrix.rows("cost_usd", [run.id])).all():
+            return
+        state, price, known = self.state, dict(run.price) if run.price else None, self.state.prices
+        state.prices = [*(one for one in known if one != price), price][-KNOWN_PRICES:]
+        if known and known[-1] and not price:  # amounts as billed cannot be repriced to match
+            if state.cost.alarm:
+                yield Event("closed", "cost", state.cost.alarm.since, Reset("billing"))
+            state.cost.reset()
+        elif known and price and price not in known:
+            yield Event("info", "price", None, NewPrice(price))
+
+    def _one_for_each_metric(
+        self, events: Sequence[Event], was_open: dict[str, str]
+    ) -> Iterator[Event]:
+        """A limit and a watch can alarm for one metric, which has one incident for both."""
+        is_open, told = self.open_metrics(), set()
+        for event in sorted(events, key=lambda event: event.kind == "notice"):
+            metric = event.metric
+            if event.is_news_of_the_monitor or event.kind == "notice":
+                yield event
+            elif metric in told:
+                continue
+            elif event.kind in ("resolved", "closed"):
+                if metric not in is_open:
+                    told.add(metric)
+                    yield replace(event, since_run=was_open[metric])
+            elif metric not in was_open or not isinstance(event.finding, LimitCrossed):
+                told.add(metric)
+                is_limited = any(one.alarm and one.metric == metric for one in self.state.limits)
+                yield replace(
+                    event,
+                    kind="worsened" if metric in was_open else "opened",
+                    since_run=was_open.get(metric, event.since_run),
+                    is_edit=bool(event.finding.figures.edit) and not is_limited,
                 )
-            elif raised and metric not in was_open:
-                is_edit = bool(raised.figures.edit) and metric not in self.watches["limits"].alarms
-                yield Event("opened", metric, is_open[metric], raised, is_edit)
-            elif raised and raised.figures.before is not None:
-                yield Event("worsened", metric, was_open[metric], raised)
-            for gain in (one.finding for one in own if isinstance(one.finding, Gain)):
-                yield Event("notice", metric, gain.since_run, gain)
 
     def _with_accuracy(
-        self, change: VersionChange, earlier: list[str], since: list[str], suspicious: bool
+        self, change: VersionChange, earlier: list[str], since: list[str]
     ) -> VersionChange:
-        since = [run for run in since if run in self.watches["accuracy"].recent]
+        accuracy = self.state.accuracy
+        since = [run for run in since if run in accuracy.runs_in_use()]
         if not (effect := effect_of(self.matrix, "wrong", earlier, since)).cases:
             return change
         figures = change.figures
         figures.measure = "accuracy"
         figures.before, figures.after = as_measured("accuracy", effect)
-        is_worse = "accuracy" in self.watches["accuracy"].alarms
-        outlook: Literal["worse", "doubt", "held"] = "doubt" if suspicious else "held"
-        return VersionChange(effect.cases, "worse" if is_worse else outlook, figures=figures)
+        outlook: Literal["worse", "doubt", "held"] = "doubt" if accuracy.is_suspect else "held"
+        return VersionChange(effect.cases, "worse" if accuracy.alarm else outlook, figures=figures)
 
-    def _verdict(self, is_learning: bool, suspicious: bool) -> Verdict:
+    def _look_for_floor(self, run: RunData, detect: Detect, is_learning: bool) -> list[Event]:
+        """Warn once when it is found, and again only after the baseline has clearly left it."""
+        state = self.state
+        if is_learning or state.accuracy.alarm:
+            return []
+        runs = state.accuracy.levels.baseline_runs
+        was_known = state.floor is not None
+        state.floor = floor_of(self.matrix, runs, run.id, detect.min_drop, 2 if was_known else 1)
+        if was_known or state.floor is None:
+            return []
+        return [Event("warning", "baseline", None, NoRoomToFall(state.floor))]
+
+    def _verdict(self, is_learning: bool) -> Verdict:
+        state = self.state
         if any(metric in REGRESSIONS for metric in self.open_metrics()):
             return "regressed"
-        if self.coverage.is_partial:
+        if state.coverage.is_partial:
             return "partial"
-        return "suspect" if suspicious else "learning" if is_learning else "healthy"
+        if any(watch.is_suspect for watch in state.rates):
+            return "suspect"
+        if is_learning:
+            return "learning"
+        return "healthy" if state.floor is None else "unwatched"
 
-    def _next_run(self, step: Step, suspicious: bool) -> Literal["warmup", "confirm"] | None:
-        accuracy = self.watches["accuracy"]
-        if len(accuracy.whole_runs) < step.detect.warmup and not (accuracy.alarms or suspicious):
+    def _next_run(self, run: RunData, detect: Detect) -> Literal["warmup", "confirm"] | None:
+        accuracy = self.state.accuracy
+        in_doubt = [runs for watch in self.state.rates if (runs := watch.runs_in_doubt())]
+        if accuracy.levels.runs_seen < detect.warmup and not (accuracy.alarm or in_doubt):
             return "warmup"
-        # At most one round among the last few runs, or lingering doubt would treble the bill.
-        triggers = [self.matrix[run].trigger for run in accuracy.recent[-step.detect.confirm - 2 :]]
-        done = triggers.count("confirm")
-        may_go_on = done == 0 or step.run.trigger == "confirm"
-        return "confirm" if suspicious and may_go_on and done < step.detect.confirm else None
-
-    def _is_spaced(self, run_id: str) -> bool:
-        return self.matrix[run_id].trigger not in BACK_TO_BACK
+        for runs in in_doubt:
+            # At most one round among the last few runs, or lingering doubt would treble the bill.
+            done = [self.matrix[one].trigger for one in runs[-detect.confirm - 2 :]].count(
+                "confirm"
+            )
+            if done < detect.confirm and (done == 0 or run.trigger == "confirm"):
+                return "confirm"
+        return None

@@ -1,196 +1,117 @@
-"""Finding a rise in how often cases fail.
+"""When a difference between two levels is a drop that matters, and when it has been made good."""
 
-The latest runs are looked at in up to four ways, so that no history leaves a large drop unseen.
-docs/detection.md gives the reason for each.
-"""
-
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from dataclasses import dataclass, field, replace
 from math import log
-from typing import NamedTuple
 
 import numpy as np
 
-from monitor.detection.case_matrix import CaseMatrix
-from monitor.detection.effect import Effect
-from monitor.detection.evalue import MAX_WINDOW, log_mean_exp
-from monitor.detection.scan import WINDOWS, Scan, overall
-from monitor.detection.watch import Step, WatchState
-from monitor.domain.columns import Mask, column_means, row_means
-from monitor.domain.incident import Edit
+from monitor.detection.levels import ROUNDING, Levels
+from monitor.detection.scan import BETTER, WORSE, Split
+from monitor.detection.watch import JOINER_RESULTS, Step
+from monitor.domain.columns import column_means
 
-# Jeffreys' scale calls odds of 10 strong evidence, and odds of 3 substantial.
-SUSPICIOUS = log(10)
-SUBSTANTIAL = log(3)
-# A known start is one window instead of ten, and is rare. So the bar falls from 100 to 20.
-KNOWN_START = log(5)
+SUSPICIOUS = log(10)  # Jeffreys' scale calls odds of 10 strong evidence
+SURE = 1.64  # standard errors, for 95% on one side
 # The rest are judgement.
-KNOWN_START_RUNS = 8  # after which the usual windows see as much
-THIN_RUNS = 10  # a baseline this short may leave a window with too few runs to show their spread
-LARGE_DROP = 0.15  # three times what healthy runs of 200 cases differ by at the most
-STEADY_RUNS = 3  # at one level, which make it the level to fall from
-CLEAR = 4  # standard errors, since a window is chosen for standing out, and 2 would be too few
-MIN_CATEGORY_DROP = 0.05  # a category is small, so a point or two of it is a single case
-MIN_CATEGORY_CASES_LOST = 2
-MANY_CASES = 10  # with fewer, one case is a tenth of the set or more, and so is a regression
-ROUNDING = 1e-6
+BOTH_WAYS = log(1.5)  # the evidence of gains, of which a plain drop leaves next to none
+NET_ERRORS = 2  # by which cases that moved both ways must leave a net change
+MIN_CATEGORY_CHANGE = 0.05  # a category is small, so a point or two of it is a single case
+MIN_CATEGORY_CASES = 2
+WITHIN_NOISE = log(3)
+ALWAYS_BACK = 0.05  # the gap that a recovery may leave after a worsening, however small the start
+MIN_WITNESSED = 1 / 3  # of the cases that broke
 
 
-@dataclass(frozen=True)
-class Look:
-    """One way of setting the latest runs against earlier ones."""
+@dataclass
+class Drop:
+    """A drop that was told."""
 
-    scan: Scan
-    bar: float
-    floor: float  # the least drop that counts
-    doubt: float = SUSPICIOUS  # the evidence at which it is worth another run
-    reference: Sequence[str] = ()  # where that is not the baseline
-    only: Sequence[str | None] = ()  # the categories to test, where not all; None is the whole set
+    size: float
+    allowance: float  # the gap under which it is made good: half of its size at first
+    later: list[str]  # the runs that showed it
+    earlier: list[str] = field(default_factory=list)  # that it fell from, if not the baseline
+    category: str | None = None
 
+    @classmethod
+    def of(cls, split: Split, baseline: list[str]) -> "Drop":
+        earlier = [] if split.earlier == baseline else split.earlier[-JOINER_RESULTS:]
+        size = round(split.effect.change, 6)
+        return cls(size, size / 2, split.later[-JOINER_RESULTS:], earlier, split.category)
 
-class Drop(NamedTuple):
-    look: Look
-    category: str | None
-    window: int  # an index into the scan's sizes
+    def is_like(self, other: "Drop") -> bool:
+        return self.category == other.category and bool(self.earlier) == bool(other.earlier)
 
+    def after(self, old: "Drop") -> "Drop":
+        """To be back from a worsening alone is no recovery."""
+        allowance = min(self.allowance, max(old.allowance, ALWAYS_BACK))
+        return replace(self, allowance=allowance, earlier=old.earlier)
 
-class DropSearch:
-    def __init__(self, outcome: str, state: WatchState) -> None:
-        self.outcome, self.state = outcome, state
-        self.suspicious = False  # there is evidence of a drop, but not enough
+    def gap(self, levels: Levels, to_baseline: Split) -> Split:
+        """Return what is left of this drop in the later runs of that comparison."""
+        if not self.earlier:
+            return to_baseline.within(self.category)
+        matrix = to_baseline.scan.matrix
+        return levels.compare(matrix, self.earlier, to_baseline.later).within(self.category)
 
-    def _scan(self, step: Step, fewest: int, windows: Sequence[int] = WINDOWS) -> Scan:
-        state = self.state
-        return Scan(
-            step.matrix, self.outcome, state.baseline, state.recent, fewest, windows, state.partial
+    def looks_back(self, step: Step, gap: Split) -> bool:
+        """Another model can be as good as the baseline, and yet fail other cases."""
+        effect = gap.effect
+        is_within_noise = gap.evidence(WORSE, with_lone_case=True) < WITHIN_NOISE
+        is_trifling = effect.change + effect.run_error <= _trifle(step, gap)
+        return effect.change < self.allowance and (is_within_noise or is_trifling)
+
+    def is_back(self, step: Step, gap: Split) -> bool:
+        allowance = max(self.allowance, step.rules.detect.min_drop)
+        return gap.effect.change + SURE * gap.effect.run_error < allowance
+
+    def is_witnessed(self, step: Step, levels: Levels) -> bool:
+        """Whether the cases that broke the most are graded. Removing them is no recovery."""
+        before, after, now = (
+            column_means(step.matrix.rows(levels.outcome, runs))
+            for runs in (self.earlier or levels.baseline, self.later, [step.run.id])
         )
-
-    def _known_starts(self, step: Step) -> Iterator[Look]:
-        """The one window since the endpoint changed, or since the monitor was edited."""
-        recent, starts = self.state.recent, []
-        if step.known_change in recent:
-            starts.append((len(recent) - recent.index(step.known_change), KNOWN_START))
-        if edit := self._edit(step):
-            starts.append((edit[1], 0))
-        for size, relief in starts:
-            if size <= KNOWN_START_RUNS and (scan := self._scan(step, 1, [size])):
-                is_thin = scan.reference_runs[0] < STEADY_RUNS
-                floor = LARGE_DROP if is_thin else step.detect.min_drop
-                yield Look(scan, step.bar.log_e - relief, floor, SUSPICIOUS - relief / 2)
-
-    def _steps(self, step: Step, most_runs: int) -> Iterator[Look]:
-        """A large fall from the runs just before, whatever the baseline holds."""
-        recent, rows = self.state.recent, step.matrix.rows
-        categories = [None, *(step.matrix.category_masks if self.state.alarms else ())]
-        for size in range(1, min(most_runs, 2, len(recent) - STEADY_RUNS) + 1):
-            before = recent[:-size][-STEADY_RUNS - 1 :]
-            rises = column_means(rows(self.outcome, recent[-size:])) - rows(self.outcome, before)
-            for category in categories:
-                scope = scope_of(step.matrix, [category])
-                is_above = row_means(rises if scope is None else rises[:, scope]) >= LARGE_DROP
-                if is_above[-STEADY_RUNS:].all():
-                    reference = before if is_above.all() else before[-STEADY_RUNS:]
-                    scan = Scan(step.matrix, self.outcome, reference, recent[-size:], 1, [size])
-                    yield Look(
-                        scan, step.bar.log_e, LARGE_DROP, reference=reference, only=[category]
-                    )
-
-    def _find(self, step: Step, look: Look) -> Drop | None:
-        """In the whole set, else in the category with the most evidence."""
-        if not look.scan:
-            return None
-        masks = step.matrix.category_masks
-        candidates = look.only or [None, *self._suspect_categories(step, look.scan)]
-        for category in candidates:
-            scope, handicap = (None, 0) if category is None else (masks[category], log(len(masks)))
-            if (window := self._rise(step, look, scope, handicap)) is not None:
-                return Drop(look, category, window)
-        return None
-
-    def _suspect_categories(self, step: Step, scan: Scan) -> list[str]:
-        if not (masks := step.matrix.category_masks):
-            return []
-        strengths = log_mean_exp(scan.evidence_by_group(np.array(list(masks.values()))), axis=0)
-        ranked = sorted(zip(strengths, masks, strict=True), reverse=True)
-        return [name for strength, name in ranked if strength > SUSPICIOUS]
-
-    def _rise(self, step: Step, look: Look, scope: Mask | None, handicap: float) -> int | None:
-        """The window in which failures have risen beyond doubt, if there is one."""
-        scan = look.scan
-        evidence = scan.evidence(scope)
-        strength = overall(evidence) - handicap
-        if strength < min(look.doubt, look.bar):
-            return None
-        best = int(evidence.argmax())
-        effect, floor = scan.effect(best, scope), max(look.floor, step.detect.min_drop)
-        if scope is not None:
-            floor = max(floor, MIN_CATEGORY_DROP, MIN_CATEGORY_CASES_LOST / max(effect.cases, 1))
-        if effect.change < floor - ROUNDING or _is_one_case(step.matrix, scan, best, scope, effect):
-            return None
-        if effect.change < CLEAR * effect.error and self._moved_both_ways(look, scope, best):
-            return None
-        self.suspicious |= strength < look.bar
-        return best if strength >= look.bar else None
-
-    def _moved_both_ways(self, look: Look, scope: Mask | None, window: int) -> bool:
-        is_known = any(alarm.both_ways for alarm in self.state.alarms.values())
-        if is_known and scope is None and not look.reference:
-            return True
-        # In a long window, gains and losses cancel. The short ones still show the gains.
-        gains = look.scan.evidence(scope, mirror=True)
-        if gains[window] > SUBSTANTIAL or overall(gains) > SUSPICIOUS:
-            return True
-        # So do a few cases that turned good for sure, if they weigh half as much as the net drop.
-        flips = look.scan.flips if scope is None else look.scan.flips[:, scope]
-        gained, net = -flips.clip(max=0).sum(1).min(), look.scan.effect(window, scope)
-        return bool(gained > 0 and gained >= net.change * net.cases / 2)
-
-    def _dated(self, step: Step, drop: Drop) -> Drop:
-        """Every length of window is tried now, to date the change to the run."""
-        scan = self._scan(step, step.detect.learning_runs, range(1, MAX_WINDOW + 1))
-        best = int(scan.evidence(scope_of(step.matrix, [drop.category])).argmax())
-        return Drop(Look(scan, drop.look.bar, drop.look.floor), drop.category, best)
-
-    def _edit(self, step: Step) -> tuple[Edit, int] | None:
-        """What has been edited since the baseline, and how many runs there have been since."""
-        matrix, run = step.matrix, step.run
-        edits = (run.edit_since(matrix[other]) for other in reversed(self.state.whole_runs))
-        if not (edit := next(filter(None, edits), None)):
-            return None
-        latest = (matrix[other] for other in reversed(self.state.recent))
-        return edit, len(list(takewhile(lambda other: not run.edit_since(other), latest)))
-
-    def _blame(self, step: Step, drop: Drop) -> tuple[Drop, Edit | None]:
-        """A drop came with an edit if a start there explains it about as well as any other."""
-        if not (edit := self._edit(step)):
-            return drop, None
-        found = int(drop.look.scan.sizes[drop.window])
-        scan = self._scan(step, 1, sorted({edit[1], found}))
-        if edit[1] not in scan.sizes:
-            return drop, None
-        evidence = scan.evidence(scope_of(step.matrix, [drop.category]))
-        window = list(scan.sizes).index(edit[1])
-        if evidence[window] < evidence.max() - SUBSTANTIAL:
-            return drop, None
-        return Drop(replace(drop.look, scan=scan), drop.category, window), edit[0]
+        rises = np.nan_to_num(after - before) * step.matrix.category_masks.get(
+            self.category or "", 1
+        )
+        broken = (rises >= 0.8 * rises.max()) & ~np.isnan(after - before)
+        return bool(broken.any() and (~np.isnan(now[broken])).mean() >= MIN_WITNESSED)
 
 
-def _is_one_case(
-    matrix: CaseMatrix, scan: Scan, window: int, scope: Mask | None, effect: Effect
-) -> bool:
-    """One case of many that has broken for good is a notice, however sure that is."""
-    before, after = scan.rates(window)
-    rises = np.where(
-        (after >= 0.5) & (scan.w[window] >= STEADY_RUNS), np.nan_to_num(after - before), 0
+def worse_part(step: Step, split: Split, bar: float) -> Split | None:
+    """Return the whole set if its later runs are clearly worse, or else the worst category."""
+    if split.evidence(WORSE) >= bar and is_clear(step, split, WORSE):
+        return split
+    masks = step.matrix.category_masks
+    strengths = {name: split.within(name).evidence(WORSE) - log(len(masks)) for name in masks}
+    for name in sorted(masks, key=lambda name: -strengths[name]):
+        if strengths[name] >= bar and is_clear(step, split.within(name), WORSE):
+            return split.within(name)
+    return None
+
+
+def is_clear(step: Step, split: Split, direction: int) -> bool:
+    """Whether the net change is large enough to matter, and not just cases moving both ways."""
+    effect, least = split.effect, step.rules.detect.min_drop
+    if split.category:
+        least = max(least, MIN_CATEGORY_CHANGE, MIN_CATEGORY_CASES / max(effect.cases, 1))
+    # A baseline that one or two lucky cases have raised would make false alerts.
+    if direction == BETTER or split.within(None).evidence(BETTER) >= BOTH_WAYS:
+        least = max(least, NET_ERRORS * effect.case_error)
+    return direction * effect.change >= least - ROUNDING
+
+
+def moved(split: Split, bar: float) -> bool:
+    """Whether there is this much evidence of a change in either direction, in any category."""
+    masks = split.scan.matrix.category_masks
+    handicaps = {None: 0.0} | {name: log(len(masks)) for name in masks}
+    return any(
+        split.within(category).evidence(direction) - handicap >= bar
+        for category, handicap in handicaps.items()
+        for direction in (WORSE, BETTER)
     )
-    if scope is not None or effect.cases <= MANY_CASES or not rises.any():
-        return False
-    others = matrix.clusters != matrix.clusters[rises.argmax()]
-    return bool(scan.evidence(others)[window] < SUBSTANTIAL)
 
 
-def scope_of(matrix: CaseMatrix, categories: Sequence[str | None]) -> Mask | None:
-    """None stands for the whole set, also where the categories are no longer in it."""
-    masks = [matrix.category_masks[name] for name in categories if name in matrix.category_masks]
-    return np.logical_or.reduce(masks) if masks else None
+def _trifle(step: Step, gap: Split) -> float:
+    """A gap that would open no incident: under `min_drop`, or one case of many."""
+    one_case = min(1 / max(gap.effect.cases, 1), ALWAYS_BACK)
+    return max(step.rules.detect.min_drop, one_case) + ROUNDING

@@ -1,86 +1,108 @@
-"""The evidence that one case fails more often than it did. docs/detection.md explains it.
+"""The evidence that a case's latest values are worse than its earlier ones.
 
-A case has `b` results in the reference with `j` failures, and `w` in the window with `k`. With no
-change, k given j + k is hypergeometric, whatever the case's difficulty. The ratio of another law
-to that one has mean 1, and so has a product of such ratios over independent cases.
+A value is a loss from 0 to 1, and a wrong answer is a loss of 1. If nothing has changed, a case's
+values are as likely in any order. Each value gets a weight that does not depend on that order. The
+product of the last k weights, over its mean for any k of them, then has mean 1, and so has a
+product of such ratios over independent cases.
 """
 
-import threading
-from math import lgamma
+from functools import lru_cache
 
 import numpy as np
 
-from monitor.domain.columns import Counts, Floats
+from monitor.domain.columns import Floats
 
-# These two bound a step's time and the tables' size. With 50 runs, the baseline's own noise adds
-# only a fiftieth to the variance of one run's comparison with it.
-MAX_REFERENCE = 50
-MAX_WINDOW = 32
-# Each kind of fault is tried at three sizes about a factor of three apart, from the least that 200
-# cases can show to one that a single run shows. A fault between two sizes loses little evidence.
-CORRUPTIONS = (0.015, 0.04, 0.12)  # the share of replies that go bad, however easy the case
-WEAKENINGS = (0.3, 0.7, 1.5)  # the rise in every case's log odds of failing
-ALTERNATIVES = len(CORRUPTIONS) + len(WEAKENINGS)
+MAX_WINDOW = 32  # bounds a step's time
 
-# A U-shaped prior on a case's chance of failing: most cases nearly always pass, or never do. It is
-# Beta(0.15, 0.4), by judgement. A poor prior costs power, and never validity.
-LOGITS = np.linspace(-7, 7, 29)
-CHANCES = 1 / (1 + np.exp(-LOGITS))
-PRIOR = CHANCES**0.15 * (1 - CHANCES) ** 0.4
-RAISED = np.array(
-    [CHANCES + share * (1 - CHANCES) for share in CORRUPTIONS]
-    + [1 / (1 + np.exp(-LOGITS - rise)) for rise in WEAKENINGS]
-)
+# Each kind of fault is tried at sizes about a factor of three apart, from the least that 200 cases
+# can show to one that a single run shows. A fault between two sizes loses little evidence.
+SPOILS = np.array([0.02, 0.05, 0.15], np.float32)  # the share of replies that go bad at random
+SLIPS = np.array([0.3, 0.7, 1.5, 4], np.float32)  # the rise in every case's log odds of failing
+BREAKS = 0.03  # the share of cases that take the largest slip, while the rest stay as they were
+LARGEST_SLIP = len(SPOILS) + len(SLIPS) - 1  # its place among the faults
+
+# By judgement. Poor weights cost power, and never validity.
+PRIOR_FAILURES = 0.15  # most cases nearly always pass
+OTHERS = 0.5  # of the weight of a case's other failures, since some may be part of the same fault
+
+MAX_EXPONENT = 80  # of a 32-bit float
+MAX_REMEMBERED = 8192  # sets of values; passes and fails make only a few thousand
+_remembered: dict[bytes, Floats] = {}
 
 
-def ratio_table(b: int, w: int) -> Floats:
-    """Log ratios, indexed [j, k, alternative]."""
-    j, k = np.arange(b + 1)[:, None], np.arange(w + 1)[:, None, None]
-    reference = PRIOR * CHANCES**j * (1 - CHANCES) ** (b - j)
-    window = RAISED**k * (1 - RAISED) ** (w - k)
-    likelihood = np.einsum("jg,kag->jka", reference, window)
-    ways = np.outer(_choose(b), _choose(w))[:, :, None]
-    failures = j + np.arange(w + 1)
-    given_total = np.zeros((b + w + 1, ALTERNATIVES))
-    np.add.at(given_total, failures, ways * likelihood)
-    table: Floats = np.log(likelihood * _choose(b + w)[failures, None] / given_total[failures])
-    return table
+def log_ratios(losses: Floats) -> Floats:
+    """Return each window's log ratio by case and fault, from runs by cases with NaN for a gap.
+
+    The first window is the last run, and the longest leaves one run before it.
+    """
+    latest = losses[:0:-1][:MAX_WINDOW]
+    products = _log_weights(latest, losses).cumsum(0)
+    values_in_window = (~np.isnan(latest)).cumsum(0)
+    ratios = products - _log_means(losses)[np.arange(losses.shape[1]), values_in_window]
+    return _with_breaks(ratios)
 
 
-def _choose(n: int) -> Floats:
-    log_factorials = np.array([lgamma(i + 1) for i in range(n + 1)])
-    ways: Floats = np.exp(log_factorials[n] - log_factorials - log_factorials[::-1])
-    return ways
-
-
-class _Tables:
-    """All tables end to end, so that one look-up serves every case. Each is filled when needed."""
-
-    def __init__(self) -> None:
-        sizes = np.outer(np.arange(1, MAX_REFERENCE + 2), np.arange(1, MAX_WINDOW + 2))
-        self._starts = (np.cumsum(sizes).reshape(sizes.shape) - sizes).ravel()
-        self._filled = np.zeros(sizes.size, bool)
-        self._rows = np.zeros((sizes.sum(), ALTERNATIVES), np.float32)  # 18 MB if all are used
-        self._filling = threading.Lock()
-
-    def look_up(self, b: Counts, j: Counts, w: Counts, k: Counts) -> Floats:
-        tables = b * (MAX_WINDOW + 1) + w
-        if not (filled := self._filled[tables]).all():
-            with self._filling:
-                for table in np.unique(tables[~filled]):
-                    rows = ratio_table(*divmod(int(table), MAX_WINDOW + 1)).reshape(
-                        -1, ALTERNATIVES
-                    )
-                    self._rows[self._starts[table] :][: len(rows)] = rows
-                    self._filled[table] = True
-        found: Floats = self._rows.take(self._starts[tables] + j * (w + 1) + k, axis=0)
-        return found
-
-
-log_ratios = _Tables().look_up
+@lru_cache(maxsize=512)
+def pass_ratios(earlier: int, latest: int) -> Floats:
+    """Return the same for so many passes and fails, by the failures on each side and the fault."""
+    runs = earlier + latest
+    losses = (np.arange(runs)[:, None] < np.arange(runs + 1)).astype(np.float32)
+    before, after = np.arange(earlier + 1)[:, None], np.arange(latest + 1)
+    of_a_failure = _log_weights(np.ones((1, runs + 1), np.float32), losses)[0]
+    total = before + after
+    return _with_breaks(after[:, None] * of_a_failure[total] - _log_means(losses)[total, latest])
 
 
 def log_mean_exp(values: Floats, axis: int) -> Floats:
     top = values.max(axis)
     mean: Floats = top + np.log(np.exp(values - np.expand_dims(top, axis)).mean(axis))
     return mean
+
+
+def _log_weights(values: Floats, losses: Floats) -> Floats:
+    """Weigh some of each case's values by run, case and fault. A gap weighs 1."""
+    values = np.fmax(values, 0)
+    badness = _badness(values)
+    of_others = (_badness(np.fmax(losses, 0)).sum(0) - badness).clip(0)
+    rarity = (~np.isnan(losses)).sum(0, np.float32) / (OTHERS * of_others + PRIOR_FAILURES)
+    spoilt = np.log1p((badness * rarity)[..., None] * (SPOILS / (1 - SPOILS)))
+    return np.concatenate([spoilt, values[..., None] * SLIPS], axis=2)
+
+
+def _badness(losses: Floats) -> Floats:
+    """The fourth power, so that of a score only a very bad value counts as spoilt."""
+    return np.square(np.square(losses))
+
+
+def _with_breaks(ratios: Floats) -> Floats:
+    broken = np.log1p(BREAKS * np.expm1(ratios[..., LARGEST_SLIP:].clip(max=MAX_EXPONENT)))
+    return np.concatenate([ratios, broken], axis=2, dtype=np.float32)
+
+
+def _log_means(losses: Floats) -> Floats:
+    """Return the log of the mean product of any k weights, by case, k and fault."""
+    counts = (~np.isnan(losses)).sum(0)
+    keys = [row[:n].tobytes() for row, n in zip(np.sort(losses.T), counts.tolist(), strict=True)]
+    known = {key: found for key in keys if (found := _remembered.get(key)) is not None}
+    if new := {key: case for case, key in enumerate(keys) if key not in known}:
+        known |= zip(new, _symmetric_means(losses[:, list(new.values())]), strict=True)
+        if len(_remembered) > MAX_REMEMBERED:
+            _remembered.clear()
+        _remembered.update(known)
+    means = np.array([known[key] for key in keys], np.float32)
+    return means.reshape(len(keys), MAX_WINDOW + 1, LARGEST_SLIP + 1)
+
+
+def _symmetric_means(losses: Floats) -> list[Floats]:
+    """One pass over the values gives the elementary symmetric polynomial of every degree."""
+    losses = np.sort(losses, axis=0)  # so that rounding does not depend on the order
+    is_there = ~np.isnan(losses)[..., None]
+    weights = np.exp(_log_weights(losses, losses), dtype=np.float64) * is_there
+    weights = np.concatenate([weights, is_there], axis=2)  # weights of 1 count the ways to choose
+    sums = np.zeros((MAX_WINDOW + 1, *weights.shape[1:]))
+    sums[0] = 1
+    for done, weight in enumerate(weights):
+        degree = min(done + 1, MAX_WINDOW)
+        sums[1 : degree + 1] += weight * sums[:degree]
+    logs = np.log(sums.clip(1))
+    return [one.astype(np.float32) for one in (logs[..., :-1] - logs[..., -1:]).swapaxes(0, 1)]

@@ -1,30 +1,37 @@
 """Watching for traffic that a gateway has moved to a fallback, which hides an outage."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from monitor.detection.case_matrix import CaseMatrix
-from monitor.detection.findings import OnFallback, Recovery
-from monitor.detection.watch import Alarm, Signal, Step, WatchState
+from monitor.detection.findings import Event, OnFallback, Recovery
+from monitor.detection.watch import Alarm, Step, Watch
 
-METRIC = "fallback"
 # By judgement. A few calls fall back on any busy day, and the gap keeps an alarm from flapping.
 MOVED_SHARE, BACK_SHARE = 0.2, 0.05
 
 
-def watch_fallbacks(state: WatchState, step: Step, baseline: Sequence[str]) -> list[Signal]:
-    run, matrix = step.run, step.matrix
-    moved, replies = int((run.values("fallbacks") > 0).sum()), int(run.answered.sum())
-    if METRIC in state.alarms:
-        if moved > BACK_SHARE * replies:
+@dataclass
+class FallbackWatch(Watch):
+    metric: str = "fallback"
+    alarm: Alarm | None = None
+
+    def observe(self, step: Step) -> list[Event]:
+        run, matrix = step.run, step.matrix
+        moved, replies = int((run.values("fallbacks") > 0).sum()), int(run.answered.sum())
+        if alarm := self.alarm:
+            if moved > BACK_SHARE * replies:
+                return []
+            self.alarm = None
+            return [Event("resolved", self.metric, alarm.since, Recovery())]
+        if moved < MOVED_SHARE * replies:
             return []
-        del state.alarms[METRIC]
-        return [Signal(METRIC, Recovery(), "resolved")]
-    if moved < MOVED_SHARE * replies:
-        return []
-    state.alarms[METRIC] = Alarm(run.id, moved / replies)
-    spares = _deployments(matrix, [run.id], on_fallback=True)
-    usual, left = (_deployments(matrix, runs, on_fallback=False) for runs in (baseline, [run.id]))
-    return [Signal(METRIC, OnFallback(moved, replies, sorted(spares), sorted(usual - left)))]
+        self.alarm = Alarm(since=run.id)
+        spares = _deployments(matrix, [run.id], on_fallback=True)
+        usual = _deployments(matrix, step.baseline, on_fallback=False)
+        left = _deployments(matrix, [run.id], on_fallback=False)
+        finding = OnFallback(moved, replies, sorted(spares), sorted(usual - left))
+        return [Event("opened", self.metric, run.id, finding)]
 
 
 def _deployments(matrix: CaseMatrix, runs: Sequence[str], *, on_fallback: bool) -> set[str]:

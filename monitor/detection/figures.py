@@ -8,6 +8,7 @@ from monitor.detection.case_matrix import CaseMatrix
 from monitor.detection.deployments import where_failed
 from monitor.detection.effect import Effect, paired_effect
 from monitor.detection.run_data import hash_of
+from monitor.detection.scan import BETTER, WORSE, Split
 from monitor.detection.versions import version_change
 from monitor.domain.columns import Floats, Mask, column_means
 from monitor.domain.incident import BrokenCase, CategoryChange, Figures
@@ -26,19 +27,14 @@ def effect_of(
     changed: Sequence[str],
     scope: Mask | None = None,
 ) -> Effect:
-    before, after = (column_means(matrix.rows(outcome, runs)) for runs in (baseline, changed))
+    before, after = (matrix.rows(outcome, runs) for runs in (baseline, changed))
     return paired_effect(before, after, matrix.clusters, scope)
 
 
-def context_figures(
-    matrix: CaseMatrix, baseline: Sequence[str], changed: Sequence[str], recent: Sequence[str]
-) -> Figures:
-    """What else differs between the two sets of runs, which may explain a change."""
-    # The version to go back to is the last good run's. The baseline may be many versions old.
-    start = max(len(recent) - len(changed) - DATING_SLACK, 0)
-    latest, earlier = recent[start:], recent[:start]
-    earlier = [*(run for run in baseline if run not in recent), *earlier] or latest[:1]
-    served = version_change(matrix, earlier, latest)
+def context_figures(matrix: CaseMatrix, baseline: Sequence[str], changed: Sequence[str]) -> Figures:
+    """Return what else differs between the two sets of runs, which may explain a change."""
+    cut = max(len(baseline) - DATING_SLACK, 1)
+    served = version_change(matrix, baseline[:cut], [*baseline[cut:], *changed])
     run, before, after = served or (None, None, None)
     return Figures(
         version_run=run,
@@ -49,24 +45,30 @@ def context_figures(
     )
 
 
+def split_figures(metric: str, split: Split) -> Figures:
+    """Return the figures of a tested change, with its interval."""
+    scan, effect = split.scan, split.effect
+    figures = rate_figures(scan.matrix, metric, scan.outcome, split.earlier, split.later, effect)
+    low, high = effect.interval(split.evidence(WORSE if effect.change > 0 else BETTER))
+    figures.low, figures.high = (-high, -low) if metric == "accuracy" else (low, high)
+    if metric != "accuracy" or effect.change < 0:  # cases that were never refused did not all pass
+        figures.broken_cases, figures.broken_count = [], 0
+    return figures
+
+
 def rate_figures(
     matrix: CaseMatrix,
     metric: str,
     outcome: str,
     baseline: Sequence[str],
     changed: Sequence[str],
-    recent: Sequence[str],
     effect: Effect,
-    interval: tuple[float, float] | None,
 ) -> Figures:
-    before, after = (column_means(matrix.rows(outcome, runs)) for runs in (baseline, changed))
+    before, after = (matrix.rows(outcome, runs) for runs in (baseline, changed))
     broken = _broken_cases(matrix, outcome, baseline, changed)
-    figures = context_figures(matrix, baseline, changed, recent)
+    figures = context_figures(matrix, baseline, changed)
     figures.measure = metric
     figures.before, figures.after = as_measured(metric, effect)
-    if interval:
-        low, high = interval
-        figures.low, figures.high = (-high, -low) if metric == "accuracy" else interval
     figures.confirmations = sum(matrix[run].trigger == "confirm" for run in changed[1:])
     figures.deployments = where_failed(matrix, outcome, baseline, changed)
     if not figures.deployments:

@@ -5,9 +5,13 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
-from monitor.domain.incident import Edit, Figures
+from monitor.domain.incident import Edit, Figures, Present
 from monitor.domain.price import Rates
 from monitor.domain.run import Verdict
+
+ResetCause = Literal[
+    "accept", "set", "undo", "moved", "billing", "limit", "removed", "regrade", "rename", "unpaired"
+]
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class RateChange(Finding):
 
 
 @dataclass(frozen=True)
-class LevelChange(Finding):
+class MagnitudeChange(Finding):
     """Of latency, cost or tokens."""
 
     reasoning_fell: bool = False
@@ -126,7 +130,19 @@ class VersionChange(Finding):
 class Gain(Finding):
     """Accuracy has risen and stayed there, so it is the baseline now."""
 
-    since_run: str
+
+@dataclass(frozen=True)
+class Settled(Finding):
+    """Latency has stayed at its new level for a week, so that is the baseline now."""
+
+    present: Present | None
+
+
+@dataclass(frozen=True)
+class NoRoomToFall(Finding):
+    """The baseline is so low that no drop could show."""
+
+    accuracy: float
 
 
 @dataclass(frozen=True)
@@ -155,11 +171,6 @@ class MeasureGone(Finding):
 
 
 @dataclass(frozen=True)
-class Reopened(Finding):
-    """An incident that a person closed is open again, on the evidence that it had."""
-
-
-@dataclass(frozen=True)
 class NewPrice(Finding):
     price: Rates
 
@@ -168,9 +179,7 @@ class NewPrice(Finding):
 class Reset(Finding):
     """Why there is nothing left to compare with."""
 
-    cause: Literal[
-        "accept", "set", "setup", "gain", "billing", "limit", "removed", "regrade", "unpaired"
-    ]
+    cause: ResetCause
 
 
 @dataclass(frozen=True)
@@ -178,14 +187,18 @@ class Event:
     """A step in an incident's life. A monitor has at most one open incident per metric.
 
     A `notice` is an incident that is over as soon as it opens. `closed` ends one without a
-    recovery, as when the baseline moves. `info` is news of the monitor itself, and no incident.
+    recovery, as when the baseline moves. `info` and `warning` are news of the monitor itself.
     """
 
-    kind: Literal["opened", "worsened", "resolved", "closed", "notice", "info"]
+    kind: Literal["opened", "worsened", "resolved", "closed", "notice", "info", "warning"]
     metric: str
     since_run: str | None
     finding: Finding
     is_edit: bool = False  # it came with an edit, so it is not blamed on the model
+
+    @property
+    def is_news_of_the_monitor(self) -> bool:
+        return self.kind in ("info", "warning")
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Fixed limits, which need no baseline and so hold from the first run."""
 
+from dataclasses import dataclass
+
 from monitor.config.detect import Limits
-from monitor.detection.findings import LimitCrossed, MeasureGone, Reset
-from monitor.detection.run_data import RunData
-from monitor.detection.watch import Alarm, Signal, WatchState
+from monitor.detection.case_matrix import CaseMatrix
+from monitor.detection.findings import Event, LimitCrossed, MeasureGone, Reset
+from monitor.detection.watch import Alarm, Step, Watch
 from monitor.domain.columns import Columns
 from monitor.domain.incident import Figures
 from monitor.domain.metrics import MEASURES
@@ -14,38 +16,53 @@ NARROW_PASSES = 3
 WIDE_ERRORS, WIDE_SHARE = 2, 0.2
 
 
-def check_limits(state: WatchState, run: RunData, limits: Limits) -> list[Signal]:
-    """An alarm's `age` counts the runs in a row that were within the limit."""
-    signals = []
-    for metric in dict.fromkeys(MEASURES[name].metric for name, _ in limits):
-        chosen = {
+@dataclass(kw_only=True)
+class Breach(Alarm):
+    runs_within: int = 0  # in a row
+    runs_unmeasured: int = 0  # in a row
+
+
+@dataclass
+class LimitWatch(Watch):
+    """Of all the limits on one metric."""
+
+    metric: str
+    alarm: Breach | None = None
+
+    def observe(self, step: Step) -> list[Event]:
+        run, alarm = step.run, self.alarm
+        limits = {
             name: limit
-            for name, limit in limits
-            if limit is not None and MEASURES[name].metric == metric
+            for name, limit in step.rules.limits
+            if limit is not None and MEASURES[name].metric == self.metric
         }
-        margins = {name: found for name in chosen if (found := _margin(run, name, chosen[name]))}
-        alarm = state.alarms.get(metric)
+        margins = {name: found for name in limits if (found := _margin(run, name, limits[name]))}
         if not margins:
-            if alarm:
-                alarm.unseen_runs += 1
-                if not chosen or alarm.unseen_runs >= NARROW_PASSES:
-                    del state.alarms[metric]
-                    why = MeasureGone(next(iter(chosen))) if chosen else Reset("limit")
-                    signals.append(Signal(metric, why, "closed"))
-            continue
+            return self._lose_sight(alarm, next(iter(limits), None)) if alarm else []
         name = min(margins, key=lambda name: margins[name][1])
         value, margin = margins[name]
         figures = Figures(measure=name, after=value)
-        finding = LimitCrossed(name, value, chosen[name], margin >= 0, figures=figures)
+        finding = LimitCrossed(name, value, limits[name], margin >= 0, figures=figures)
         if margin < 0:
-            state.alarms[metric] = Alarm(alarm.since if alarm else run.id, value)
-            signals += [] if alarm else [Signal(metric, finding)]
-        elif alarm:
-            alarm.age += 1
-            if margin >= 1 or alarm.age >= NARROW_PASSES:
-                del state.alarms[metric]
-                signals.append(Signal(metric, finding, "resolved"))
-    return signals
+            self.alarm = Breach(since=alarm.since if alarm else run.id)
+            return [] if alarm else [Event("opened", self.metric, run.id, finding)]
+        if alarm:
+            alarm.runs_within, alarm.runs_unmeasured = alarm.runs_within + 1, 0
+            if margin >= 1 or alarm.runs_within >= NARROW_PASSES:
+                self.alarm = None
+                return [Event("resolved", self.metric, alarm.since, finding)]
+        return []
+
+    def accept(self, matrix: CaseMatrix) -> None:
+        self.alarm = None  # a limit that is still broken comes back
+
+    def _lose_sight(self, alarm: Breach, limited: str | None) -> list[Event]:
+        alarm.runs_unmeasured += 1
+        if limited and alarm.runs_unmeasured < NARROW_PASSES:
+            return []
+        self.alarm = None
+        why = MeasureGone(limited) if limited else Reset("limit")
+        return [Event("closed", self.metric, alarm.since, why)]
 
 
 def broken_limits(run: Columns, limits: Limits) -> dict[str, str]:

@@ -6,18 +6,11 @@ import numpy as np
 
 from monitor.config.detect import Detect
 from monitor.detection.case_matrix import CaseMatrix
-from monitor.detection.delay import SIMULATED_RESULTS, Tallies
-from monitor.detection.evalue import (
-    log_mean_exp,
-    log_ratios,
-)
-from monitor.detection.scan import WINDOWS
+from monitor.detection.delay import SIMULATED_RESULTS, WINDOWS, Tallies
+from monitor.detection.evalue import log_mean_exp, pass_ratios
 from monitor.detection.watch import BARS
 from monitor.domain.baseline import SmallestDrop
-from monitor.domain.columns import (
-    Counts,
-    Floats,
-)
+from monitor.domain.columns import Counts, Floats
 
 RUNS = (1, 3, 10)
 POWER = 0.8  # the convention in power analysis
@@ -40,8 +33,8 @@ def smallest_drops(
 
         def is_caught(strength: float) -> bool:
             k: Counts = (luck < worsen(strength)).sum(0)
-            terms = log_ratios(b + 0 * k, j + 0 * k, np.full_like(k, runs), k)
-            evidence = log_mean_exp(terms.sum(1), axis=1) / overdispersion
+            terms = [pass_ratios(n, runs)[j[b == n], k[:, b == n]] for n in set(b.tolist())]
+            evidence = log_mean_exp(np.hstack(terms).sum(1), axis=1) / overdispersion
             matters = (k / runs - j / b).mean(1) >= detect.min_drop
             return bool(((evidence >= bar) & matters).mean() >= POWER)
 

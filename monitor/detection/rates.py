@@ -1,264 +1,284 @@
-"""Watching wrong answers or refusals: opening an alarm, and following it to its end."""
+"""Watching accuracy or refusals. An incident is open while the current level is worse.
 
-from collections.abc import Sequence
-from dataclasses import replace
+Each run takes three steps: it joins the current level, the level is split if it has changed, and
+what is then the current level is compared with the baseline.
+"""
 
-import numpy as np
+from dataclasses import dataclass, field
+from itertools import takewhile
+from math import log
 
 from monitor.detection.case_matrix import CaseMatrix
 from monitor.detection.deployments import where_failed
-from monitor.detection.drops import (
-    CLEAR,
-    LARGE_DROP,
-    ROUNDING,
-    SUBSTANTIAL,
-    THIN_RUNS,
-    Drop,
-    DropSearch,
-    Look,
-    scope_of,
-)
-from monitor.detection.effect import steady_runs
+from monitor.detection.drops import SUSPICIOUS, Drop, is_clear, moved, worse_part
 from monitor.detection.evalue import MAX_WINDOW
-from monitor.detection.figures import as_measured, effect_of, rate_figures
-from monitor.detection.findings import CasesGone, RateChange, Recovery
-from monitor.detection.run_data import hash_of
-from monitor.detection.scan import Scan
-from monitor.detection.watch import Alarm, Signal, Step, WatchState
-from monitor.domain.columns import Mask, column_means
-from monitor.domain.incident import Figures
+from monitor.detection.figures import as_measured, effect_of, split_figures
+from monitor.detection.findings import CasesGone, Event, Gain, RateChange, Recovery
+from monitor.detection.levels import KNOWN_START, ROUNDING, Candidate, Levels
+from monitor.detection.scan import BETTER, WORSE, Split
+from monitor.detection.watch import Alarm, Standing, Step, Watch
+from monitor.domain.incident import Present
 
-# By judgement.
-COLLAPSE = 0.25  # of a category, which a drop that is spread over the set seldom reaches alone
-RECOVERY_RUNS = 4  # fewer can hide a drop of 2 points on 200 cases, which then flaps
-PLAIN_DROP = 0.1  # the end of one this large can be seen in a single run
-WITNESSES, MIN_WITNESSED = 100, 1 / 3  # the cases that broke, and the share a recovery must show
-NO_EVIDENCE = 1e-4  # an e-value of 1, give or take rounding
+# All are judgement.
+SUBSTANTIAL = log(3)
+LASTING_RUNS = 3  # at one level, which make it a level to fall from
+THIN_RUNS = 10  # a baseline with fewer shows little of how runs vary
+THIN_GAIN = 0.05
+GAIN_HANDICAP = log(10)  # a baseline that is raised by luck would make false alerts
+FURTHER_DROP = 0.05  # that is told during an incident, as is one that grows it by half
+CLEAR = 2  # standard errors
+PLAIN_DROP = 0.1 - ROUNDING  # the end of one this large can be seen in a single run
+# A rise needs less evidence than a drop, since its runs must also be shown to be back. But each
+# run of an incident is one more chance of a lucky spell, so the e-value needed is this much a run.
+RISE_ODDS = 3
 
 
-class RateWatch(DropSearch):
-    def __init__(self, metric: str, outcome: str, state: WatchState) -> None:
-        super().__init__(outcome, state)
-        self.metric = metric
+@dataclass(kw_only=True)
+class Regression(Alarm):
+    drops: list[Drop] = field(default_factory=list)  # all that were told, and must be made good
+    good_runs: list[str] = field(default_factory=list)  # of a recovery that is still in doubt
+    good_runs_needed: int = 1
+    has_lost_its_cases: bool = False
 
-    def observe(self, step: Step) -> list[Signal]:
-        state = self.state
-        state.remember(step.run.id)
-        if alarm := state.alarms.get(self.metric):
-            scan = self._scan(step, 1)
-            signals = self._worsening(step, scan, alarm) or self._recovery(step, scan, alarm)
-            self.suspicious = False
-        else:
-            signals = self._look(step)
-        if step.run.id not in state.baseline:
-            state.grow(step, self.outcome, frozen=self._is_frozen())
-        return signals
+
+@dataclass
+class RateWatch(Watch):
+    metric: str
+    levels: Levels
+    alarm: Regression | None = None
+    standing: Standing = "same"
+    is_suspect: bool = False  # there is evidence of a drop, but not enough
+    recoveries: list[int] = field(default_factory=list)  # how many runs ago each recent one was
+
+    def observe(self, step: Step) -> list[Event]:
+        levels = self.levels
+        levels.add(step.matrix, step.run.id)
+        self.recoveries = [age + 1 for age in self.recoveries if age < MAX_WINDOW]
+        found = levels.candidates(step)
+        fall = None
+        strongest = max(found.values(), key=lambda one: one.log_e, default=None)
+        if strongest and strongest.log_e >= step.bar.log_e:
+            levels.begin(step.matrix, strongest.split.size)
+            if found[WORSE].log_e >= step.bar.log_e:
+                fall = strongest.split.within(found[WORSE].split.category)
+            found = {}
+        self.is_suspect = False
+        if self.alarm:
+            gap = levels.compare(step.matrix, levels.baseline, levels.current)
+            if worse := _worsening(step, self.alarm, gap, fall):
+                return [self._tell(step, self.alarm, worse, fall)]
+            return self._recover(step, self.alarm, gap, found.get(BETTER))
+        events = self._judge(step, fall) if levels.baseline else []
+        if not self.alarm:
+            self.is_suspect |= self._may_have_fallen(step, found.get(WORSE))
+            self._settle_edit(step)
+        return events
+
+    def runs_in_use(self) -> list[str]:
+        drops = self.alarm.drops if self.alarm else []
+        of_drops = [run for drop in drops for run in (*drop.earlier, *drop.later)]
+        return [*self.levels.baseline, *self.levels.current, *of_drops]
+
+    def runs_in_doubt(self) -> list[str]:
+        """Return the runs of a drop or a recovery that another run could settle."""
+        if self.alarm:
+            return self.alarm.good_runs
+        return self.levels.current if self.is_suspect else []
+
+    def learn_anew(self) -> None:
+        """No case can be compared. The old runs stay, for cases that come back or are regraded."""
+        if not self.alarm:
+            self.levels.runs_seen = 0
+
+    def present(self, matrix: CaseMatrix) -> Present | None:
+        if not self.alarm:
+            return None
+        runs = self.alarm.good_runs or self.levels.current
+        effect = effect_of(matrix, self.levels.outcome, self.levels.baseline, runs[-MAX_WINDOW:])
+        if not effect.cases:
+            return None
+        usual, level = as_measured(self.metric, effect)
+        return Present(
+            measure=self.metric,
+            level=level,
+            usual=usual,
+            since_run=runs[0],
+            recovering_runs=len(self.alarm.good_runs),
+        )
 
     def accept(self, matrix: CaseMatrix) -> None:
-        """Take the level of the latest runs as normal, unless the baseline says as much."""
-        state = self.state
-        latest = steady_runs(matrix, self.outcome, state.recent)
-        for alarm in state.alarms.values():
-            latest = latest[-len(state.runs_since(alarm)) :]
-        scan = Scan(matrix, self.outcome, state.baseline, latest, 1, [len(latest)], state.partial)
-        is_like_baseline = not latest or (scan and scan.evidence()[0] < SUBSTANTIAL)
-        if is_like_baseline and (not state.alarms or len(latest) <= self._youngest_alarm()):
-            state.alarms, state.recent = {}, latest
-        elif latest:
-            state.reset(latest)
+        """If the latest runs look like the baseline, it stays: a shorter one would see less."""
+        if self.alarm and self.alarm.good_runs:
+            self._end(matrix, self.alarm.good_runs)
+        else:
+            self._rebase()
 
-    def _youngest_alarm(self) -> int:
-        return min(alarm.age for alarm in self.state.alarms.values())
+    def accept_since(self, run: str) -> None:
+        """Take the runs from this one on as normal, unless that would close an incident."""
+        if not self.alarm:
+            current = self.levels.current
+            self.levels.current = current[current.index(run) :] if run in current else current
+            self.levels.current = self.levels.current[-MAX_WINDOW:]
+            self._rebase()
 
-    def _is_frozen(self) -> bool:
-        return self.metric in self.state.alarms
+    def set_baseline(self, matrix: CaseMatrix, runs: list[str]) -> None:
+        self.levels.fix(runs)
+        self.alarm, self.standing, self.is_suspect = None, "same", False
 
-    def _look(self, step: Step) -> list[Signal]:
-        if (
-            self.outcome != "wrong"
-            and not (step.matrix.rows(self.outcome, self.state.recent) == 1).any()
-        ):
-            self._settle_edit(step)
-            return []  # the usual case for refusals
-        usual = Look(
-            self._scan(step, step.detect.learning_runs), step.bar.log_e, step.detect.min_drop
-        )
-        is_thin = len(self.state.whole_runs) < max(THIN_RUNS, step.detect.learning_runs + 1)
-        thin = Look(self._scan(step, 1), usual.bar, LARGE_DROP) if is_thin else None
-        for look in filter(None, (usual, thin, *self._known_starts(step), *self._steps(step, 2))):
-            if drop := self._find(step, look):
-                return [self._open(step, self._dated(step, drop) if look is usual else drop)]
-        return self._no_drop(step, (thin or usual).scan)
+    # While no incident is open
 
-    def _no_drop(self, step: Step, scan: Scan) -> list[Signal]:
-        self._settle_edit(step)
+    def _judge(self, step: Step, fall: Split | None) -> list[Event]:
+        """Compare a level that is not the baseline with the baseline."""
+        levels = self.levels
+        later = levels.since_baseline()
+        gap = levels.compare(step.matrix, levels.baseline, later)
+        drop = worse_part(step, gap, step.bar.log_e - (KNOWN_START if fall else 0))
+        if not drop and fall and _has_lasted(fall) and is_clear(step, fall, WORSE):
+            drop = fall  # the baseline lacks these cases, or the level before was better in them
+        if drop:
+            self.standing, levels.current = "worse", later
+            # Each recovery that has not held asks for another good run, so relapses cannot flap.
+            needed = 1 + len(self.recoveries) if drop.effect.change >= PLAIN_DROP else LASTING_RUNS
+            self.alarm = Regression(
+                since=levels.current[0], good_runs_needed=min(needed, LASTING_RUNS)
+            )
+            return [self._tell(step, self.alarm, drop, fall)]
+        self.is_suspect = bool(worse_part(step, gap, SUSPICIOUS))
+        self.standing = _standing(step, gap)
+        if self.standing == "better" and _is_lasting_gain(step, gap):
+            gain = Gain(figures=split_figures(self.metric, gap))
+            levels.current = later
+            self._rebase()
+            is_news = self.metric == "accuracy"
+            return [Event("notice", "behaviour", levels.current[0], gain)] if is_news else []
+        if self.standing == "same":
+            levels.rejoin(step.matrix)
         return []
 
-    def _open(self, step: Step, drop: Drop) -> Signal:
-        if drop.look.reference:
-            self.state.rebase(drop.look.reference)
-        drop, edit = self._blame(step, drop)
-        drop = self._without_chance_category(step, drop)
-        scope, size = scope_of(step.matrix, [drop.category]), int(drop.look.scan.sizes[drop.window])
-        effect = drop.look.scan.effect(drop.window, scope)
-        alarm = self.state.raise_alarm(self.metric, size, effect.change, category=drop.category)
-        self._note_report(step, alarm, self.state.recent[-size:])
-        self.suspicious = False
-        figures = self._figures(step, drop.look.scan, drop.window, scope)
-        figures.edit = edit
-        return Signal(self.metric, RateChange(drop.category, figures=figures))
-
-    def _worsening(self, step: Step, scan: Scan, alarm: Alarm) -> list[Signal]:
-        usual = Look(scan, step.bar.log_e, step.detect.min_drop)
-        drop = _much_worse(step.matrix, usual, alarm) or self._elsewhere(step, usual, alarm)
-        for look in () if drop else self._steps(step, alarm.unreported_runs):
-            drop = drop or self._find(step, look)
-        if not drop:
-            return []
-        drop = self._without_chance_category(step, drop)
-        size = int(drop.look.scan.sizes[drop.window])
-        changed = self.state.recent[-size:]
-        self.state.give_back(changed)
-        if drop.category is None:
-            alarm.category, alarm.more_categories = None, []
-        elif alarm.category not in (None, drop.category):
-            alarm.more_categories = sorted({*alarm.more_categories, drop.category})
-        self._note_report(step, alarm, changed)
-        scope = scope_of(step.matrix, [drop.category])
-        figures = self._figures(step, drop.look.scan, drop.window, scope, drop.look.reference)
-        if (edit := self._edit(step)) and edit[1] == size:
-            figures.edit = edit[0]
-        return [Signal(self.metric, RateChange(drop.category, figures=figures))]
-
-    def _without_chance_category(self, step: Step, drop: Drop) -> Drop:
-        """A broken deployment fails the cases that it happens to get."""
-        changed = self.state.recent[-drop.look.scan.sizes[drop.window] :]
-        earlier = drop.look.reference or [run for run in self.state.baseline if run not in changed]
-        if drop.category and where_failed(step.matrix, self.outcome, earlier, changed):
-            return Drop(drop.look, None, drop.window)
-        return drop
-
-    def _elsewhere(self, step: Step, look: Look, alarm: Alarm) -> Drop | None:
-        """The categories that an incident is not about are watched as if it were not open."""
-        if (scope := _alarm_scope(step.matrix, alarm)) is None or not look.scan:
-            return None
-        named = (alarm.category, *alarm.more_categories)
-        others = [one for one in self._suspect_categories(step, look.scan) if one not in named]
-        if len(others) == 1 and (drop := self._find(step, replace(look, only=others))):
-            return drop
-        if (window := self._rise(step, look, ~scope, 0)) is not None:
-            return Drop(look, None, window)
-        return self._find(step, replace(look, only=others)) if others else None
-
-    def _recovery(self, step: Step, scan: Scan, alarm: Alarm) -> list[Signal]:
-        matrix, bad_runs = step.matrix, self.state.runs_since(alarm)
-        if not alarm.cases:  # it was opened by release 0.1
-            self._note_witnesses(step, alarm, bad_runs[: alarm.span])
-        if not scan or not _is_witnessed(matrix, scan, alarm):
-            alarm.unseen_runs += 1
-            return [Signal(self.metric, CasesGone(), "info")] if alarm.unseen_runs == 1 else []
-        alarm.unseen_runs, scope = 0, _alarm_scope(matrix, alarm)
-        losses, gains = scan.evidence(scope), scan.evidence(scope, mirror=True)
-        for window, size in enumerate(scan.sizes[scan.sizes <= alarm.unreported_runs]):
-            # A new model can be back at the old level and yet fail other cases than the old one.
-            is_other = size >= RECOVERY_RUNS and gains[window] >= step.bar.log_e
-            if losses[window] > NO_EVIDENCE and not is_other:
-                continue
-            now = scan.effect(window, scope)
-            was = self._rise_in(matrix, bad_runs[:-size], scope) if bad_runs[:-size] else 0
-            gone = now.change + CLEAR * now.error < was
-            plainly = was >= PLAIN_DROP and now.change < was / 4 and not self.state.relapsed
-            faded = size == MAX_WINDOW and now.change < step.detect.min_drop
-            if losses[window] > NO_EVIDENCE:
-                is_over = now.change <= ROUNDING
-            else:
-                is_over = faded or (gone and (size >= RECOVERY_RUNS or plainly))
-            if is_over:
-                good = steady_runs(matrix, self.outcome, self.state.recent[-RECOVERY_RUNS:])
-                self.state.end_alarm(self.metric, len(good))
-                usual, level = as_measured(self.metric, now)
-                category = None if alarm.more_categories else alarm.category
-                return [
-                    Signal(self.metric, Recovery(self.metric, level, usual, category), "resolved")
-                ]
-        return []
-
-    def _note_report(self, step: Step, alarm: Alarm, runs: Sequence[str]) -> None:
-        """A drop that shows in the whole set may lie in a few categories. The rest stay watched."""
-        matrix, masks = step.matrix, step.matrix.category_masks
-        if alarm.category is None and not where_failed(
-            matrix, self.outcome, self.state.baseline, runs
-        ):
-            hit = [one for one in masks if self._rise_in(matrix, runs, masks[one]) >= COLLAPSE]
-            if (scope := scope_of(matrix, hit)) is not None and not scope.all():
-                whole, rest = (self._rise_in(matrix, runs, one) for one in (None, ~scope))
-                if rest < whole / 5:
-                    alarm.category, *alarm.more_categories = hit
-        alarm.size = self._rise_in(matrix, runs, _alarm_scope(matrix, alarm))
-        alarm.reported_at = alarm.age
-        self._note_witnesses(step, alarm, runs)
-
-    def _note_witnesses(self, step: Step, alarm: Alarm, runs: Sequence[str]) -> None:
-        """The cases that broke the most, so that taking them away cannot pass for a recovery."""
-        before, after = (
-            column_means(step.matrix.rows(self.outcome, some))
-            for some in (self.state.baseline, runs)
-        )
-        rises = np.nan_to_num(after - before)
-        if (scope := _alarm_scope(step.matrix, alarm)) is not None:
-            rises *= scope
-        worst = np.flatnonzero((rises > 0) & (rises >= 0.8 * rises.max()))
-        broken = {hash_of(step.matrix.keys[column]) for column in worst}
-        alarm.cases = sorted({*alarm.cases, *broken})[:WITNESSES]
+    def _may_have_fallen(self, step: Step, candidate: Candidate | None) -> bool:
+        """The end of a lucky spell is no drop."""
+        if not candidate or candidate.log_e < SUSPICIOUS:
+            return False
+        is_lucky = self.standing == "better" and not _has_lasted(candidate.split)
+        return not is_lucky and is_clear(step, candidate.split, WORSE)
 
     def _settle_edit(self, step: Step) -> None:
-        """Once there are enough runs since a harmless edit, they are the better baseline."""
-        if not self.suspicious and (edit := self._edit(step)) and edit[1] >= THIN_RUNS:
-            latest = steady_runs(step.matrix, self.outcome, self.state.recent[-edit[1] :])
-            if len(latest) >= THIN_RUNS:
-                self.state.rebase(latest)
+        """Runs since a harmless edit are the better baseline, once there are enough of them."""
+        matrix, levels = step.matrix, self.levels
+        if self.is_suspect or not step.run.edit_since(matrix[levels.baseline_runs[0]]):
+            return
+        unedited = takewhile(lambda run: not step.run.edit_since(matrix[run]), levels.current[::-1])
+        runs = list(unedited)[::-1]
+        # Other answers are to be expected of an edit.
+        if len(runs) >= (LASTING_RUNS if self.standing == "other" else THIN_RUNS):
+            self.accept_since(runs[0])
 
-    def _rise_in(self, matrix: CaseMatrix, runs: Sequence[str], scope: Mask | None) -> float:
-        return effect_of(matrix, self.outcome, self.state.baseline, runs, scope).change
+    # While one is open
 
-    def _figures(
-        self,
-        step: Step,
-        scan: Scan,
-        window: int,
-        scope: Mask | None = None,
-        reference: Sequence[str] = (),
-    ) -> Figures:
-        changed = self.state.recent[-scan.sizes[window] :]
-        change = scan.effect(window, scope), scan.interval(window, scope)
-        earlier = reference or [run for run in self.state.baseline if run not in changed]
-        figures = rate_figures(
-            step.matrix, self.metric, self.outcome, earlier, changed, self.state.recent, *change
-        )
-        if self.outcome != "wrong":  # its cases did not always pass: they were only never refused
-            figures.broken_cases, figures.broken_count = [], 0
-        return figures
+    def _tell(self, step: Step, alarm: Regression, split: Split, fall: Split | None) -> Event:
+        matrix, levels = step.matrix, self.levels
+        if where_failed(matrix, levels.outcome, split.earlier, split.later):
+            split = split.within(None)  # a broken deployment fails the cases that it happens to get
+        is_opening, drop = not alarm.drops, Drop.of(split, levels.baseline)
+        for old in alarm.drops:
+            if old.is_like(drop):
+                drop = drop.after(old)
+        alarm.drops = [*(old for old in alarm.drops if not old.is_like(drop)), drop]
+        alarm.good_runs = []
+        figures = split_figures(self.metric, split)
+        if fall or levels.current[0] == alarm.since:
+            before = (fall or split).earlier[-1]
+            figures.edit = matrix[levels.current[0]].edit_since(matrix[before])
+        change = RateChange(split.category, figures=figures)
+        return Event("opened" if is_opening else "worsened", self.metric, alarm.since, change)
+
+    def _recover(
+        self, step: Step, alarm: Regression, whole: Split, rise: Candidate | None
+    ) -> list[Event]:
+        """The runs that may be back are those since a likely rise, or else the whole level."""
+        matrix, levels = step.matrix, self.levels
+        alarm.good_runs = []
+        was_lost = alarm.has_lost_its_cases
+        alarm.has_lost_its_cases = not all(one.is_witnessed(step, levels) for one in alarm.drops)
+        if alarm.has_lost_its_cases:
+            return [] if was_lost else [Event("info", self.metric, None, CasesGone())]
+        tries = [(whole, True)]
+        if rise and rise.log_e >= SUBSTANTIAL:
+            since_rise = levels.compare(matrix, levels.baseline, rise.split.later)
+            tries.insert(
+                0, (since_rise, rise.log_e >= log(RISE_ODDS * max(len(levels.current), THIN_RUNS)))
+            )
+        for gap, is_a_level in tries:
+            runs = gap.later
+            gaps = [(drop, drop.gap(levels, gap)) for drop in alarm.drops]
+            if worse_part(step, gap, SUSPICIOUS) or not all(d.looks_back(step, g) for d, g in gaps):
+                continue
+            is_sure = is_a_level and all(drop.is_back(step, gap) for drop, gap in gaps)
+            if is_sure and len(runs) >= alarm.good_runs_needed:
+                category = alarm.drops[0].category if len(alarm.drops) == 1 else None
+                usual, level = as_measured(self.metric, gap.within(category).effect)
+                self._end(matrix, runs)
+                self.recoveries.append(0)
+                recovery = Recovery(self.metric, level, usual, category)
+                return [Event("resolved", self.metric, alarm.since, recovery)]
+            alarm.good_runs = alarm.good_runs or runs
+        return []
+
+    def _end(self, matrix: CaseMatrix, good_runs: list[str]) -> None:
+        """Only the good runs can rejoin the baseline, so bad ones are never counted twice."""
+        levels = self.levels
+        levels.begin(matrix, len(good_runs))
+        self.alarm, self.standing = None, "unclear"
+        if not moved(levels.compare(matrix, levels.baseline, good_runs), SUSPICIOUS):
+            levels.rejoin(matrix)
+            self.standing = "same"
+
+    def _rebase(self) -> None:
+        self.levels.rebase()
+        self.alarm, self.standing, self.is_suspect = None, "same", False
 
 
-def _much_worse(matrix: CaseMatrix, look: Look, alarm: Alarm) -> Drop | None:
-    """Half as bad again as what was last reported, and by at least five points."""
-    own = _alarm_scope(matrix, alarm)
-    for category in dict.fromkeys((None, None if alarm.more_categories else alarm.category)):
-        # A drop in some categories was reported as a share of those.
-        reported = alarm.size * (own.mean() if category is None and own is not None else 1)
-        for window in range((look.scan.sizes <= alarm.unreported_runs).sum()):
-            now = look.scan.effect(window, scope_of(matrix, [category]))
-            much = now.change >= max(1.5 * reported, reported + 0.05)
-            if much and now.change - 3 * now.error > reported:
-                return Drop(look, category, window)
+def _worsening(step: Step, alarm: Regression, gap: Split, fall: Split | None) -> Split | None:
+    """Return what to tell if the current level is clearly worse than people have heard."""
+    told = {drop.category: drop.size for drop in alarm.drops if not drop.earlier}
+    if fall and is_clear(step, fall, WORSE):
+        # It was found against the bad level before it, so an open incident hides nothing.
+        gap, fell = gap.within(fall.category), fall.effect.change
+        before = effect_of(step.matrix, gap.scan.outcome, gap.earlier, fall.earlier, gap.scope)
+        size = told.get(fall.category, before.change)
+        growth = max(gap.effect.change - size, fell if _has_lasted(fall) else 0)
+        if growth >= min(FURTHER_DROP, size / 2):
+            is_in_gap = gap.effect.change - max(before.change, 0) >= fell / 2
+            return gap if is_in_gap else fall
+    for category, size in told.items():  # its first runs may have flattered the level
+        effect = gap.within(category).effect
+        if effect.change - CLEAR * effect.run_error >= size + max(FURTHER_DROP, size / 2):
+            return gap.within(category)
     return None
 
 
-def _is_witnessed(matrix: CaseMatrix, scan: Scan, alarm: Alarm) -> bool:
-    paired = np.flatnonzero((scan.b[0] > 0) & (scan.w[0] > 0))
-    seen = {hash_of(matrix.keys[column]) for column in paired}.intersection(alarm.cases)
-    return len(paired) > 0 and len(seen) >= MIN_WITNESSED * len(alarm.cases)
+def _standing(step: Step, gap: Split) -> Standing:
+    """Of a level that is not shown to be worse."""
+    if not moved(gap, SUBSTANTIAL):
+        return "same"
+    losses, gains = gap.evidence(WORSE), gap.evidence(BETTER)
+    if gains >= SUSPICIOUS and is_clear(step, gap, BETTER):
+        return "better"
+    return "other" if losses >= step.bar.log_e and gains >= SUSPICIOUS else "unclear"
 
 
-def _alarm_scope(matrix: CaseMatrix, alarm: Alarm) -> Mask | None:
-    return scope_of(matrix, [alarm.category, *alarm.more_categories])
+def _is_lasting_gain(step: Step, gap: Split) -> bool:
+    earlier, gain = gap.earlier, -gap.effect.change
+    # A baseline of one or two broken runs has no better claim than two good ones.
+    lasting = min(max(len(earlier), 2), LASTING_RUNS)
+    if gap.size < lasting or (len(earlier) < THIN_RUNS and gain < THIN_GAIN):
+        return False
+    each = (
+        effect_of(step.matrix, gap.scan.outcome, earlier, [run]) for run in gap.later[-lasting:]
+    )
+    is_sure = gap.evidence(BETTER) >= step.bar.log_e + GAIN_HANDICAP
+    return is_sure and all(-effect.change >= gain / 2 for effect in each)
+
+
+def _has_lasted(fall: Split) -> bool:
+    return len(fall.earlier) >= LASTING_RUNS

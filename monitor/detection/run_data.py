@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.detect import Rules
-from monitor.domain.baseline import BaselineChange
+from monitor.domain.baseline import Decision
 from monitor.domain.columns import Columns, Counts, Floats, ratio
 from monitor.domain.incident import Edit
 from monitor.domain.price import Rates
@@ -37,7 +37,7 @@ class RunData(Columns):
     details: Mapping[str, Any] = field(default_factory=dict)  # of a file, for `import` to store
     # What a replay needs to repeat the live decisions:
     rules: Rules | None = None
-    baseline_changes: Sequence[BaselineChange] = ()  # made since the run before
+    decisions: Sequence[Decision] = ()  # made since the run before
 
     def values(self, name: str, price: Rates | None = None) -> Floats:
         """At any list, a cost keeps its `markup`, so that a dearer service tier shows."""

@@ -27,8 +27,6 @@ Identity = list[Any]  # name, weights, metadata
 
 @dataclass
 class Versions:
-    """Stored as JSON, so fields may only be added."""
-
     current: Identity | None = None
     labels: dict[str, str] = field(default_factory=dict)  # by identity, as JSON
     servers: list[str] = field(default_factory=list)  # fingerprints and upstreams seen so far

@@ -1,25 +1,47 @@
-"""A person's move of a monitor's baseline, and what a baseline can show."""
+"""A person's decision about a monitor's baseline, and what a baseline can show."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
-from monitor.domain.record import Record
+from pydantic import Field
+
+from monitor.domain.incident import Incident
+from monitor.domain.record import Internal, Record
 
 
 @dataclass(frozen=True)
-class BaselineChange:
-    """`baseline accept` (of one metric, or all), `baseline set` (to runs) or `baseline undo`."""
+class Decision:
+    """`baseline accept` of one metric or of all but some, or `baseline set` to some runs."""
 
-    action: Literal["accept", "set", "undo"]
+    action: Literal["accept", "set"]
     metric: str | None = None
     runs: tuple[str, ...] = ()
-    spared: tuple[str, ...] = ()  # metrics that an accept of all leaves, as their limits are broken
+    spared: tuple[str, ...] = ()
 
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "BaselineChange":
-        spared = tuple(stored.get("spared", ()))
-        return cls(stored["action"], stored["metric"], tuple(stored["runs"]), spared)
+    def accepts(self, metric: str) -> bool:
+        is_named = self.metric in (None, metric) and metric not in self.spared
+        return self.action == "accept" and is_named
+
+
+class DecisionRow(Record):
+    """A decision as it is stored: what, which incidents, who and when."""
+
+    id: str = ""
+    monitor: str
+    decision: Decision
+    incidents: list[str] = Field(default_factory=list)  # that an accept closed
+    after_run: str  # the last that detection had seen
+    made_at: datetime
+    made_by: str | None = None
+    undone_at: Internal[datetime | None] = None
+
+
+class Checkpoint(Record):
+    """How a decision found things. It spares an undo the replay of all that came before."""
+
+    detector: dict[str, Any]
+    incidents: list[Incident] = Field(default_factory=list)  # that were open
 
 
 class SmallestDrop(Record):

@@ -9,7 +9,8 @@ from monitor.domain.record import Internal, Record
 
 Severity = Literal["info", "warning", "critical"]  # in rising order
 # `closed` is an end with no recovery, as when the baseline moves. A `notice` is over at once.
-Resolution = Literal["recovered", "closed", "notice"]
+# Latency has `settled` when its new level has become the normal one.
+Resolution = Literal["recovered", "closed", "notice", "settled"]
 
 
 class CategoryChange(Record):
@@ -94,6 +95,17 @@ class Figures(Record):
     examples: list[Example] = Field(default_factory=list)  # of `input` and `defects`
 
 
+class Present(Record):
+    """Where an open incident stands now, which is the level that an accept would take."""
+
+    measure: str  # a name in MEASURES
+    level: float
+    usual: float  # in the baseline
+    since_run: str
+    recovering_runs: int = 0  # that look like the baseline, while a recovery is in doubt
+    found_run: str | None = None  # after which this level was first shown
+
+
 class Evidence(Figures):
     """The figures, and the words in which they were told."""
 
@@ -101,6 +113,12 @@ class Evidence(Figures):
     notes: list[str] = Field(default_factory=list)  # "Reasoning tokens -38%."
     run: str | None = None  # that brought this evidence
     steps: list[Step] = Field(default_factory=list)  # oldest first
+    present: Present | None = None
+
+    @property
+    def seen_run(self) -> str | None:
+        """The last run that changed what a person is shown. Their actions name it."""
+        return self.present.found_run if self.present else self.run
 
     def served_at(self, step: Step) -> str | None:
         """With its revision, where the name alone would not tell the steps apart."""

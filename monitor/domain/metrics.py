@@ -44,6 +44,7 @@ METRICS = {
     )
 }
 REGRESSIONS = tuple(name for name, metric in METRICS.items() if metric.is_regression)
+ACCEPTABLE = tuple(name for name, metric in METRICS.items() if metric.has_baseline)
 
 
 @dataclass(frozen=True)

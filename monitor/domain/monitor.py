@@ -2,8 +2,10 @@
 
 from datetime import datetime
 
+from pydantic import Field
+
 from monitor.clock import now
-from monitor.domain.baseline import BaselineChange
+from monitor.domain.incident import Incident
 from monitor.domain.record import Record
 
 
@@ -23,7 +25,9 @@ class MonitorState(Record):
     last_measured_at: datetime | None = None
     silenced_at: datetime | None = None
     silenced_until: datetime | None = None
-    baseline_changes: list[BaselineChange] | None = None  # which the next run will record
+    regradings: int = 0  # counted, so that a worker which holds runs in memory sees them go stale
+    # What a regrade found under the old grades. The next run opens those that still hold.
+    uncovered: list[Incident] = Field(default_factory=list)
 
     @property
     def is_silenced(self) -> bool:

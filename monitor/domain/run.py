@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, computed_field, model_validator
 
-from monitor.domain.baseline import BaselineChange
 from monitor.domain.record import Internal, Record
 
-Verdict = Literal["learning", "healthy", "suspect", "partial", "regressed", "unmeasured"]
+Verdict = Literal[
+    "learning", "healthy", "suspect", "partial", "unwatched", "regressed", "unmeasured"
+]
 # Only `monitor` runs feed detection.
 Purpose = Literal["monitor", "gate", "dev", "import", "abandoned"]
 
@@ -179,7 +180,6 @@ class Run(Totals, RunConfig, RunScore):
     lease_until: Internal[datetime | None] = None
     # What detection was told, for an exact replay:
     rules: Internal[dict[str, Any] | None] = None
-    baseline_changes: Internal[list[BaselineChange] | None] = None
 
     def _tallies(self) -> list[Tally]:
         return [*self.categories, *(self.splits or {}).values(), *(self.context_map or ())]

@@ -3,21 +3,21 @@
 from typing import Literal, TypeVar
 
 from monitor.config.detect import Rules
-from monitor.detection.detector import WATCHES
-from monitor.detection.drops import LARGE_DROP, THIN_RUNS
-from monitor.detection.levels import MIN_REFERENCE
+from monitor.detection.levels import LARGE_CHANGE
+from monitor.detection.magnitudes import MIN_REFERENCE
 from monitor.detection.power import smallest_drops
-from monitor.domain.baseline import SmallestDrop
+from monitor.detection.rates import THIN_RUNS
+from monitor.domain.baseline import DecisionRow, SmallestDrop
 from monitor.domain.comparison import Scorecard
 from monitor.domain.incident import Incident
 from monitor.domain.metrics import MEASURES
 from monitor.domain.monitor import MonitorState
 from monitor.domain.run import Run, RunScore
 from monitor.errors import InputError
-from monitor.formats import count
+from monitor.formats import count, percent
 from monitor.history.scorecards import scorecard_of
 from monitor.history.versions import Profile, profile
-from monitor.store import monitors, run_data, runs
+from monitor.store import decisions, monitors, run_data, runs
 from monitor.store.database import Connection
 
 Kind = TypeVar("Kind", bound=RunScore)
@@ -31,23 +31,25 @@ class Baseline(Profile):
     runs_by_metric: dict[str, int]
     smallest_drops: list[SmallestDrop]
     not_watched: list[str]  # in words
+    decisions: list[DecisionRow]  # that stand, oldest first
 
 
 def describe_baseline(connection: Connection, name: str) -> Baseline:
     monitor, detector = monitors.get(connection, name), run_data.detector_of(connection, name)
     rules = _rules(connection, monitor)
-    ids, drops, is_learning = detector.baseline_runs(), [], detector.is_learning(rules)
+    ids, drops, is_learning = detector.state.baseline, [], detector.is_learning(rules.detect)
     if not is_learning:
         detector.matrix.fetch(ids)
         drops = smallest_drops(detector.matrix, ids, rules.detect)
     return Baseline(
         monitor=name,
         state="learning" if is_learning else "thin" if len(ids) < THIN_RUNS else "ready",
-        fixed=detector.watches["accuracy"].fixed,
+        fixed=detector.state.accuracy.levels.is_fixed,
         runs=ids,
-        runs_by_metric={metric: len(detector.watches[metric].whole_runs) for metric in WATCHES},
+        runs_by_metric={metric: len(runs) for metric, runs in detector.state.baselines.items()},
         smallest_drops=drops,
         not_watched=not_watched(connection, name),
+        decisions=decisions.standing(connection, name),
         **dict(profile(runs.get_many(connection, RunScore, ids))),
     )
 
@@ -55,11 +57,15 @@ def describe_baseline(connection: Connection, name: str) -> Baseline:
 def not_watched(connection: Connection, name: str) -> list[str]:
     """What could go wrong now without an alert. Reads no results."""
     monitor, detector = monitors.get(connection, name), run_data.detector_of(connection, name)
-    if not (size := len(detector.baseline_runs())):
+    if not (size := len(detector.state.baseline)):
         return ["Nothing is watched but fixed limits, since there is no baseline yet."]
-    coverage, watches, found = detector.coverage, detector.watches, []
-    if size < _rules(connection, monitor).detect.learning_runs:
-        found.append(f"Drops under {100 * LARGE_DROP:.0f} points, while the baseline is learning.")
+    state, coverage, found = detector.state, detector.state.coverage, []
+    if state.floor is not None:
+        found.append(f"Accuracy, which at {percent(state.floor)} is too low for a drop to show.")
+    elif detector.is_learning(_rules(connection, monitor).detect):
+        found.append(
+            f"Drops under {100 * LARGE_CHANGE:.0f} points, while the baseline is learning."
+        )
     elif size < THIN_RUNS:
         found.append(
             f"Most 2- and 3-point drops, since the baseline is thin: it has {count(size, 'run')} "
@@ -71,16 +77,14 @@ def not_watched(connection: Connection, name: str) -> list[str]:
         found.append(
             f"{count(coverage.new, 'new case')}, which the last run had nothing to compare with."
         )
-    if any(alarm.both_ways for alarm in watches["accuracy"].alarms.values()):
-        found.append("Small drops, until the changed answers of the open notice are accepted.")
-    for metric in ("latency", "cost"):
-        watch = watches[metric]
+    for watch in (state.latency, state.cost):
+        metric = watch.metric
         gone = [MEASURES[one].title for one, absent in watch.absences.items() if absent]
         if gone:
             found.append(f"{' and '.join(gone).capitalize()}, which can no longer be measured.")
-        elif metric == "cost" and not watch.baseline and watches["latency"].baseline:
+        elif metric == "cost" and not watch.baseline and state.latency.baseline:
             found.append("Cost, which needs a price and an endpoint that reports its usage.")
-        elif len(watch.baseline) < MIN_REFERENCE and not watch.accepted:
+        elif len(watch.baseline) < MIN_REFERENCE and not watch.is_accepted:
             found.append(
                 f"{metric.capitalize()}, which needs {MIN_REFERENCE} runs that are no warm-up and "
                 f"has {len(watch.baseline)}."
@@ -89,9 +93,9 @@ def not_watched(connection: Connection, name: str) -> list[str]:
 
 
 def can_undo(connection: Connection, incident: Incident) -> bool:
-    """Whether `baseline undo` would reopen this incident."""
-    undoable = run_data.detector_of(connection, incident.monitor).undoable
-    return undoable is not None and (incident.metric, incident.since_run) in undoable.items()
+    """Whether an accept of this incident stands."""
+    standing = decisions.standing(connection, incident.monitor)
+    return any(incident.id in row.incidents for row in standing)
 
 
 def _rules(connection: Connection, monitor: MonitorState) -> Rules:
@@ -102,7 +106,7 @@ def _rules(connection: Connection, monitor: MonitorState) -> Rules:
 def baseline_runs(connection: Connection, kind: type[Kind], name: str) -> list[Kind]:
     """Newest first."""
     monitors.get(connection, name)
-    return runs.get_many(connection, kind, run_data.detector_of(connection, name).baseline_runs())
+    return runs.get_many(connection, kind, run_data.detector_of(connection, name).state.baseline)
 
 
 def export_baseline(connection: Connection, name: str) -> Scorecard:

@@ -16,7 +16,7 @@ from monitor.domain.record import Record
 from monitor.formats import iso, plain
 from monitor.history.answers import streamed
 from monitor.history.cells import as_cell
-from monitor.store import results, runs
+from monitor.store import decisions, results, runs
 from monitor.store.database import Database
 
 # Released columns keep their places, so a new one goes last.
@@ -29,10 +29,7 @@ ADDED = ("grader_revision", "reply_scan", "fallbacks")
 TEXT = ("output", "reasoning", "reason")
 FIELDS = [{"model_version": "served_model"}.get(name, name) for name in LABELS]
 # On a run's first row, as JSON: what `backtest` needs to decide as the live detector did.
-DETAILS = (
-    *("model", "evalset", "evalset_pin", "metadata", "price", "rules", "baseline_changes"),
-    "judge_model",
-)
+DETAILS = ("model", "evalset", "evalset_pin", "metadata", "price", "rules", "judge_model")
 
 RUN_COLUMNS = (
     *("id", "monitor", "slot", "started_at", "finished_at", "trigger", "purpose", "verdict"),
@@ -75,10 +72,13 @@ def export_results(
         with database.read() as connection:
             found = results.columns(connection, run.id, (*FIELDS, *QUANTITIES, *ADDED))
             scores = results.scores(connection, run.id) if replies else []
+            decided = decisions.before_run(connection, run.monitor, run.id)
         if not found["case"]:  # one row names the run all the same
             found = dict.fromkeys(found, (None,))
         trigger = run.recorded_trigger or run.trigger
-        details = json.dumps(to_jsonable_python({name: getattr(run, name) for name in DETAILS}))
+        recorded = {name: getattr(run, name) for name in DETAILS}
+        recorded["baseline_changes"] = [row.decision for row in decided] or None
+        details = json.dumps(to_jsonable_python(recorded))
         shown = chain.from_iterable(streamed(database, run.id, scores, reveal=reveal))
         # The csv module looks at every character, which is slow. So numbers go round it, and
         # labels, which repeat from run to run, are written once.

@@ -9,13 +9,14 @@ from typing import Any
 from monitor.detection.findings import Outcome
 from monitor.detection.replay import Replay
 from monitor.detection.run_data import RunData, hash_of
+from monitor.domain.baseline import DecisionRow
 from monitor.domain.columns import STATUSES
 from monitor.domain.record import Record
 from monitor.domain.result import Result
 from monitor.domain.run import Run
 from monitor.domain.totals import totals_of
 from monitor.history.results_csv import ResultsFile
-from monitor.store import monitors, results, runs
+from monitor.store import decisions, monitors, results, runs
 from monitor.store.database import Connection, Database
 
 
@@ -54,10 +55,14 @@ def import_results(database: Database, file: ResultsFile) -> Imported:
 def _store(
     connection: Connection, monitor: str, data: RunData, outcome: Outcome, ids: dict[str, str]
 ) -> str:
-    changes = [
-        replace(change, runs=tuple(ids[label] for label in change.runs if label in ids))
-        for change in data.baseline_changes
-    ]
+    for decision in data.decisions if ids else ():
+        row = DecisionRow(
+            monitor=monitor,
+            decision=replace(decision, runs=tuple(ids[one] for one in decision.runs if one in ids)),
+            after_run=list(ids.values())[-1],
+            made_at=data.time,
+        )
+        decisions.add(connection, row, None)
     named = {name: data.details.get(name) for name in ("model", "evalset", "evalset_pin")}
     own = _results(data)
     run = Run(
@@ -75,7 +80,6 @@ def _store(
         metadata=dict(data.metadata),
         repeats=round(len(data.keys) / len(set(data.keys))) if data.keys else None,
         rules=data.rules.model_dump(exclude_defaults=True) if data.rules else None,
-        baseline_changes=changes or None,
         **{name: value and str(value) for name, value in named.items()},
         **dict(totals_of(own), price=data.price, judge_model=data.judge),
     )

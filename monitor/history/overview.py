@@ -20,6 +20,7 @@ State = Literal[
     "unmeasured",
     "stalled",
     "partial",
+    "unwatched",
     "suspect",
     "learning",
     "waiting",

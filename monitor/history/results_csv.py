@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count, islice
+from itertools import count, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,6 @@ from monitor.cases.fields import name_key
 from monitor.config.detect import Rules
 from monitor.config.endpoint import Price
 from monitor.detection.run_data import RunData, key_of, places_in
-from monitor.domain.baseline import BaselineChange
 from monitor.domain.columns import DETECTED_FROM, ERROR, OK, REFUSED, UNGRADED, Counts, Floats
 from monitor.domain.defects import MAX_SCAN
 from monitor.domain.totals import served_mix
@@ -28,6 +27,7 @@ from monitor.errors import InputError, suggest
 from monitor.files import open_text
 from monitor.formats import shorten
 from monitor.history import cells
+from monitor.history.recorded_decisions import read_changes, with_decisions
 
 REQUIRED = ("monitor", "run", "time", "case", "correct")
 SERVED = ("model_version", "fingerprint", "weights", "upstream")
@@ -88,6 +88,11 @@ class ResultsFile:
 
     def runs(self, monitor: str | None = None) -> Iterator[tuple[str, RunData]]:
         """One monitor after another, each in time order."""
+        for name, own in groupby(self._runs(monitor), key=lambda pair: pair[0]):
+            for run in with_decisions([run for _, run in own]):
+                yield name, run
+
+    def _runs(self, monitor: str | None) -> Iterator[tuple[str, RunData]]:
         coded = self._columns.coded
         if monitor is not None and monitor not in (names := coded["monitor"].values):
             raise InputError(
@@ -191,12 +196,9 @@ def _recorded(details: dict[str, Any]) -> dict[str, Any]:
         "metadata": dict(details.get("metadata") or {}),
         "price": price and Price.model_validate(price).model_dump(exclude_none=True),
         "rules": Rules.model_validate(details.get("rules") or {}),
-        "baseline_changes": list(
-            map(BaselineChange.from_json, details.get("baseline_changes") or ())
-        ),
         "judge": details.get("judge_model") and str(details["judge_model"]),
         "model": details.get("model") and str(details["model"]),
-        "details": details,
+        "details": details | {"changes": read_changes(details.get("baseline_changes") or [])},
     }
 
 

@@ -81,8 +81,7 @@ def monitor_trends(
     wanted = {one.charted for one in METRICS.values()}
     wanted |= {measure_of(one.incident).name for one in periods}
     # Each metric has a baseline of its own.
-    watches = run_data.detector_of(connection, monitor).watches
-    baselines = {metric: set(watch.whole_runs) for metric, watch in watches.items()}
+    baselines = run_data.detector_of(connection, monitor).state.baselines
     known = runs.get_many(connection, RunScore, list(set[str]().union(*baselines.values())))
     trends = []
     for measure in (one for one in MEASURES.values() if one.name in wanted):

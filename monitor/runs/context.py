@@ -8,16 +8,17 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from monitor.config.load import Config
-from monitor.detection.detector import Detector, State
+from monitor.detection.detector import Detector
 from monitor.detection.run_data import RunData
+from monitor.detection.state import Stored
 from monitor.domain.run import Run
 from monitor.runs.budget import Endpoints
 from monitor.runs.plan import Planner
-from monitor.store import future, queue, run_data
-from monitor.store.database import Database, DatabaseUnavailableError
+from monitor.store import future, monitors, queue, run_data
+from monitor.store.database import Connection, Database, DatabaseUnavailableError
 
 log = logging.getLogger(__name__)
 
@@ -27,33 +28,52 @@ MAX_RESULTS = 200_000  # in all the runs that detectors hold, which is some 40 M
 RESULTS_PER_RUN = 25  # what holding a run costs, beyond its results
 
 
+class StoredDetector(NamedTuple):
+    state: Stored | None
+    regradings: int
+
+    @classmethod
+    def read(cls, connection: Connection, name: str) -> "StoredDetector":
+        monitor = monitors.find(connection, name)
+        return cls(monitors.detector_state(connection, name), monitor.regradings if monitor else 0)
+
+
+class Kept(NamedTuple):
+    detector: Detector
+    regradings: int  # that its runs have had
+    size: int
+
+
 class DetectorCache:
     """Detectors kept between runs, to spare reading each monitor's baseline every time."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, tuple[Detector, int]] = {}  # the least recently used first
+        self._kept: dict[str, Kept] = {}  # the least recently used first
         self._lock = threading.Lock()
 
-    def take(self, database: Database, monitor: str, state: State | None) -> Detector:
+    def take(self, database: Database, monitor: str, stored: StoredDetector) -> Detector:
         """With its runs in memory. Give it back only after its state is committed."""
         with self._lock:
-            detector, _ = self._kept.pop(monitor, (None, 0))
-        if detector and detector.state() == state:  # or a worker or a person has moved it on
-            return detector
+            kept = self._kept.pop(monitor, None)
+        # Unless a worker or a person has moved it on, or its runs were graded again.
+        if kept and (kept.detector.state.dump(), kept.regradings) == stored:
+            return kept.detector
 
         def load(run_ids: Sequence[str]) -> list[RunData]:
             with database.read() as connection:
                 return run_data.load_many(connection, run_ids)
 
-        detector = Detector(state, load)
+        detector = Detector(stored.state, load)
         detector.matrix.fetch(detector.runs_in_use())
         return detector
 
-    def give_back(self, monitor: str, detector: Detector) -> None:
+    def give_back(self, monitor: str, detector: Detector, regradings: int) -> None:
         size = len(detector.runs_in_use()) * (detector.matrix.width + RESULTS_PER_RUN)
         with self._lock:
-            self._kept[monitor] = detector, size
-            while len(self._kept) > 1 and sum(one[1] for one in self._kept.values()) > MAX_RESULTS:
+            self._kept[monitor] = Kept(detector, regradings, size)
+            while (
+                len(self._kept) > 1 and sum(one.size for one in self._kept.values()) > MAX_RESULTS
+            ):
                 del self._kept[next(iter(self._kept))]
 
 

@@ -77,7 +77,8 @@ def _forget_baseline(connection: Connection, name: str) -> None:
     """Nothing may rest on the runs that are about to go, or add to them."""
     queue.revoke(connection, name)
     monitor = monitors.get(connection, name, lock=True)
-    monitor.last_run_id = monitor.last_measured_at = monitor.baseline_changes = None
+    monitor.last_run_id = monitor.last_measured_at = None
+    monitor.uncovered = []
     monitors.save(connection, monitor)
     monitors.save_detector_state(connection, name, {})
 

@@ -15,7 +15,7 @@ from monitor.domain.monitor import MonitorState
 from monitor.domain.run import Run
 from monitor.domain.totals import totals_of
 from monitor.runs.budget import OverBudgetError
-from monitor.runs.context import Context
+from monitor.runs.context import Context, StoredDetector
 from monitor.runs.plan import Plan
 from monitor.store import monitors, pauses, queue, results, run_data, runs
 from monitor.store.database import Connection
@@ -39,23 +39,23 @@ def finish(context: Context, ending: Ending) -> Run:
         run = _with_totals(connection, ending.run.id, ending.plan)
         run.problem = ending.problem or _commonest_failure(connection, run, not run.graded)
         data = run_data.load(connection, run)
-        state = monitors.detector_state(connection, name)
+        stored = StoredDetector.read(connection, name)
     run.over_budget = ending.over_budget is not None
-    detector = context.detectors.take(database, name, state) if run.purpose == "monitor" else None
+    detector = context.detectors.take(database, name, stored) if run.purpose == "monitor" else None
     with database.write() as connection:
         if not (monitor := monitors.find(connection, name, lock=True)):
             raise queue.LeaseLostError  # to a rename or a deletion
         queue.renew(connection, ending.run, context.lease)
         run.finished_at = now()
         if detector:
-            if (latest := monitors.detector_state(connection, name)) != state:
+            if (latest := StoredDetector.read(connection, name)) != stored:
                 detector = context.detectors.take(database, name, latest)  # a person moved it
             _detect(connection, context, ending, run, data, monitor, detector)
         else:
             run.set_verdict("learning" if data.is_measured else "unmeasured")
             runs.save(connection, run)
     if detector:
-        context.detectors.give_back(name, detector)
+        context.detectors.give_back(name, detector, monitor.regradings)
     return run
 
 
@@ -102,7 +102,6 @@ def _detect(
     if not ending.problem and (run.verdict == "partial" or "errors" in detector.open_metrics()):
         run.problem = _commonest_failure(connection, run, with_unsupported=True)
     run.rules = rules.model_dump(exclude_defaults=True)
-    run.baseline_changes, monitor.baseline_changes = monitor.baseline_changes, None
     runs.save(connection, run)
     if outcome.relabelled_runs:
         runs.relabel(connection, outcome.relabelled_runs, outcome.revision)
@@ -110,11 +109,14 @@ def _detect(
     if outcome.verdict != "unmeasured":
         monitor.last_measured_at = now()
     monitors.save(connection, monitor)
-    monitors.save_detector_state(connection, name, detector.state())
+    monitors.save_detector_state(connection, name, detector.state.dump())
     if not monitor.configured:  # removed while it ran
         return
     record_events(connection, config, name, outcome.events, run)
-    reconcile(connection, config, detector.open_metrics(), run)
+    uncovered = monitor.uncovered
+    reconcile(connection, config, monitor, detector, run)
+    if monitor.uncovered != uncovered:
+        monitors.save(connection, monitor)
     if spent := ending.over_budget:
         tell(connection, config, name, str(spent), spent.advice, once=spent.key)
     if outcome.next_run == "warmup" and "warmup" in ending.follow_ups:

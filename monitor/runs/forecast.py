@@ -148,9 +148,10 @@ def _power(connection: Connection | None, plan: Plan) -> Power:
             checks = CHECKS_BY_LOGPROBS
     if connection and like_runs(connection, plan):
         detector = run_data.detector_of(connection, plan.name)
-        detector.matrix.fetch(baseline := detector.baseline_runs())
+        detector.matrix.fetch(baseline := detector.state.baseline)
         tallies = Tallies.of(detector.matrix, baseline) if len(baseline) > 1 else None
-        size = len(baseline) if detector.watches["accuracy"].fixed else max(len(baseline), size)
+        is_fixed = detector.state.accuracy.levels.is_fixed
+        size = len(baseline) if is_fixed else max(len(baseline), size)
     source: Source = "history" if tallies else "estimate"
     width = len(plan.evalset.cases) * plan.monitor.repeats  # which an edit may just have changed
     tallies = tallies.resized(width) if tallies else Tallies.assumed(width)

@@ -11,9 +11,10 @@ from monitor.graders.grading import revision_of
 from monitor.graders.judge import Judge
 from monitor.runs.budget import save_spending
 from monitor.runs.context import Context
-from monitor.runs.mending import Mended, store_in_use, store_past
+from monitor.runs.mending import store
 from monitor.runs.new_grades import Regrader, RunGrades
 from monitor.runs.plan import Plan
+from monitor.runs.replaying import Replayer, adopt_regrade
 from monitor.store import incidents, monitors, results, run_data, runs
 from monitor.store.database import Connection
 from monitor.waiting import wait_for_event
@@ -34,11 +35,11 @@ async def preview(context: Context, plan: Plan) -> Regrader:
 
 
 async def apply(regrader: Regrader, on_wait: Callable[[str], None]) -> RegradeReport:
-    """First the runs that detection uses, then the rest. It may be stopped at any point."""
+    """First the runs that detection uses, then the rest, then a replay. It may stop anywhere."""
     database, plan = regrader.context.database, regrader.plan
     regrader.begin(dry_run=False, may_pay=bool(regrader.report.to_judge))
     await save_spending(database, regrader.judges.values(), refresh=True)
-    report, done = regrader.report, await _mend_detection(regrader, on_wait)
+    report, done = regrader.report, await _regrade_in_use(regrader, on_wait)
     waiting: list[RunGrades] = []
     for run in runs.oldest_first(database, runs.RunFilter(plan.name)):
         if run.id in done or not run.finished_at or not regrader.is_going_on():
@@ -48,18 +49,23 @@ async def apply(regrader: Regrader, on_wait: Callable[[str], None]) -> RegradeRe
             waiting.append(found)
         is_full = sum(len(one.grades) for one in waiting) >= GRADES_AT_ONCE
         if is_full or len(waiting) >= RUNS_AT_ONCE or report.judge_cost_usd > paid:
-            await database.writing(store_past, plan, waiting)
+            await database.writing(store, plan, waiting)
             waiting = []
     if waiting:
-        await database.writing(store_past, plan, waiting)
+        await database.writing(store, plan, waiting)
+    if done:
+        replayer = await database.reading(Replayer, plan.name)
+        changes = await database.writing(adopt_regrade, plan.config, plan.name, replayer)
+        report.closed_incidents = [incident.id for incident in changes.closed]
+        report.uncovered = [incident.metric for incident in changes.opened]
     report.runs.sort(key=lambda one: int(one.run))
     unresolved = await database.reading(incidents.page, plan.name, state="open")
     report.open_incidents = [one.id for one in unresolved]
     return report
 
 
-async def _mend_detection(regrader: Regrader, on_wait: Callable[[str], None]) -> Collection[str]:
-    """Returns the runs that it dealt with."""
+async def _regrade_in_use(regrader: Regrader, on_wait: Callable[[str], None]) -> Collection[str]:
+    """They change at once, so that detection never sees half of a regrade. Returns their ids."""
     context, plan, report = regrader.context, regrader.plan, regrader.report
     found: dict[str, RunGrades] = {}
     awaited = None
@@ -69,14 +75,13 @@ async def _mend_detection(regrader: Regrader, on_wait: Callable[[str], None]) ->
                 is_wanted = regrader.is_going_on()
                 found[run.id] = await regrader.grades_of(run) if is_wanted else RunGrades(run)
         outcome = await context.database.writing(_store_unless_overtaken, plan, found)
-        if isinstance(outcome, Mended):
-            report.closed_incidents, report.uncovered = outcome
+        if outcome is True:
             return found.keys()
         if outcome and not regrader.is_going_on():
             problem = report.problem
             report.runs, report.cases, report.regraded, report.changed = [], [], 0, 0
             report.problem = f"{problem} while run {outcome} was still going"
-            return found.keys()
+            return ()
         if outcome:
             if outcome != awaited:
                 on_wait(awaited := outcome)
@@ -84,21 +89,22 @@ async def _mend_detection(regrader: Regrader, on_wait: Callable[[str], None]) ->
 
 
 def _runs_in_use(connection: Connection, plan: Plan) -> Sequence[Run]:
-    in_use = run_data.detector_of(connection, plan.name).runs_to_review()
+    in_use = run_data.detector_of(connection, plan.name).runs_in_use()
     return runs.get_many(connection, Run, sorted(in_use))[::-1]
 
 
 def _store_unless_overtaken(
     connection: Connection, plan: Plan, found: Mapping[str, RunGrades]
-) -> Mended | str | None:
-    """Else the id of a run to wait for, or None if one has ended since these were graded."""
+) -> bool | str:
+    """Return True, or the id of a run to wait for, or False if one has ended in the meantime."""
     monitors.get(connection, plan.name, lock=True)
     # Its old grades would pair with none of the new ones, and the baseline would be given up.
     if running := runs.running_with_other_cases(connection, plan.name, plan.evalset.pin):
         return running
-    if run_data.detector_of(connection, plan.name).runs_to_review() - found.keys():
-        return None
-    return store_in_use(connection, plan, list(found.values()))
+    if run_data.detector_of(connection, plan.name).runs_in_use() - found.keys():
+        return False
+    store(connection, plan, list(found.values()))
+    return True
 
 
 async def refresh_baseline(context: Context, plan: Plan, run: Run) -> None:
@@ -116,7 +122,7 @@ async def refresh_baseline(context: Context, plan: Plan, run: Run) -> None:
     if stale - lost:
         regrader = Regrader(context, plan, only=stale - lost)
         regraded = [await regrader.grades_of(one) for one in in_use]
-        await database.writing(store_in_use, plan, regraded)
+        await database.writing(store, plan, regraded)
         lost |= regrader.lost
     if lost:
         headline = f"learning {count(len(lost), 'case')} anew, since a grader was mended"

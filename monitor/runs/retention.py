@@ -13,6 +13,6 @@ def drop_old_replies(database: Database, config: Config) -> None:
     with database.read() as connection:
         old = results.runs_with_replies(connection, now() - config.retention.replies)
         detectors = [run_data.detector_of(connection, name) for name in set(old.values())]
-    for run_id in old.keys() - {one for each in detectors for one in each.baseline_runs()}:
+    for run_id in old.keys() - {one for each in detectors for one in each.state.baseline}:
         with database.write() as connection:
             results.drop_replies(connection, run_id)

@@ -82,6 +82,6 @@ def tidy_orphans(connection: Connection) -> None:
 def _warm_up(connection: Connection, config: Config, name: str) -> None:
     monitor = config.monitors[name]
     if monitor.schedule and monitor.detect.warmup:
-        is_learning = run_data.detector_of(connection, name).is_learning(monitor.rules)
+        is_learning = run_data.detector_of(connection, name).is_learning(monitor.detect)
         if is_learning and not queue.line(connection, name):
             warm_up(connection, name, monitor.detect)

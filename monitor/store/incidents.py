@@ -5,6 +5,7 @@ from typing import Literal
 from sqlalchemy import Connection, insert, select, update
 
 from monitor.domain.incident import Incident
+from monitor.domain.monitor import MonitorState
 from monitor.errors import NotFoundError
 from monitor.store.database import records, row_of, select_as
 from monitor.store.tables import incidents, probe_change_monitors, probe_changes
@@ -52,6 +53,20 @@ def page(
 
 def open_by_metric(connection: Connection, monitor: str) -> dict[str, Incident]:
     return {one.metric: one for one in page(connection, monitor, state="open")}
+
+
+def last_like(
+    connection: Connection, monitor: MonitorState, metric: str, since_run: str
+) -> Incident | None:
+    """Return the latest incident about an alarm, or failing that about its metric."""
+    if uncovered := [one for one in monitor.uncovered if one.metric == metric]:
+        return uncovered[0]
+    query = select_as(Incident, incidents).where(
+        incidents.c.monitor == monitor.name, incidents.c.metric == metric
+    )
+    is_other = incidents.c.since_run.is_distinct_from(since_run)
+    found = records(connection, Incident, query.order_by(is_other, incidents.c.id.desc()).limit(1))
+    return next(iter(found), None)
 
 
 def save(connection: Connection, incident: Incident) -> None:

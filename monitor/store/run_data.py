@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from monitor.detection.detector import Detector
 from monitor.detection.run_data import RunData, key_of, places_in
 from monitor.domain.columns import DETECTED_FROM, STATUS_CODES
 from monitor.domain.run import Run
-from monitor.store import monitors, results, runs
+from monitor.store import decisions, monitors, results, runs
 from monitor.store.database import Database
 
 FIELDS = ("case_hash", "grader_revision", "case", "category", "repeat", "status", "correct")
@@ -42,7 +43,6 @@ def load(connection: Connection, run: Run) -> RunData:
         metadata=run.metadata,
         price=run.price,
         rules=None if run.rules is None else Rules.model_validate(run.rules),
-        baseline_changes=run.baseline_changes or (),
     )
 
 
@@ -58,7 +58,8 @@ def history(database: Database, monitor: str | None) -> Iterator[tuple[str, RunD
         for run in runs.oldest_first(database, runs.RunFilter(one.name).recorded()):
             with database.read() as connection:
                 data = load(connection, run)
-            yield one.name, data
+                rows = decisions.before_run(connection, one.name, run.id)
+            yield one.name, replace(data, decisions=[row.decision for row in rows])
 
 
 def detector_of(connection: Connection, monitor: str) -> Detector:

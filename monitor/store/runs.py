@@ -1,6 +1,6 @@
 """The runs table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
@@ -181,10 +181,9 @@ def running_with_other_cases(connection: Connection, monitor: str, pin: str) -> 
     return found
 
 
-def clear_regressed(connection: Connection, monitor: str, since: datetime) -> None:
-    """For the runs of an incident that only wrong grades had opened."""
-    theirs = runs.c.monitor == monitor, runs.c.started_at >= since, runs.c.verdict == "regressed"
-    connection.execute(update(runs).where(*theirs).values(verdict="healthy"))
+def rejudge(connection: Connection, run_id: str, judgement: Mapping[str, Any]) -> None:
+    """Store what a replay has made of the run."""
+    connection.execute(update(runs).where(runs.c.id == run_id).values(judgement))
 
 
 def relabel(connection: Connection, run_ids: Sequence[str], revision: str | None) -> None:

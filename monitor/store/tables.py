@@ -45,10 +45,11 @@ monitors = Table(
     Column("last_run_id", Id),
     Column("last_measured_at", UtcTime),
     Column("silenced_until", UtcTime),
-    Column("baseline_changes", Json),
     Column("detector", Json),
     Column("scheduled_at", UtcTime),
     Column("silenced_at", UtcTime),
+    Column("regradings", Integer),
+    Column("uncovered", Json),
 )
 
 runs = Table(
@@ -106,7 +107,6 @@ runs = Table(
     Column("splits", Json),
     Column("context_map", Json),
     Column("rules", Json),
-    Column("baseline_changes", Json),
     Column("replies_dropped", Boolean),
     Column("watched", Integer),
     Column("judge_model", CleanText),
@@ -221,6 +221,22 @@ incidents = Table(
     Column("endpoint", CleanText),
     Index("incidents_by_monitor", "monitor", "id"),
     _partial("incidents_open", "monitor", "metric", where="resolved_at IS NULL", unique=True),
+    sqlite_autoincrement=True,
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("monitor", CleanText, ForeignKey("monitors.name"), nullable=False),
+    Column("decision", Json, nullable=False),
+    Column("incidents", Json, nullable=False),
+    Column("after_run", Id, nullable=False),
+    Column("made_at", UtcTime, nullable=False),
+    Column("made_by", CleanText),
+    Column("undone_at", UtcTime),
+    Column("checkpoint", Json),
+    Index("decisions_by_monitor", "monitor", "id"),
     sqlite_autoincrement=True,
 )
 

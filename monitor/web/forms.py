@@ -62,13 +62,15 @@ def act(
     if action == "run":
         site.queue_run(monitor)
     elif action == "accept":
-        accept_baseline(database, site.context.config, monitor, None, incident, seen_run)
+        accept_baseline(
+            database, site.context.config, monitor, None, incident, seen_run, "dashboard"
+        )
     elif action == "undo":
-        undo_baseline(database, site.context.config, monitor)
+        undo_baseline(database, site.context.config, monitor, incident)
     else:
         with database.write() as connection:
             if action == "ack":
-                acknowledge(connection, incident)
+                acknowledge(connection, incident, seen_run)
             else:
                 silence(connection, monitor, length or None)
     confirm(response, action)

@@ -12,6 +12,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from monitor import formats
+from monitor.alerts.wording import present_line
 from monitor.clock import now
 from monitor.domain.attachments import readable
 from monitor.web.confirmations import action_to_confirm
@@ -23,7 +24,7 @@ DONE = {
     "ack": "Acknowledged. There will be no reminders.",
     "silence": "The silence was changed.",
     "accept": "Accepted as the baseline.",
-    "undo": "The baseline is as it was before.",
+    "undo": "That accept was taken back.",
     "run": "A run is queued. Reload to see it.",
 }
 
@@ -58,6 +59,7 @@ TEMPLATES.globals |= {"link": link, "zip": zip}
 TEMPLATES.tests["day"] = re.compile(r"\d{4}-\d\d-\d\d").fullmatch
 TEMPLATES.filters |= {
     "percent": formats.percent,
+    "in_words": present_line,
     "whole_percent": partial(formats.percent, digits=0),
     "ms": formats.milliseconds,
     "usd": formats.dollars,

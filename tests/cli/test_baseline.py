@@ -95,7 +95,7 @@ def test_accept_names_its_incident_and_does_not_pretend_past_a_limit(on_both, se
     assert "no longer open" in on_both.cli("baseline", "accept", "m", "--incident", 1).err
     assert on_both.json("baseline", "undo", "m")["reopened"] == ["accuracy"]
     on_both.run(code=1)
-    assert [one["state"] for one in on_both.json("backtest")] == ["resolved", "open"]
+    assert [one["state"] for one in on_both.json("backtest")] == ["open"]
 
 
 def test_replaying_an_export_gives_the_incidents_that_were_opened_live(on_both, server):

@@ -87,10 +87,13 @@ def test_every_monitor_goes_on_from_its_baseline(upgraded, server):
     assert len(upgraded.json("alerts", "list")) == len(upgraded.stored["alerts"])
 
 
-def test_an_accept_can_still_be_taken_back(upgraded):
-    upgraded.json("baseline", "undo", "accepted")
-    states = [one["state"] for one in upgraded.json("incidents") if one["monitor"] == "accepted"]
-    assert "open" in states
+def test_an_accept_can_still_be_taken_back(upgraded, server):
+    server.wrong = range(14)
+    assert upgraded.run(name="accepted")["verdict"] == "healthy"
+    assert upgraded.json("baseline", "undo", "accepted", "--incident", 3)["reopened"] == [
+        "accuracy"
+    ]
+    assert "no accept" in upgraded.cli("baseline", "undo", "renamed").err  # it was undone before
 
 
 def test_the_service_sends_the_events_that_were_owed_and_keeps_the_pause(upgraded, server):

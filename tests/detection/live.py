@@ -1,8 +1,9 @@
 """A monitor on a real database, whose runs are written down instead of asked for."""
 
 from datetime import timedelta
+from random import Random
 
-from monitor.alerts.incidents import silence
+from monitor.alerts.incidents import acknowledge, silence
 from monitor.clock import now
 from monitor.config.load import load_config
 from monitor.domain.result import Result
@@ -11,28 +12,62 @@ from monitor.history.baseline import not_watched
 from monitor.runs import baseline, roster
 from monitor.runs.context import Context
 from monitor.runs.finish import Ending, finish
-from monitor.store import incidents, outbox, results, runs
+from monitor.runs.replaying import Replayer, adopt_regrade
+from monitor.store import incidents, monitors, outbox, results, runs
 from monitor.store.leases import new_owner
 from monitor.store.migrate import open_database
+from monitor.store.tables import grades
 
 CONFIG = """
 endpoints: {main: {base_url: "http://127.0.0.1:1/v1", model: fake}}
-monitors: {m: {endpoint: main}}
+monitors: {%s}
 alerts: {ops: "json://127.0.0.1:1/"}
 """
 
 
 class LiveMonitor:
-    """`cases` says whether each case passes. Alerts stay in the outbox."""
+    """`cases` says whether each case passes, but the `noisy` ones toss a coin.
+
+    Alerts stay in the outbox.
+    """
 
     def __init__(self, folder, cases=60):
-        (folder / "driftbell.yaml").write_text(CONFIG)
-        self.config = load_config(folder / "driftbell.yaml")
+        self.folder, self.name, self.noisy, self.random = folder, "m", set(), Random(0)
+        self.config = self._load("m: {endpoint: main}")
         self.database = open_database(self.config.settings.database, "write")
         self.context = Context(self.config, self.database)
         self.cases, self.setup, self.runs = dict.fromkeys(range(cases), True), "first", []
+        self.rename("m")
+
+    def _load(self, monitor):
+        (self.folder / "driftbell.yaml").write_text(CONFIG % monitor)
+        return load_config(self.folder / "driftbell.yaml")
+
+    def rename(self, name, former=None):
+        key = f", renamed_from: {former}" if former else ""
+        self.name, self.config = name, self._load(f"{name}: {{endpoint: main{key}}}")
+        self.context.config = self.config
+        roster.synchronise(self.database, self.config, {})
+
+    def regrade(self, passing):
+        """These cases turn out to have been right in every run."""
+        theirs = grades.c.case_hash.in_([f"h{case}" for case in passing])
         with self.database.write() as connection:
-            roster.enrol(connection, self.config, "m")
+            connection.execute(
+                grades.update().where(theirs, ~grades.c.correct).values(correct=True)
+            )
+            stored = monitors.get(connection, self.name)
+            stored.regradings += 1
+            monitors.save(connection, stored)
+            return adopt_regrade(
+                connection, self.config, self.name, Replayer(connection, self.name)
+            )
+
+    def states(self):
+        """The stored one, and that of a replay from the first run."""
+        with self.database.read() as connection:
+            replayed = Replayer(connection, self.name).detector.state.dump()
+            return monitors.detector_state(connection, self.name), replayed
 
     def score(self, share):
         """From now on this share of the cases passes, the last ones."""
@@ -43,16 +78,17 @@ class LiveMonitor:
     def run(self, times=1, failing=(), status="error", **fields):
         """The last run's verdict. Calls for the `failing` cases end with `status`."""
         for _ in range(times):
+            tosses = {case: self.random.random() < 0.5 for case in self.cases if case in self.noisy}
             made = [
                 Result(
                     *(f"c{case}", f"h{case}", f"h{case}", 0, at, f"k{case % 4}", False),
                     *((status, status, None) if case in failing else ("ok", "ok", passes)),
                     **fields,
                 )
-                for at, (case, passes) in enumerate(self.cases.items())
+                for at, (case, passes) in enumerate((self.cases | tosses).items())
             ]
             started = now() - timedelta(days=365) + len(self.runs) * timedelta(hours=6)
-            run = Run(monitor="m", trigger="schedule", started_at=started, setup=self.setup)
+            run = Run(monitor=self.name, trigger="schedule", started_at=started, setup=self.setup)
             run.owner = new_owner()
             with self.database.write() as connection:
                 results.add(connection, runs.add(connection, run).id, made)
@@ -70,17 +106,21 @@ class LiveMonitor:
 
     def not_watched(self):
         with self.database.read() as connection:
-            return " ".join(not_watched(connection, "m"))
+            return " ".join(not_watched(connection, self.name))
 
     def silence(self, length):
         with self.database.write() as connection:
-            silence(connection, "m", length)
+            silence(connection, self.name, length)
+
+    def acknowledge(self, *arguments):
+        with self.database.write() as connection:
+            return acknowledge(connection, *arguments)
 
     def accept(self, *arguments):
-        return baseline.accept_baseline(self.database, self.config, "m", *arguments)
+        return baseline.accept_baseline(self.database, self.config, self.name, *arguments)
 
     def set(self, *names):
-        return baseline.set_baseline(self.database, self.config, "m", names)
+        return baseline.set_baseline(self.database, self.config, self.name, names)
 
-    def undo(self):
-        return baseline.undo_baseline(self.database, self.config, "m")
+    def undo(self, incident=None):
+        return baseline.undo_baseline(self.database, self.config, self.name, incident)

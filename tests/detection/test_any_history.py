@@ -1,4 +1,7 @@
-"""Whatever has happened to a monitor, it sees a large drop, and it does not cry wolf."""
+"""Whatever has happened to a monitor, it sees a large drop, and it does not cry wolf.
+
+DRIFTBELL_TEST_SEED draws other histories, and DRIFTBELL_TEST_HISTORIES more of them.
+"""
 
 import os
 import tempfile
@@ -7,10 +10,11 @@ from itertools import count
 from math import ceil
 from pathlib import Path
 
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
+from monitor.detection.detector import Detector
 from monitor.errors import ConflictError
 from tests.detection.live import LiveMonitor
 
@@ -18,6 +22,7 @@ shares = st.sampled_from([0.05, 0.1, 0.2, 0.35, 0.6, 1])
 randoms = st.randoms(use_true_random=True)
 
 
+@seed(int(os.environ.get("DRIFTBELL_TEST_SEED", "0")))
 class AnyHistory(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
@@ -32,16 +37,20 @@ class AnyHistory(RuleBasedStateMachine):
                 self.passed[self.monitor.runs[-1].id] = set(self.those(True))
 
     def those(self, passes):
-        return [case for case, passing in self.monitor.cases.items() if passing == passes]
+        cases, noisy = self.monitor.cases, self.monitor.noisy
+        return [case for case in cases if cases[case] == passes and case not in noisy]
 
     def turn(self, passes, share):
         others = self.those(not passes)
         chosen = self.random.sample(others, min(len(others), ceil(share * len(self.monitor.cases))))
         self.monitor.cases |= dict.fromkeys(chosen, passes)
 
-    @initialize(random=randoms, score=st.sampled_from([0, 0.5, 0.8, 1]))
-    def begin(self, random, score):
-        self.random = random
+    @initialize(
+        random=randoms, score=st.sampled_from([0, 0.5, 0.8, 1]), noisy=st.sampled_from([0, 6])
+    )
+    def begin(self, random, score, noisy):
+        self.random = self.monitor.random = random
+        self.monitor.noisy = set(random.sample(range(60), noisy))
         self.monitor.score(score)
         self.run()
 
@@ -99,10 +108,34 @@ class AnyHistory(RuleBasedStateMachine):
     def accept(self):
         self.monitor.accept()
 
-    @rule()
-    def undo(self):
-        with suppress(ConflictError):
-            self.monitor.undo()
+    @rule(times=st.integers(1, 3))
+    def drop_and_accept(self, times):
+        for _ in range(times):
+            self.drop(0.2, True)
+            self.run(self.random.choice([0, 1, 3]))
+            self.monitor.accept()
+
+    @rule(times=st.integers(1, 3), is_named=st.booleans())
+    def undo(self, times, is_named):
+        for _ in range(times):
+            closed = [one.id for one in self.monitor.incidents() if one.resolution == "closed"]
+            with suppress(ConflictError):
+                self.monitor.undo(self.random.choice(closed) if closed and is_named else None)
+
+    @rule(share=shares)
+    def regrade(self, share):
+        mended = self.random.sample(self.those(False), ceil(share * len(self.those(False))))
+        self.monitor.cases |= dict.fromkeys(mended, True)
+        self.passed = {run: passed | set(mended) for run, passed in self.passed.items()}
+        self.monitor.regrade(mended)
+
+    @rule(runs_before_the_key=st.sampled_from([0, 0, 2]))
+    def rename(self, runs_before_the_key):
+        former, name = self.monitor.name, f"m{next(self.numbers)}"
+        if runs_before_the_key:
+            self.monitor.rename(name)
+            self.run(runs_before_the_key)
+        self.monitor.rename(name, former)
 
     @rule(size=st.sampled_from([1, 3, 8]))
     def set_baseline(self, size):
@@ -120,7 +153,14 @@ class AnyHistory(RuleBasedStateMachine):
         with self.folder:
             if self.monitor.runs:
                 self.a_large_drop_is_the_first_alarm()
+                self.a_replay_gives_what_is_stored()
             self.monitor.database.close()
+
+    def a_replay_gives_what_is_stored(self):
+        stored, replayed = self.monitor.states()
+        assert stored == replayed
+        alarms = Detector(stored).open_metrics()
+        assert {one.metric for one in self.monitor.incidents("open")} == alarms.keys()
 
     def a_large_drop_is_the_first_alarm(self):
         monitor = self.monitor
@@ -142,7 +182,6 @@ TestAnyHistory = AnyHistory.TestCase
 TestAnyHistory.settings = settings(
     max_examples=int(os.environ.get("DRIFTBELL_TEST_HISTORIES", "16")),
     stateful_step_count=12,
-    derandomize=True,
     deadline=None,
     database=None,
     phases=[Phase.generate],  # shrinking a failure takes many minutes

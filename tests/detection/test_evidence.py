@@ -32,10 +32,10 @@ def test_a_total_collapse_has_an_interval_with_some_width():
 
 def test_cases_that_keep_failing_come_before_those_that_failed_once():
     history, passes = History(200).add(12, np.ones(200)), np.ones(200)
-    passes[197:] = 0
-    history.add(1, passes * (np.arange(200) != 0)).add(2, passes)
+    passes[198:] = 0
+    history.add(1, passes).add(1, passes * (np.arange(200) != 0))
     cases = accuracy_incidents(history)[0].broken_cases
-    assert [case.id for case in cases] == ["c197", "c198", "c199", "c0"]
+    assert [case.id for case in cases] == ["c198", "c199", "c0"]
     assert cases[0].failed == cases[0].out_of > cases[-1].failed == 1
 
 

@@ -5,49 +5,14 @@ import pytest
 
 from monitor.alerts.lifecycle import backtest
 from monitor.domain.run import Served
-from monitor.errors import ConflictError
 from monitor.history.results_csv import ResultsFile
 from tests.detection.live import LiveMonitor
 from tests.shared import SHARED, needs_shared
 from tests.simulation import History
 
 
-@pytest.fixture
-def monitor(tmp_path):
-    made = LiveMonitor(tmp_path)
-    yield made
-    made.database.close()
-
-
 def titles(monitor, kind):
     return [alert.title.removeprefix("m: ").partition(" (")[0] for alert in monitor.alerts(kind)]
-
-
-def test_a_drop_just_after_an_accept_alerts(monitor):
-    monitor.run(5)
-    monitor.score(0.8).run()
-    monitor.accept()
-    assert monitor.score(0.4).run() == "regressed"
-    assert titles(monitor, "failure") == ["accuracy fell 20.0 points", "accuracy fell 40.0 points"]
-
-
-@pytest.mark.parametrize("share", [0.5, 0.93])
-def test_an_accept_after_a_recovery_keeps_the_baseline(monitor, share):
-    monitor.run(12)
-    monitor.score(share).run(2)
-    monitor.score(1).run()
-    monitor.accept()
-    assert monitor.run() == "healthy"
-    assert monitor.score(0.93).run(2) == "regressed"
-
-
-def test_an_accept_takes_the_latest_level_and_not_a_mix(monitor):
-    monitor.run(5)
-    monitor.score(0.9).run(2)
-    monitor.score(0.5).run()
-    monitor.accept()
-    assert monitor.run(4) == "healthy"
-    assert len(monitor.alerts("failure")) == 2
 
 
 @pytest.mark.parametrize(("poor_runs", "good_runs"), [(5, 6), (5, 3), (2, 2)])
@@ -183,37 +148,21 @@ def test_a_measure_that_vanishes_closes_its_incident_with_no_recovery(monitor, m
     assert "can no longer be measured" in monitor.not_watched()
 
 
-def test_a_rise_in_cost_just_after_an_accept_alerts(monitor):
-    monitor.run(5, cost_usd=1)
-    monitor.run(2, cost_usd=2)
-    monitor.accept()
-    assert monitor.run(2, cost_usd=6) == "regressed"
+def test_a_model_that_never_scored_is_not_healthy_and_that_is_told_once(monitor):
+    assert (monitor.score(0).run(8), titles(monitor, None)[0][:23]) == (
+        "unwatched",
+        "accuracy is not watched",
+    )
+    assert [alert.type for alert in monitor.alerts()] == ["warning"]
+    assert "too low for a drop to show" in monitor.not_watched()
+    assert monitor.score(0.5).run(3) == "healthy"
 
 
-def test_an_old_page_cannot_accept_what_it_did_not_show(monitor):
-    monitor.run(5)
-    monitor.score(0.85).run()
-    (shown,) = monitor.incidents()
-    monitor.score(0.35).run()
-    with pytest.raises(ConflictError, match="has got worse"):
-        monitor.accept(None, shown.id, shown.evidence.run)
-    monitor.score(1).run()
-    monitor.score(0.35).run()
-    with pytest.raises(ConflictError, match="no longer open; incident 2 is open now"):
-        monitor.accept(None, shown.id)
-    assert monitor.accept(None, "2").closed == ["accuracy"]
-
-
-def test_undo_brings_back_the_baseline_and_the_incident_once(monitor):
-    monitor.run(5)
-    monitor.score(0.6).run()
-    monitor.accept()
-    assert monitor.run(4) == "healthy"
-    assert monitor.undo().reopened == ["accuracy"]
-    assert titles(monitor, "failure") == ["accuracy fell 40.0 points"] * 2
-    with pytest.raises(ConflictError):
-        monitor.undo()
-    assert (monitor.run(), monitor.score(1).run()) == ("regressed", "healthy")
+def test_one_passing_case_of_many_could_show_no_drop_but_three_could(monitor):
+    assert monitor.score(1 / 60).run(5) == "unwatched"
+    monitor.cases = dict.fromkeys(range(100, 160), True)
+    assert monitor.score(3 / 60).run(5) == "healthy"
+    assert monitor.score(0).run(3) == "regressed"
 
 
 def test_one_case_of_35_that_breaks_for_good_is_a_notice_within_three_runs(tmp_path):

@@ -46,7 +46,8 @@ def test_an_overdispersed_baseline_excuses_a_bad_run_but_not_a_collapse(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_bad_spell_is_excused_only_if_the_baseline_had_spells_too(seed):
     # The baselines vary equally, and differ only in the order of their runs.
-    in_spells, in_turns, spell = ([0.4] * 6 + [-0.4] * 6) * 2, [0.4, -0.4] * 12, [0.8] * 8
+    in_spells, in_turns = ([0.4] * 6 + [-0.4] * 6) * 2, [0.4, -0.4, -0.4, 0.4] * 6
+    spell = [0.8] * 8
     assert metrics(moving_together(seed, in_spells + spell)) == []
     assert metrics(moving_together(seed, in_turns + spell)) == ["accuracy"]
 
@@ -54,7 +55,7 @@ def test_a_bad_spell_is_excused_only_if_the_baseline_had_spells_too(seed):
 @pytest.mark.parametrize(
     ("metric", "fault", "good_runs_needed"),
     [
-        ("accuracy", {"passes": np.arange(200) >= 80}, [1, 4]),
+        ("accuracy", {"passes": np.arange(200) >= 80}, [1, 2]),
         ("errors", {"passes": 1, "errors": 0.3}, [2, 4]),
     ],
     ids=["accuracy", "errors"],
@@ -76,7 +77,7 @@ def sensitivities_that_alert(history, metric):
 
 @pytest.mark.parametrize(
     ("broken", "alerting"),
-    [(2, []), (3, ["high"]), (5, ["high", "normal"]), (7, ["high", "normal", "low"])],
+    [(2, []), (3, ["high", "normal"]), (5, ["high", "normal", "low"])],
 )
 def test_a_lower_sensitivity_needs_more_broken_cases(broken, alerting):
     # No grade is left to chance, so the evidence depends on `broken` alone.
@@ -85,14 +86,14 @@ def test_a_lower_sensitivity_needs_more_broken_cases(broken, alerting):
 
 
 @pytest.mark.parametrize(
-    ("spreads", "alerting"),
-    [(2, []), (2.75, ["high"]), (3.5, ["high", "normal"]), (5, ["high", "normal", "low"])],
+    ("errors", "alerting"),
+    [(2.5, []), (3.6, ["high"]), (4.7, ["high", "normal"]), (6.5, ["high", "normal", "low"])],
 )
-def test_a_lower_sensitivity_needs_latency_further_from_its_usual_range(spreads, alerting):
-    history, spread = History(), 0.49  # of the log of these runs' latency, as detection takes it
-    for shift in [-0.5, 0, 0.5] * 8:
+def test_a_lower_sensitivity_needs_latency_further_from_its_usual_range(errors, alerting):
+    history, error = History(1000), 0.128  # of the log of these runs' latency, as it is estimated
+    for shift in [0.2, 0, -0.2] * 8:
         history.add(passes=1, scale={"latency_ms": np.exp(shift)})
-    history.add(3, passes=1, scale={"latency_ms": np.exp(spreads * spread)})
+    history.add(3, passes=1, scale={"latency_ms": np.exp(errors * error)})
     assert sensitivities_that_alert(history, "latency") == alerting
 
 

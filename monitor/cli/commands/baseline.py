@@ -1,5 +1,6 @@
 """Seeing and moving a monitor's baseline."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,15 +11,18 @@ from monitor.cli.options import (
     JsonOption,
     MonitorArgument,
     OutputOption,
+    SeenOption,
     VersionOption,
 )
 from monitor.errors import InputError
-from monitor.formats import count, dollars, milliseconds, percent
+from monitor.formats import count, dollars, milliseconds, moment, percent
 from monitor.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
     from monitor.history.baseline import Baseline
     from monitor.runs.baseline import BaselineMove
+
+SHOWN_DECISIONS = 5
 
 app = typer.Typer()
 group = typer.Typer(help="See, move or export a baseline.", no_args_is_help=True)
@@ -40,6 +44,7 @@ def accept(
     incident: Annotated[
         str | None, typer.Option(help="Only this incident, and only if it is still open.")
     ] = None,
+    seen: SeenOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -48,7 +53,10 @@ def accept(
     from monitor.runs.baseline import accept_baseline
 
     loaded, database = config_and_database(config)
-    _report(monitor, config, as_json, accept_baseline(database, loaded, monitor, metric, incident))
+    move = accept_baseline(database, loaded, monitor, metric, incident, seen, by=_user())
+    if not move.closed:
+        note("warning: no incident was open, so the baseline stays as it is")
+    _report(monitor, config, as_json, move)
 
 
 @group.command("set")
@@ -73,19 +81,22 @@ def set_to(
     if not names:
         raise InputError("name the runs, or give --model-version")
     loaded, database = config_and_database(config)
-    _report(monitor, config, as_json, set_baseline(database, loaded, monitor, names))
+    _report(monitor, config, as_json, set_baseline(database, loaded, monitor, names, by=_user()))
 
 
 @group.command()
 def undo(
-    monitor: MonitorArgument, config: ConfigOption = None, as_json: JsonOption = False
+    monitor: MonitorArgument,
+    incident: Annotated[str | None, typer.Option(help="The accept of this incident.")] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
 ) -> None:
-    """Take back the last accept or set, and reopen what it closed."""
+    """Take back the latest accept or set that stands, and reopen what is still wrong."""
     from monitor.cli.opening import config_and_database
     from monitor.runs.baseline import undo_baseline
 
     loaded, database = config_and_database(config)
-    _report(monitor, config, as_json, undo_baseline(database, loaded, monitor))
+    _report(monitor, config, as_json, undo_baseline(database, loaded, monitor, incident))
 
 
 @group.command()
@@ -105,6 +116,10 @@ def export(
         write_file(output, scorecard.model_dump_json(indent=1) + "\n")
     if as_json or not output:
         print_json(scorecard)
+
+
+def _user() -> str:
+    return os.environ.get("USER") or "command line"
 
 
 def _report(
@@ -137,6 +152,9 @@ def _print(about: "Baseline", move: "BaselineMove | None") -> None:
             f"p95 {milliseconds(about.latency_p95_ms)}, "
             f"{dollars(about.cost_per_correct_usd)} per correct answer."
         )
+    for one in about.decisions[-SHOWN_DECISIONS:]:
+        what = f"Accepted incident {', '.join(one.incidents)}" if one.incidents else "Set by hand"
+        say(f"{what} at {moment(one.made_at)}" + (f" ({one.made_by})." if one.made_by else "."))
     if about.not_watched:
         say("\n  ".join(["\nNot watched:", *about.not_watched]))
     if about.smallest_drops:

@@ -10,6 +10,7 @@ from monitor.cli.options import (
     LimitOption,
     MonitorArgument,
     MonitorOption,
+    SeenOption,
 )
 from monitor.cli.views import print_incidents
 from monitor.errors import InputError
@@ -57,6 +58,7 @@ def incidents(
 @app.command()
 def ack(
     incident: Annotated[str, typer.Argument(help="The incident's id.")],
+    seen: SeenOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -65,7 +67,7 @@ def ack(
     from monitor.cli.opening import database_of
 
     with database_of(config, "read").write() as connection:
-        acked = acknowledge(connection, incident)
+        acked = acknowledge(connection, incident, seen)
     if as_json:
         return print_json(acked)
     return say(f"Acknowledged incident {acked.id}: {acked.summary}")

@@ -50,6 +50,7 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run a monitor now. Exits 1 on a regression or a broken limit, and 3 if unmeasured."""
+    from monitor.alerts.wording import present_line
     from monitor.cli.opening import write_file
     from monitor.cli.running import run_with_progress
     from monitor.config.load import load_config
@@ -94,6 +95,8 @@ def run(
         views.print_run(finished)
         for incident in unresolved:
             say(f"Open incident {incident.id}: {incident.summary}")
+            if incident.evidence.present:
+                say(f"  {present_line(incident.evidence.present)}")
         if plan.monitor.paused:
             say(f"{monitor} is paused, so nothing watches it after this run.")
     raise typer.Exit(_exit_code(finished))

@@ -39,9 +39,18 @@ class SilenceRequest(Section):
     length: str | None = Field(None, alias="for", description="Such as 2h. Null ends a silence.")
 
 
+class AckRequest(Section):
+    seen_run: str | None = Field(None, description="Refused if it has got worse since this run.")
+
+
+class UndoRequest(Section):
+    incident: str | None = Field(None, description="The accept of this one, and not the latest.")
+
+
 class AcceptRequest(Section):
     metric: str | None = None
     incident: str | None = Field(None, description="Refused if this is no longer the open one.")
+    seen_run: str | None = Field(None, description="Refused if it has changed since this run.")
 
 
 class SetRequest(Section):
@@ -102,10 +111,10 @@ def list_alerts(
     return Page(items=found[:limit], next=next_cursor(found, limit))
 
 
-@router.post("/incidents/{incident_id}/ack")
-def acknowledge(site: TheSite, incident_id: str) -> Incident:
+@router.post("/incidents/{incident_id}/ack", dependencies=JSON_ONLY)
+def acknowledge(site: TheSite, incident_id: str, body: AckRequest | None = None) -> Incident:
     with site.context.database.write() as connection:
-        return handling.acknowledge(connection, incident_id)
+        return handling.acknowledge(connection, incident_id, body.seen_run if body else None)
 
 
 @router.post("/monitors/{monitor}/run", status_code=202)
@@ -126,16 +135,19 @@ def accept_baseline(site: TheSite, monitor: str, body: AcceptRequest | None = No
     """409 if the incident is no longer the open one, or a broken limit keeps it open."""
     context, body = site.context, body or AcceptRequest()
     return baseline.accept_baseline(
-        context.database, context.config, monitor, body.metric, body.incident
+        context.database, context.config, monitor, body.metric, body.incident, body.seen_run, "API"
     )
 
 
 @router.post("/monitors/{monitor}/baseline/set", dependencies=JSON_ONLY)
 def set_baseline(site: TheSite, monitor: str, body: SetRequest) -> BaselineMove:
-    return baseline.set_baseline(site.context.database, site.context.config, monitor, body.runs)
+    return baseline.set_baseline(
+        site.context.database, site.context.config, monitor, body.runs, "API"
+    )
 
 
-@router.post("/monitors/{monitor}/baseline/undo")
-def undo_baseline(site: TheSite, monitor: str) -> BaselineMove:
-    """Takes back the last accept or set."""
-    return baseline.undo_baseline(site.context.database, site.context.config, monitor)
+@router.post("/monitors/{monitor}/baseline/undo", dependencies=JSON_ONLY)
+def undo_baseline(site: TheSite, monitor: str, body: UndoRequest | None = None) -> BaselineMove:
+    """Takes back the latest accept or set that stands."""
+    context, incident = site.context, body.incident if body else None
+    return baseline.undo_baseline(context.database, context.config, monitor, incident)

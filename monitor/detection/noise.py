@@ -1,0 +1,65 @@
+"""Overdispersion: by how much whole runs vary more than their cases would by themselves."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from monitor.domain.columns import Counts, Floats, Mask, column_means
+
+SWING_VARIANCE = 3  # of a mean of swings, times their number; neighbouring ones share a run
+# The rest are judgement.
+OUTLIER = 16  # times the median swing, which chance exceeds in under one pair of runs in 100
+MAX_LINGER = 0.9  # 50 runs cannot tell a higher correlation from a real change
+MOST_SHARING = 3  # runs that can share one spell of bad luck by being back to back
+
+
+def swings(losses: Floats) -> Floats:
+    """Return the squared net change between neighbouring runs, over what chance would give.
+
+    A change of level disturbs only one of them.
+    """
+    steps = np.nan_to_num(np.diff(losses, axis=0))
+    by_chance = (steps**2).sum(1)
+    return np.where(by_chance > 0, steps.sum(1) ** 2 / by_chance.clip(1e-9), 1)
+
+
+def overdispersion(
+    losses: Floats, windows: Counts, earlier_swings: Sequence[float], is_confirmation: Mask
+) -> Floats:
+    """Return it for the mean of each window of latest runs. It is at least 1."""
+    passing = _passing_excess(np.concatenate([earlier_swings, swings(losses)]), windows)
+    lingering = _lingering_excess(losses, windows)
+    excess = passing + lingering
+    if not excess.any():
+        return np.ones(len(windows))
+    # What lingers from run to run does not average out over a window.
+    correlation = (lingering / excess.clip(1e-9)).clip(max=MAX_LINGER)
+    pairs = (1 - windows / windows[:, None]).clip(0) * correlation[:, None] ** windows
+    back_to_back = (1 + is_confirmation[::-1].cumsum()[windows - 1]).clip(max=MOST_SHARING)
+    found: Floats = 1 + excess * np.maximum(1 + 2 * pairs.sum(1), back_to_back)
+    return found
+
+
+def _passing_excess(swings: Floats, windows: Counts) -> Floats:
+    """The swing into a window is what is being tested, so it is left out."""
+    is_usual = swings <= OUTLIER * max(np.sort(swings)[len(swings) // 2], 1)
+    usual = swings * is_usual
+    pairs = (is_usual.sum() - is_usual[-windows]).clip(1)
+    excess = (usual.sum() - usual[-windows]) / pairs - 1
+    # Most of a small excess is the estimate's own noise, and would only cost power.
+    shrunk: Floats = (excess - SWING_VARIANCE / pairs / excess.clip(1e-9)).clip(0)
+    return shrunk
+
+
+def _lingering_excess(losses: Floats, windows: Counts) -> Floats:
+    """Neighbouring runs share a spell, so it shows only in the runs before the window together."""
+    deviations = np.nan_to_num(losses - column_means(losses))
+    by_chance = max(float((deviations**2).sum()) / len(losses), 1e-9)
+    runs = len(losses) - windows
+    is_before = np.arange(len(losses)) < runs[:, None]
+    totals = deviations.sum(1)
+    surplus = (totals - (is_before @ totals / runs)[:, None]) * is_before
+    variance = (surplus**2).sum(1) / runs / by_chance
+    carried = (surplus[:, 1:] * surplus[:, :-1]).sum(1) / runs / by_chance
+    is_clear = (variance > 1 + np.sqrt(2 / runs)) & (carried > variance / np.sqrt(runs))
+    return np.where(is_clear, np.minimum(carried, variance - 1), 0)

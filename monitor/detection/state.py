@@ -1,0 +1,97 @@
+"""All that a detector keeps between runs. It is stored as JSON, and names runs by id.
+
+It is only a cache: replaying a monitor's runs and decisions gives it again. A change to its fields
+needs a migration all the same, since a replay by other code could open or close incidents.
+"""
+
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from monitor.detection.availability import AvailabilityWatch
+from monitor.detection.behaviour import BehaviourWatch
+from monitor.detection.coverage import Coverage
+from monitor.detection.defects import DefectWatch
+from monitor.detection.errors import ErrorWatch
+from monitor.detection.fallbacks import FallbackWatch
+from monitor.detection.inputs import InputWatch
+from monitor.detection.levels import Levels
+from monitor.detection.limits import LimitWatch
+from monitor.detection.magnitudes import LatencyWatch, MagnitudeWatch
+from monitor.detection.rates import RateWatch
+from monitor.detection.versions import Versions
+from monitor.detection.watch import Watch
+
+Stored = dict[str, Any]
+
+
+@dataclass
+class State:
+    accuracy: RateWatch = field(default_factory=lambda: RateWatch("accuracy", Levels("wrong")))
+    refusals: RateWatch = field(default_factory=lambda: RateWatch("refusals", Levels("refused")))
+    availability: AvailabilityWatch = field(default_factory=AvailabilityWatch)
+    behaviour: BehaviourWatch = field(default_factory=BehaviourWatch)
+    errors: ErrorWatch = field(default_factory=ErrorWatch)
+    fallback: FallbackWatch = field(default_factory=FallbackWatch)
+    latency: LatencyWatch = field(default_factory=partial(LatencyWatch, "latency"))
+    cost: MagnitudeWatch = field(default_factory=partial(MagnitudeWatch, "cost"))
+    tokens: MagnitudeWatch = field(default_factory=partial(MagnitudeWatch, "tokens"))
+    defects: DefectWatch = field(default_factory=DefectWatch)
+    input: InputWatch = field(default_factory=InputWatch)
+    limits: list[LimitWatch] = field(
+        default_factory=lambda: [LimitWatch(metric) for metric in ("accuracy", "latency", "cost")]
+    )
+    versions: Versions = field(default_factory=Versions)
+    known_change: str | None = None  # the last run at which the endpoint is known to have changed
+    prices: list[dict[str, float] | None] = field(default_factory=list)  # the latest last
+    judge: str | None = None
+    # Of the last measured run, for readers that load no results:
+    last_run: str | None = None
+    setup: str | None = None
+    coverage: Coverage = field(default_factory=Coverage)
+    baseline: list[str] = field(default_factory=list)  # accuracy's runs that share its cases
+    floor: float | None = None  # their accuracy, if no drop from it could show
+
+    @classmethod
+    def load(cls, stored: Stored | None) -> "State":
+        return _adapter().validate_python(stored or {})
+
+    def dump(self) -> Stored:
+        stored: Stored = _adapter().dump_python(self, mode="json")
+        return stored
+
+    @property
+    def baselines(self) -> dict[str, list[str]]:
+        """The runs that each metric is compared with."""
+        return {
+            "accuracy": self.baseline,
+            "refusals": self.refusals.levels.baseline_runs,
+            "errors": self.errors.baseline,
+            **{watch.metric: watch.baseline for watch in self.magnitudes},
+            "defects": self.defects.baseline,
+        }
+
+    @property
+    def rates(self) -> list[RateWatch]:
+        return [self.accuracy, self.refusals]
+
+    @property
+    def magnitudes(self) -> list[MagnitudeWatch]:
+        return [self.latency, self.cost, self.tokens]
+
+    @property
+    def others(self) -> list[Watch]:
+        """In the order in which they observe. A limit says less than a watch, so it comes last."""
+        middle = self.behaviour, self.errors, self.fallback, *self.magnitudes, self.defects
+        return [self.availability, *middle, self.input, *self.limits]
+
+    @property
+    def watches(self) -> list[Watch]:
+        return [*self.rates, *self.others]
+
+
+@cache  # many commands never need it
+def _adapter() -> TypeAdapter[State]:
+    return TypeAdapter(State)

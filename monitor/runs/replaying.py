@@ -1,0 +1,188 @@
+"""Working a monitor's state out again from its runs and decisions, and making incidents agree.
+
+That is all there is to an undo, a regrade and a late rename.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from monitor.alerts.incidents import close_quietly, note_present, record_events, reopen
+from monitor.alerts.lifecycle import advance
+from monitor.config.detect import Rules
+from monitor.config.load import Config
+from monitor.detection.detector import Detector
+from monitor.detection.findings import Event, Reset
+from monitor.detection.run_data import RunData
+from monitor.domain.baseline import Checkpoint, DecisionRow
+from monitor.domain.incident import Figures, Incident
+from monitor.domain.run import Run, Verdict
+from monitor.store import decisions, incidents, monitors, run_data, runs
+from monitor.store.database import Connection
+
+Cause = Literal["undo", "regrade", "rename"]
+
+STILL_PAIRED = 0.8  # of a run's cases; the same share that `compare` asks for
+
+
+class Start(NamedTuple):
+    """Where a replay begins, if not at the first run."""
+
+    checkpoint: Checkpoint
+    after_run: str
+    next_decision: int | None = None  # its id; None if all that follow that run have been applied
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict | None
+    watched: int | None
+    revision: str | None
+
+
+@dataclass
+class Changes:
+    closed: list[Incident] = field(default_factory=list)
+    opened: list[Incident] = field(default_factory=list)
+
+
+class Replayer:
+    """Most of the work needs no lock. `adopt` takes in what has happened since."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        monitor: str,
+        start: Start | None = None,
+        amended: DecisionRow | None = None,
+    ) -> None:
+        """`amended` is a decision as it is about to be stored."""
+        self._connection, self._monitor = connection, monitor
+        self._basis = self._read_basis()
+        rows = [amended if amended and amended.id == row.id else row for row in self._basis[1]]
+        self._decisions = [row for row in rows if not row.undone_at]
+        self.detector = Detector(start.checkpoint.detector if start else None, self._load)
+        self.judgements: dict[str, Judgement] = {}  # by run
+        self._stored: dict[str, Judgement] = {}  # what the runs have now
+        self._checkpoints: dict[str, Checkpoint] = {}  # by decision
+        self._unresolved = {one.metric: one for one in start.checkpoint.incidents} if start else {}
+        self._recoveries: dict[tuple[str, str | None], Event] = {}  # by metric and first run
+        self._last = runs.get(connection, start.after_run) if start else None
+        if start and start.next_decision:
+            self._decide(start.after_run, start.next_decision)
+        self._catch_up()
+
+    def is_current(self, connection: Connection) -> bool:
+        """Whether nobody has decided or regraded anything since it began."""
+        self._connection = connection
+        return self._read_basis() == self._basis
+
+    def adopt(self, connection: Connection, config: Config, cause: Cause) -> Changes:
+        """Store the outcome. People hear only of where it leaves things.
+
+        The caller holds the monitor's lock.
+        """
+        self._connection, name = connection, self._monitor
+        self._catch_up()
+        monitors.save_detector_state(connection, name, self.detector.state.dump())
+        for decision, checkpoint in self._checkpoints.items():
+            decisions.save_checkpoint(connection, decision, checkpoint)
+        for run, judgement in self.judgements.items():
+            if judgement != self._stored.get(run):
+                runs.rejudge(connection, run, judgement._asdict())
+        changes, alarms = Changes(), self.detector.open_metrics()
+        unresolved = incidents.open_by_metric(connection, name)
+        for metric, incident in unresolved.items():
+            if metric in alarms:
+                self._restate(incident, cause)
+            elif metric != "availability":  # it may be about overdue runs; the next run ends it
+                self._close(config, incident, cause)
+                changes.closed.append(incident)
+        monitor, presents = monitors.get(connection, name), self.detector.presents()
+        lacking = sorted(alarms.keys() - unresolved.keys()) if name in config.monitors else []
+        for metric in lacking:
+            found = self._unresolved.get(metric) or incidents.last_like(
+                connection, monitor, metric, alarms[metric]
+            )
+            changes.opened += [found] if found else []
+        # Nobody is alerted for what old grades hid. The next run tells of it if it is still there.
+        monitor.uncovered = changes.opened if cause == "regrade" else []
+        monitors.save(connection, monitor)
+        if cause != "regrade":
+            for incident in changes.opened:
+                reopen(connection, config, incident, presents.get(incident.metric), monitor)
+        note_present(connection, name, presents, monitor.last_run_id)
+        return changes
+
+    def _read_basis(self) -> tuple[int, list[DecisionRow]]:
+        regradings = monitors.get(self._connection, self._monitor).regradings
+        return regradings, decisions.standing(self._connection, self._monitor)
+
+    def _load(self, run_ids: Sequence[str]) -> list[RunData]:
+        return run_data.load_many(self._connection, run_ids)
+
+    def _catch_up(self) -> None:
+        which = runs.RunFilter(self._monitor).recorded()
+        while page := runs.page(
+            self._connection, Run, which, runs.PAGE_SIZE, after=self._last, oldest_first=True
+        ):
+            for run in page:
+                if run.purpose == "monitor":
+                    self._observe(run)
+                    self._decide(run.id)
+            self._last = page[-1]
+
+    def _observe(self, run: Run) -> None:
+        data = run_data.load(self._connection, run)
+        outcome = self.detector.observe(data, data.rules or Rules())
+        self._stored[run.id] = Judgement(run.verdict, run.watched, run.revision)
+        self.judgements[run.id] = Judgement(outcome.verdict, outcome.watched, outcome.revision)
+        for earlier in set(outcome.relabelled_runs) & self.judgements.keys():
+            self.judgements[earlier] = self.judgements[earlier]._replace(revision=outcome.revision)
+        for event in outcome.events:
+            advance(self._unresolved, self._monitor, event, run.time, run.id, outcome.revision)
+            if event.kind == "resolved":
+                self._recoveries[event.metric, event.since_run] = event
+
+    def _decide(self, after_run: str, first_id: int = 0) -> None:
+        for row in self._decisions:
+            if row.after_run == after_run and int(row.id) >= first_id:
+                self._checkpoints[row.id] = Checkpoint(
+                    detector=self.detector.state.dump(),
+                    incidents=[one.model_copy(deep=True) for one in self._unresolved.values()],
+                )
+                for event in self.detector.decide(row.decision):
+                    self._unresolved.pop(event.metric, None)
+
+    def _restate(self, incident: Incident, cause: Cause) -> None:
+        """It stays open, but its start or its figures may be others."""
+        found = self._unresolved.get(incident.metric)
+        if not found or (cause != "regrade" and found.since_run == incident.since_run):
+            return
+        restated = {name: getattr(found.evidence, name) for name in Figures.model_fields}
+        restated |= {"headline": found.evidence.headline, "run": found.evidence.run}
+        restated["edit"] = found.evidence.edit and (incident.evidence.edit or found.evidence.edit)
+        incident.since_run = found.since_run
+        incident.evidence = incident.evidence.model_copy(update=restated)
+        incidents.save(self._connection, incident)
+
+    def _close(self, config: Config, incident: Incident, cause: Cause) -> None:
+        closing = Event("closed", incident.metric, incident.since_run, Reset(cause))
+        if cause == "regrade":
+            close_quietly(self._connection, config, incident, closing)
+        else:
+            event = self._recoveries.get((incident.metric, incident.since_run), closing)
+            record_events(self._connection, config, self._monitor, [event])
+
+
+def adopt_regrade(connection: Connection, config: Config, name: str, replayer: Replayer) -> Changes:
+    """Replies that could not be graded again pair with none, which must not end an incident."""
+    monitors.get(connection, name, lock=True)
+    if not replayer.is_current(connection):
+        replayer = Replayer(connection, name)
+    alarms = replayer.detector.open_metrics()
+    for incident in incidents.page(connection, name, state="open"):
+        if incident.metric not in alarms and (first := incident.since_run) in replayer.judgements:
+            watched = runs.get(connection, first).watched or 0
+            if (replayer.judgements[first].watched or 0) < STILL_PAIRED * watched:
+                return Changes()
+    return replayer.adopt(connection, config, "regrade")
