@@ -4,13 +4,14 @@ import logging
 from dataclasses import replace
 
 from monitor.alerts.incidents import record_events
+from monitor.clock import now
 from monitor.config.load import Config
 from monitor.detection.findings import Event, Reset
 from monitor.domain.baseline import Checkpoint
 from monitor.domain.monitor import MonitorState
 from monitor.errors import ConflictError
 from monitor.runs.replaying import Replayer, Start
-from monitor.store import incidents, monitors, renames, runs
+from monitor.store import decisions, incidents, monitors, renames, runs
 from monitor.store.database import Connection
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,8 @@ def _take_over(
         until = runs.get(connection, old.last_run_id).time
         if not runs.count(connection, replace(own, until=until)):
             start = Start(Checkpoint(detector=state), old.last_run_id)
+            for row in decisions.standing(connection, new.name):  # made without the old baseline
+                decisions.save(connection, row.model_copy(update={"undone_at": now()}))
     unresolved = incidents.open_by_metric(connection, old.name).keys()
     twice_open = unresolved & incidents.open_by_metric(connection, new.name).keys()
     closings = [Event("closed", metric, None, Reset("rename")) for metric in sorted(twice_open)]

@@ -5,6 +5,7 @@ That is all there is to an undo, a regrade and a late rename.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from typing import Literal, NamedTuple
 
 from monitor.alerts.incidents import close_quietly, note_present, record_events, reopen
@@ -62,7 +63,6 @@ class Replayer:
         self._decisions = [row for row in rows if not row.undone_at]
         self.detector = Detector(start.checkpoint.detector if start else None, self._load)
         self.judgements: dict[str, Judgement] = {}  # by run
-        self._stored: dict[str, Judgement] = {}  # what the runs have now
         self._checkpoints: dict[str, Checkpoint] = {}  # by decision
         self._unresolved = {one.metric: one for one in start.checkpoint.incidents} if start else {}
         self._recoveries: dict[tuple[str, str | None], Event] = {}  # by metric and first run
@@ -86,9 +86,6 @@ class Replayer:
         monitors.save_detector_state(connection, name, self.detector.state.dump())
         for decision, checkpoint in self._checkpoints.items():
             decisions.save_checkpoint(connection, decision, checkpoint)
-        for run, judgement in self.judgements.items():
-            if judgement != self._stored.get(run):
-                runs.rejudge(connection, run, judgement._asdict())
         changes, alarms = Changes(), self.detector.open_metrics()
         unresolved = incidents.open_by_metric(connection, name)
         for metric, incident in unresolved.items():
@@ -97,6 +94,7 @@ class Replayer:
             elif metric != "availability":  # it may be about overdue runs; the next run ends it
                 self._close(config, incident, cause)
                 changes.closed.append(incident)
+        self._rejudge(changes.closed, cause)
         monitor, presents = monitors.get(connection, name), self.detector.presents()
         lacking = sorted(alarms.keys() - unresolved.keys()) if name in config.monitors else []
         for metric in lacking:
@@ -134,7 +132,6 @@ class Replayer:
     def _observe(self, run: Run) -> None:
         data = run_data.load(self._connection, run)
         outcome = self.detector.observe(data, data.rules or Rules())
-        self._stored[run.id] = Judgement(run.verdict, run.watched, run.revision)
         self.judgements[run.id] = Judgement(outcome.verdict, outcome.watched, outcome.revision)
         for earlier in set(outcome.relabelled_runs) & self.judgements.keys():
             self.judgements[earlier] = self.judgements[earlier]._replace(revision=outcome.revision)
@@ -152,6 +149,15 @@ class Replayer:
                 )
                 for event in self.detector.decide(row.decision):
                     self._unresolved.pop(event.metric, None)
+
+    def _rejudge(self, closed: list[Incident], cause: Cause) -> None:
+        """Verdicts stay as they were given, unless they rested on wrong grades or a lost past."""
+        ids = list(self.judgements)
+        if cause != "rename":
+            starts = {one.since_run for one in closed if cause == "regrade"}
+            ids = list(dropwhile(lambda run: run not in starts, ids))
+        for run in ids:
+            runs.rejudge(self._connection, run, self.judgements[run]._asdict())
 
     def _restate(self, incident: Incident, cause: Cause) -> None:
         """It stays open, but its start or its figures may be others."""
