@@ -9,8 +9,9 @@ import random
 import statistics
 import time
 
+from monitor.clock import now
 from monitor.detection.probe.detector import ProbeDetector
-from monitor.domain.probe import ProbeReply
+from monitor.domain.probe import Check, ProbeReply
 
 # The checks of each model in turn: enough to fill every remembered state, and then the baseline.
 STRETCHES = (24, 24, 24, 80, 3)
@@ -27,9 +28,10 @@ def measure(prompts: int, repeats: int) -> str:
     for model, checks in enumerate(STRETCHES):
         for _ in range(checks):
             replies = [reply(model, prompt, rng) for prompt in range(prompts)] * repeats
+            check = Check(id=str(len(times)), endpoint="e", time=now(), replies=replies)
             started = time.process_time()
             detector = ProbeDetector(json.loads(stored))
-            detector.observe(str(len(times)), replies)
+            detector.observe(check)
             stored = json.dumps(detector.state())
             times.append(1000 * (time.process_time() - started))
             size = max(size, len(stored))
@@ -39,6 +41,7 @@ def measure(prompts: int, repeats: int) -> str:
 
 if __name__ == "__main__":
     gc.set_threshold(50_000)  # as the command does
-    ProbeDetector({}).observe("", [reply(0, 0, random.Random(0))])  # compiles the records
+    first = Check(endpoint="e", time=now(), replies=[reply(0, 0, random.Random(0))])
+    ProbeDetector({}).observe(first)  # compiles the records
     for shape in ((16, 1), (32, 8)):
         print("{} prompts, {} of each:".format(*shape), measure(*shape))

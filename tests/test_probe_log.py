@@ -1,5 +1,6 @@
 """The probe log, and `probe backtest`."""
 
+import gzip
 import json
 import random
 from datetime import UTC, datetime, timedelta
@@ -9,6 +10,7 @@ import pytest
 from monitor.domain.probe import Check, ProbeReply
 from monitor.errors import InputError
 from monitor.history.probe_log import backtest, read_log, write_log
+from tests.shared import SHARED, needs_shared
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -23,7 +25,7 @@ def checks(endpoint="e", setups=(None, None)):
             replies=[
                 ProbeReply(prompt="é\u2028", answer="7", input_tokens=9 if n < 15 else 30),
                 ProbeReply(prompt="b", logprobs={"\n": -0.5}),
-                ProbeReply(prompt="case", passed=True),
+                ProbeReply(prompt="case", passed=True, served_model="snap"),
                 ProbeReply(prompt="failed"),
             ],
         )
@@ -54,6 +56,15 @@ def test_the_order_of_the_lines_does_not_matter(tmp_path):
 
 def test_another_setup_starts_a_new_baseline():
     assert backtest(checks(setups=("a", "b"))).changes == []
+
+
+@needs_shared
+def test_hosted_recordings_tell_the_real_changes_and_midnight_only_at_first(tmp_path):
+    path = tmp_path / "hosted.jsonl"
+    path.write_bytes(gzip.decompress((SHARED / "data/hosted/logprobs.jsonl.gz").read_bytes()))
+    told = [(one.endpoint[:10], one.since_check[5:10]) for one in backtest(read_log(path)).changes]
+    assert told[-2:] == [("qwen/qwen3", "08-19"), ("meta-llama", "08-20")]
+    assert [name for name, _ in told[:-2]] in ([], ["meta-llama"], ["meta-llama"] * 2)
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,17 @@
 import json
 import math
 import random
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from monitor.detection.probe.comparison import compare
 from monitor.detection.probe.detector import ProbeDetector
 from monitor.detection.probe.vectors import distances, pack
-from monitor.domain.probe import Change, ProbeReply
+from monitor.domain.probe import Change, Check, ProbeReply
 
 PROMPTS = [f"prompt {n}" for n in range(8)]
+START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def logprobs(model, rng, top=10):
@@ -38,9 +40,22 @@ def cases(model, rng):
     return [ProbeReply(prompt=prompt, passed=not model) for prompt in rng.sample(PROMPTS, 3)]
 
 
-def read(checks):
+def fixed(model, rng):
+    return [ProbeReply(prompt=prompt, answer=str(model)) for prompt in PROMPTS]
+
+
+def named(model, rng):
+    return [ProbeReply(prompt="p", answer="same", served_model=f"snap-{model}")]
+
+
+def check_of(number, replies, hours=1):
+    time = START + timedelta(hours=hours * number)
+    return Check(id=str(number), endpoint="e", time=time, replies=replies)
+
+
+def read(checks, hours=1):
     detector = ProbeDetector(None)
-    return [detector.observe(str(label), replies) for label, replies in enumerate(checks)]
+    return [detector.observe(check_of(*one, hours)) for one in enumerate(checks)]
 
 
 def history(server, *stretches):
@@ -48,8 +63,8 @@ def history(server, *stretches):
     return [server(model, rng) for model, checks in stretches for _ in range(checks)]
 
 
-def changes(checks):
-    return [reading.change for reading in read(checks) if reading.change]
+def changes(checks, hours=1):
+    return [reading.change for reading in read(checks, hours) if reading.change]
 
 
 @pytest.mark.parametrize(
@@ -81,6 +96,26 @@ def test_repeats_from_a_cache_are_no_change():
     assert changes([check * 10 for check in history(answers, (0, 60))]) == []
 
 
+def repeated(model, rng, cached=0.0):
+    """Eight replies to each of three prompts, of which a share come from a cache."""
+    replies = []
+    for prompt in PROMPTS[:3]:
+        given = rng.choices(range(model, model + 6), [32, 16, 8, 4, 2, 1], k=8)
+        given = given[:1] * 8 if rng.random() < cached else given
+        replies += [ProbeReply(prompt=prompt, answer=str(one)) for one in given]
+    return replies
+
+
+def test_repeats_of_few_prompts_show_other_favourites_in_two_checks():
+    assert [one.opened_check for one in changes(history(repeated, (0, 20), (1, 4)))] == ["21"]
+
+
+@pytest.mark.parametrize("cached", [0.1, 0.5, 1])
+def test_a_cache_that_is_turned_on_is_no_change(cached):
+    rng = random.Random(0)
+    assert changes([repeated(0, rng, cached * (check > 20)) for check in range(70)]) == []
+
+
 def test_one_prompt_with_a_fixed_answer_is_enough():
     checks = [[ProbeReply(prompt="p", answer=answer)] * 10 for answer in "a" * 14 + "b" * 4]
     assert [change.since_check for change in changes(checks)] == ["14"]
@@ -92,14 +127,65 @@ def test_an_outage_is_no_change_and_teaches_nothing():
     assert [reading.state for reading in readings] == ["learning"] * 26 + ["steady"] * 16
 
 
-@pytest.mark.parametrize("stay", [5, 15])
-@pytest.mark.parametrize("server", [logprobs, cases])
-def test_only_the_first_return_of_an_alternating_endpoint_is_announced(server, stay):
+@pytest.mark.parametrize("stay", [2, 5, 15])
+@pytest.mark.parametrize("server", [logprobs, fixed, cases])
+def test_every_swap_is_a_change_and_returns_after_the_first_are_routine(server, stay):
     found = changes(history(server, (0, 20), *[(1, stay), (0, stay)] * 2))
-    assert [(int(one.since_check), one.is_return) for one in found] == [
-        (20, False),
-        (20 + stay, True),
+    assert [int(one.since_check) for one in found] == [20 + turn * stay for turn in range(4)]
+    assert [one.is_return for one in found] == [False, True, True, True]
+    assert [one.routine for one in found] == [None, None, "alternating", "alternating"]
+
+
+@pytest.mark.parametrize("server", [logprobs, fixed, lengths])
+def test_a_third_state_is_seen_while_the_second_is_being_learnt(server):
+    found = changes(history(server, (0, 20), (1, 6), (2, 4)))
+    assert [(one.since_check, one.is_return) for one in found] == [("20", False), ("26", False)]
+
+
+def test_a_name_that_is_new_in_two_checks_is_a_change_from_the_start():
+    assert changes(history(named, (1, 5), (2, 1), (1, 30))) == []
+    found = changes(history(named, (1, 1), (2, 8), (1, 2), (2, 2)))
+    assert [(one.opened_check, one.served_model, one.routine) for one in found] == [
+        ("2", "snap-2", None),
+        ("10", "snap-1", None),
+        ("12", "snap-2", "alternating"),
     ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_names_that_take_turns_are_news_once_and_soon_no_change_at_all(seed):
+    rng = random.Random(seed)
+    found = changes([named(rng.randrange(2), rng) for _ in range(100)])
+    assert [one.routine for one in found].count(None) == 1
+    assert int(found[-1].opened_check) < 40
+    assert changes([named(1, rng) + named(2, rng)] * 30) == []
+
+
+def dated(hour, shift=0.0, tokens=20):
+    """The replies of a template that holds the date at UTC+5:30."""
+    replies = []
+    for prompt in PROMPTS[:4]:
+        day = random.Random(f"{prompt}{(hour + 5.5) // 24}")
+        values = {f"t{n}": -1 - n - n % 2 * shift + day.gauss(0, 0.1) for n in range(10)}
+        replies.append(ProbeReply(prompt=prompt, logprobs=values, input_tokens=tokens))
+    return replies
+
+
+@pytest.mark.parametrize(
+    ("hour", "real"),
+    [(104, {"shift": 0.3}), (116, {"shift": 3}), (116, {"tokens": 34})],
+    ids=["at another time", "far larger", "of another kind"],
+)
+def test_midnight_is_learnt_in_two_days_and_hides_no_real_change(hour, real):
+    checks = [dated(now, **real if now >= hour else {}) for now in range(-10, 146, 2)]
+    found = {2 * int(one.since_check) - 10: one.routine for one in changes(checks, hours=2)}
+    midnights = {20: None, 44: None, 68: "daily", 92: "daily", 116: "daily", 140: "daily"}
+    assert found == midnights | {hour: None}
+
+
+def test_a_weekly_change_is_not_daily():
+    found = changes(history(lengths, *[(10 * week, 28) for week in range(5)]), hours=6)
+    assert [one.routine for one in found] == [None] * 4
 
 
 def test_a_return_after_a_long_calm_is_announced_again():
@@ -110,10 +196,10 @@ def test_a_return_after_a_long_calm_is_announced_again():
 def test_a_restored_state_gives_the_same_readings():
     rng, state, restored = random.Random(0), None, []
     models = [0] * 20 + [2] * 5 + [0] * 8
-    checks = [logprobs(model, rng) + answers(model, rng) + lengths(0, rng) for model in models]
+    checks = [logprobs(model, rng) + answers(model, rng) + named(model, rng) for model in models]
     for label, replies in enumerate(checks):
         detector = ProbeDetector(state)
-        restored.append(detector.observe(str(label), replies))
+        restored.append(detector.observe(check_of(label, replies)))
         state = json.loads(json.dumps(detector.state(), sort_keys=True, allow_nan=False))
     assert restored == read(checks)
     assert sum(bool(reading.change) for reading in restored) == 2
@@ -123,7 +209,8 @@ def test_endless_new_prompts_do_not_grow_the_state():
     detector = ProbeDetector(None)
     for check in range(60):
         prompts = [f"{check} {n}" for n in range(100)]
-        detector.observe("", [ProbeReply(prompt=one, answer=one * 50) for one in prompts])
+        replies = [ProbeReply(prompt=one, answer=one * 50) for one in prompts]
+        detector.observe(check_of(check, replies))
     assert len(json.dumps(detector.state())) < 25_000
 
 
@@ -137,11 +224,9 @@ def test_placeholders_and_a_shorter_list_make_no_distance():
     assert distances([short], [pack({"a": -1, "b": -2, "c": -7})])[0, 0] == 0
 
 
-@pytest.mark.parametrize("checks", [6, 12])
-@pytest.mark.parametrize("server", [logprobs, answers, lengths, cases])
+@pytest.mark.parametrize(("server", "checks"), [(logprobs, 8), (answers, 18), (lengths, 8)])
 def test_a_comparison_tells_two_models_apart_but_not_one_from_itself(server, checks):
     rng = random.Random(0)
-    checks *= 3 if server in (answers, cases) else 1
     one, same, other = ([server(model, rng) for _ in range(checks)] for model in (0, 0, 2))
     assert not compare(one, same).differ
     (signal,) = compare(one, other).signals

@@ -13,18 +13,23 @@ from monitor.domain.incident import Evidence, Incident
 from monitor.domain.metrics import METRICS, REGRESSIONS
 from monitor.domain.probe import EndpointChange, Signal
 from monitor.domain.run import Run
-from monitor.formats import percent
+from monitor.formats import percent, shorten
 from monitor.history.notes import before_probe_change
 from monitor.store import incidents, monitors, outbox, probes, queue, runs
 from monitor.store.database import Connection, Database
 
 PATIENCE = timedelta(minutes=30)  # for slow runs, after which the notice goes without them
-CAPPED = "probes have started as many runs as `probe.max_runs_per_day` allows"
+REPEAT_AFTER = timedelta(days=1)  # the notice that an alternating endpoint goes unmeasured
+CAPPED = (
+    "probes have started as many runs as `probe.max_runs_per_day` allows. "
+    "Its verdict is from before the change, until it can be run again"
+)
 SIGNS: dict[Signal, str] = {
     "logprobs": "the same prompts get other token probabilities",
     "answers": "the same prompts get other answers",
     "input_tokens": "the same prompts count as another number of input tokens",
     "steady_cases": "cases that always passed are failing",
+    "served_model": "its replies name another model",
 }
 UNSETTLED = {
     "learning": "is still learning its baseline, so its scores cannot be compared yet",
@@ -59,11 +64,26 @@ def onset_note(connection: Connection, run: Run, since_run: str | None) -> str |
 
 def _sighting(change: EndpointChange) -> str:
     when = f"{change.since:%d %b %H:%M} UTC"
-    return f"The probe first saw the endpoint change at {when}: {SIGNS[change.signal]}."
+    name = f", {shorten(change.served_model, 80)}" if change.served_model else ""
+    return f"The probe first saw the endpoint change at {when}: {SIGNS[change.signal]}{name}."
 
 
 def _headline(change: EndpointChange) -> str:
     return "the endpoint changed" + (" back to an earlier state" if change.is_return else "")
+
+
+def is_news(connection: Connection, config: Config, change: EndpointChange) -> bool:
+    """A routine change is left to its runs, which alert if they regress.
+
+    But an endpoint that alternates may now be in its bad state, so once a day people hear that a
+    monitor could not be run.
+    """
+    if change.routine != "alternating":
+        return not change.routine
+    if all(name in change.runs or config.monitors[name].paused for name in change.monitors):
+        return False
+    lately = probes.changes(connection, change.endpoint, now() - REPEAT_AFTER)
+    return not any(one.routine and one.incident for one in lately)
 
 
 def open_notice(connection: Connection, change: EndpointChange) -> None:
@@ -118,6 +138,8 @@ def send_notice(
     }
     notes = [_sighting(change), *(f"{name} {one.words}." for name, one in outcomes.items())]
     notes += [f"{name} is paused, so it was not run." for name in paused]
+    if change.routine:
+        notes.append("It keeps going back and forth, which is announced at most once a day.")
     if not states:
         notes.append("No monitor uses it, so its scores are not known.")
     evidence = Evidence(headline=_headline(change) + _gist(outcomes), notes=notes)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from monitor.domain.record import Record
 
-Signal = Literal["logprobs", "answers", "input_tokens", "steady_cases"]
+Signal = Literal["logprobs", "answers", "input_tokens", "steady_cases", "served_model"]
 # Why a change is no news: the endpoint goes back and forth, or changes so at this time every day.
 Routine = Literal["alternating", "daily"]
 
@@ -20,6 +20,7 @@ class ProbeReply(Record):
     logprobs: dict[str, float] | None = None  # of the first token
     input_tokens: int | None = None
     passed: bool | None = None  # of a steady case
+    served_model: str | None = None
 
 
 class Change(Record):
@@ -37,7 +38,7 @@ class Reading(Record):
     """What detection makes of one check."""
 
     state: Literal["learning", "steady", "doubt", "changed"]
-    signals: list[Signal] = Field(default_factory=list)  # that are in use
+    signals: list[Signal] = Field(default_factory=list)  # in use, besides the served name
     distance: float | None = None  # from the baseline, by the first of those signals
     usual_distance: float | None = None  # of the baseline's own checks
     change: Change | None = None
@@ -61,6 +62,22 @@ class Check(Record):
     def has_failed(self) -> bool:
         """The endpoint was asked, and most calls failed."""
         return 2 * self.failed_calls > self.calls
+
+    @property
+    def served_names(self) -> set[str]:
+        return {one.served_model for one in self.replies if one.served_model}
+
+    @property
+    def offered_signals(self) -> list[Signal]:
+        """Those of the signals with a distance for which its replies hold something."""
+        free = [one for one in self.replies if one.passed is None]
+        offered: dict[Signal, bool] = {
+            "logprobs": any(one.logprobs for one in free),
+            "answers": any(one.answer is not None for one in free),
+            "steady_cases": len(free) < len(self.replies),
+            "input_tokens": any(one.input_tokens for one in self.replies),
+        }
+        return [signal for signal, is_offered in offered.items() if is_offered]
 
 
 class EndpointChange(Change):

@@ -7,8 +7,8 @@ from monitor.domain.record import Record
 class SignalComparison(Record):
     """Mean distances between two replies to one prompt.
 
-    They are in nats for logprobs and in tokens for input tokens. For answers and steady cases they
-    are the share of pairs that disagree.
+    They are in nats for logprobs and in tokens for input tokens. For answers they are the
+    share of pairs that disagree.
     """
 
     signal: Signal

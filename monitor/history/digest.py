@@ -101,7 +101,10 @@ def digest_of(
         open_incidents=[incident for one in known.values() for incident in one.incidents],
         ended_incidents=[one for one in ended if channel in config.channels_of(one.monitor)],
         probe_changes=[
-            one for name in endpoints for one in probes.changes(connection, name, since, until)
+            one
+            for name in endpoints
+            for one in probes.changes(connection, name, since, until)
+            if one.routine != "daily"
         ],
         blind_probes=[
             one

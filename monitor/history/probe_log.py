@@ -31,6 +31,7 @@ class Line(Record):
     logprobs: dict[str, float | None] | None = None
     input_tokens: Annotated[int, Field(ge=0, le=10**9)] | None = None
     passed: bool | None = None
+    served_model: str | None = None
     setup: str | None = None
 
     def reply(self) -> ProbeReply:
@@ -41,6 +42,7 @@ class Line(Record):
             logprobs=known or None,
             input_tokens=self.input_tokens,
             passed=self.passed,
+            served_model=self.served_model,
         )
 
 
@@ -105,10 +107,10 @@ def backtest(checks: Iterable[Check]) -> Backtest:
         count += 1
         if check.endpoint not in detectors or detectors[check.endpoint][0] != check.setup:
             detectors[check.endpoint] = check.setup, ProbeDetector(None)
-        reading = detectors[check.endpoint][1].observe(check.id, check.replies)
+        reading = detectors[check.endpoint][1].observe(check)
         if reading.state != "learning" and reading.distance is not None:
             watched.add(check.endpoint)
-        if reading.change:
+        if reading.change and not reading.change.routine:
             time = None if check.time == NO_TIME else check.time.astimezone(UTC)
             changes.append(LoggedChange(endpoint=check.endpoint, time=time, **dict(reading.change)))
     changes.sort(key=lambda change: (change.time or NO_TIME, change.endpoint))

@@ -12,9 +12,10 @@ from monitor.config.load import Config
 from monitor.domain.incident import Incident
 from monitor.domain.probe import Check, EndpointChange, Signal
 from monitor.domain.record import Record
+from monitor.domain.run import RunScore
 from monitor.errors import NotFoundError, suggest
 from monitor.history.trends import Mark
-from monitor.store import probe_history, probes
+from monitor.store import probe_history, probes, queue, runs
 from monitor.store.database import Connection
 from monitor.store.probe_history import Span
 
@@ -41,6 +42,7 @@ class ProbeStatus(Record):
     distance: float | None = Field(description="Of the last check, by the first of the signals.")
     usual_distance: float | None
     last_change: EndpointChange | None
+    not_run: list[str] = Field(description="Monitors that have had no run since that change.")
 
     @property
     def is_blind(self) -> bool:
@@ -87,6 +89,19 @@ def change_of(connection: Connection, incident: Incident) -> EndpointChange | No
     return probes.change_behind(connection, incident.id, incident.since_run or incident.opened_run)
 
 
+def not_run_since(connection: Connection, config: Config, change: EndpointChange) -> list[str]:
+    """The change's monitors whose verdicts are from before it, with no run on its way."""
+    found = []
+    for name in change.monitors:
+        monitor = config.monitors.get(name)
+        if not monitor or monitor.paused or monitor.endpoint != change.endpoint:
+            continue
+        later = runs.RunFilter(name, since=change.opened_at).recorded()
+        if not (queue.line(connection, name) or runs.page(connection, RunScore, later, 1)):
+            found.append(name)
+    return found
+
+
 def trend_around(connection: Connection, change: EndpointChange) -> ProbeTrend:
     before = probes.checks(connection, change.endpoint, until=change.since, limit=CHECKS_AROUND)
     since = before[0].time if before else change.since
@@ -104,6 +119,7 @@ def change_marks(changes: Sequence[EndpointChange]) -> list[Mark]:
 
 def describe(change: EndpointChange) -> str:
     what = "went back to an earlier state" if change.is_return else "changed"
+    what += " as it does every day" if change.routine == "daily" else ""
     return f"{change.endpoint} {what}, seen in its {change.signal.replace('_', ' ')}"
 
 
@@ -123,6 +139,7 @@ def _probed(connection: Connection, config: Config) -> list[str]:
 def _status(connection: Connection, config: Config, endpoint: str) -> ProbeStatus:
     probe = config.endpoints[endpoint].probe if endpoint in config.endpoints else None
     last = probes.latest(connection, endpoint)
+    change = probes.last_change(connection, endpoint)
     state = _state(last, probe.every) if probe else "off"
     reading = last.reading if last else None
     # An old distance would pass for the present one.
@@ -137,7 +154,8 @@ def _status(connection: Connection, config: Config, endpoint: str) -> ProbeStatu
         problem=last.problem if last else None,
         distance=current.distance if current else None,
         usual_distance=current.usual_distance if current else None,
-        last_change=next(reversed(probes.changes(connection, endpoint)), None),
+        last_change=change,
+        not_run=not_run_since(connection, config, change) if change else [],
     )
 
 

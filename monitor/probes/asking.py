@@ -162,4 +162,5 @@ def _kept(calls: Calls, prompt: str, reply: Reply) -> ProbeReply:
         answer=None if reply.status == "truncated" and not word else word[:MAX_ANSWER],
         logprobs=logprobs or None,
         input_tokens=reply.input_tokens,
+        served_model=reply.served_model,
     )

@@ -7,7 +7,11 @@ from datetime import timedelta
 
 from monitor.alerts.changes import settle_changes
 from monitor.clock import now
+from monitor.config.application import Secrets
+from monitor.config.endpoint import EndpointConfig
+from monitor.config.load import Config
 from monitor.detection.probe.detector import ProbeDetector
+from monitor.domain.hashes import digest
 from monitor.domain.probe import Check, EndpointChange, ProbeMemory, ProbeState
 from monitor.domain.reply_ids import ReplyIds
 from monitor.errors import CannotMeasureError, InputError
@@ -18,6 +22,7 @@ from monitor.probes.follow_up import (
     follow_new_dialect,
     follow_outage,
     obstacle_to_runs,
+    start_owed_runs,
 )
 from monitor.runs.context import Context
 from monitor.runs.on_demand import deliver_now
@@ -48,7 +53,7 @@ async def check_if_free(
     The service gives `every`, and then gets no check unless one is due.
     """
     database = context.database
-    if not (claimed := await database.writing(_claim, endpoint, every, context.lease)):
+    if not (claimed := await database.writing(_claim, context, endpoint, every)):
         return None
     state, memory = claimed
     asking = asyncio.create_task(_ask(context, state, memory))
@@ -71,16 +76,41 @@ async def check_if_free(
 
 
 def _claim(
-    connection: Connection, endpoint: str, every: timedelta | None, lease: timedelta
+    connection: Connection, context: Context, endpoint: str, every: timedelta | None
 ) -> tuple[ProbeState, ProbeMemory] | None:
+    if endpoint not in context.config.endpoints:  # a reload has just removed it
+        return None
+    if former := _former_name(connection, context.config, endpoint):
+        locked = {name: probes.lock(connection, name) for name in sorted((former, endpoint))}
+        if any(is_held(one.owner, one.lease_until) for one in locked.values()):
+            return None
+        if not locked[endpoint].rounds:  # or another worker has just done this
+            probes.rename(connection, former, endpoint)
+            log.info("%s has taken over the probe of %s", endpoint, former)
     state = probes.lock(connection, endpoint)
     if is_held(state.owner, state.lease_until) or (every and not pace.is_due(state, every)):
         return None
-    state.owner, state.lease_until = new_owner(), now() + lease
+    state.owner, state.lease_until = new_owner(), now() + context.lease
+    state.target = _target(context.config.endpoints[endpoint])
     # Already now, so that a check which crashes its worker is not made again at once.
     state.checked_at, state.is_eager = now(), False
     probes.save(connection, state)
     return state, probes.memory(connection, endpoint)
+
+
+def _former_name(connection: Connection, config: Config, endpoint: str) -> str | None:
+    """For an endpoint with no checks yet, the last probe of its target to have left the config."""
+    states, target = probes.states(connection), _target(config.endpoints[endpoint])
+    if any(one.endpoint == endpoint and one.rounds for one in states):
+        return None
+    gone = [one for one in states if one.endpoint not in config.endpoints and one.target == target]
+    return max(gone, key=lambda one: one.checked_at or now()).endpoint if gone else None
+
+
+def _target(endpoint: EndpointConfig) -> str:
+    if endpoint.is_application:
+        return digest([endpoint.target, endpoint.application_setup(Secrets())])
+    return endpoint.target
 
 
 async def _keep_lease(context: Context, state: ProbeState) -> None:
@@ -128,7 +158,7 @@ def _record(
         ):
             follow_new_dialect(connection, context.config, check.endpoint)
         detector = ProbeDetector(memory.detector if check.setup == state.setup else None)
-        check.reading = detector.observe(check.id, check.replies)
+        check.reading = detector.observe(check)
         state.setup, memory.detector = check.setup, detector.state()
         probes.save_reading(connection, check)
     pace.advance(state, check, earlier)
@@ -139,6 +169,7 @@ def _record(
         )
         follow_change(connection, context.config, change, obstacle)
     if not obstacle:
+        start_owed_runs(connection, context.config, check.endpoint)
         follow_outage(connection, context.config, state, check)
     probes.save(connection, state, memory)
     return check

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Literal
 
-from monitor.detection.probe.comparison import WHOLE_CHECKS, compare
+from monitor.detection.probe.comparison import compare
 from monitor.domain.probe import ProbeReply
 from monitor.domain.probe_comparison import SignalComparison
 from monitor.domain.record import Record
@@ -13,7 +13,7 @@ from monitor.probes.calls import Calls
 from monitor.probes.offer import LONG_CAPS, NoOfferError, Offer, Search
 from monitor.runs.context import Context
 
-CHECKS = WHOLE_CHECKS + 2  # of each endpoint, which leaves enough if two fail
+CHECKS, FEWEST_CHECKS = 10, 8  # of each endpoint; too few could never reach the test's level
 
 Replies = list[list[ProbeReply]]
 
@@ -94,7 +94,7 @@ async def _ask_both(first: Calls, second: Calls, offer: Offer) -> tuple[Replies,
         asked = await asyncio.gather(ask_prompts(first, offer), ask_prompts(second, offer))
         checks = check_of(first, offer, asked[0]), check_of(second, offer, asked[1])
         if failed := next((check for check in checks if check.problem), None):
-            if CHECKS - (failures := failures + 1) < WHOLE_CHECKS:
+            if CHECKS - (failures := failures + 1) < FEWEST_CHECKS:
                 raise CannotMeasureError(f"{failed.endpoint}: {failed.problem}")
         else:
             ours.append(checks[0].replies)

@@ -6,6 +6,7 @@ from monitor.alerts import changes
 from monitor.clock import now
 from monitor.config.load import Config
 from monitor.domain.probe import Check, EndpointChange, ProbeState
+from monitor.history.probe_status import not_run_since
 from monitor.store import facts, incidents, monitors, probes, queue, runs
 from monitor.store.database import Connection
 
@@ -17,17 +18,30 @@ FAILURES_IN_A_ROW = 2  # one failed check is a blip, and not worth the price of 
 def follow_change(
     connection: Connection, config: Config, change: EndpointChange, obstacle: str | None
 ) -> None:
-    """Store it, start its runs, and open the notice that will tell what they found."""
+    """Store it, start its runs, and if it is news open the notice of what they find."""
     change.monitors = changes.monitors_of(config, change.endpoint)
     for name in change.monitors:
         monitors.ensure(connection, name)
     for name in _unpaused(config, change.endpoint):
         if not obstacle and (run := _start(connection, config, name)):
             change.runs[name] = run
-    changes.open_notice(connection, change)
-    if not change.runs:
-        changes.send_notice(connection, config, change, obstacle or changes.CAPPED)
+    if changes.is_news(connection, config, change):
+        changes.open_notice(connection, change)
+        if not change.runs:
+            changes.send_notice(connection, config, change, obstacle or changes.CAPPED)
+    else:
+        change.settled_at = now()
     probes.save_change(connection, change)
+
+
+def start_owed_runs(connection: Connection, config: Config, endpoint: str) -> None:
+    """The last change may have found the day's runs used up, or the service stopped."""
+    if change := probes.last_change(connection, endpoint):
+        for name in not_run_since(connection, config, change):
+            if monitors.lock_if_current(connection, name) and (
+                run := _start(connection, config, name)
+            ):
+                probes.add_run(connection, change, name, run)
 
 
 def follow_new_dialect(connection: Connection, config: Config, endpoint: str) -> None:

@@ -17,7 +17,7 @@ from monitor.endpoints.prices import prompt_tokens
 from monitor.errors import InputError
 from monitor.graders.grading import Grading, revision_of
 from monitor.graders.judge import Judge
-from monitor.probes.calls import TIMEOUT_SECONDS, Calls
+from monitor.probes.calls import TIMEOUT_SECONDS, Calls, has_failed
 from monitor.runs.context import Context
 from monitor.runs.evaluation import grade
 from monitor.runs.plan import Plan
@@ -115,4 +115,5 @@ async def _ask(calls: Calls, steady: SteadyCase) -> tuple[ProbeReply, Reply] | N
     await grade(Grading(), plan.evalset, case, reply, result)
     # The application's own words about a failure may quote the case.
     reply.error = reply.error_summary
-    return ProbeReply(prompt=steady.label, passed=result.correct), reply
+    served = None if has_failed(reply) else reply.served_model
+    return ProbeReply(prompt=steady.label, passed=result.correct, served_model=served), reply

@@ -66,6 +66,7 @@ class Prober:
         if reading:
             news = f"reads {reading.state}, by {', '.join(reading.signals) or 'no signal yet'}"
         if self._reported.get(check.endpoint) != news:
-            level = logging.INFO if reading and not reading.change else logging.WARNING
+            is_usual = reading and (not reading.change or reading.change.routine)
+            level = logging.INFO if is_usual else logging.WARNING
             log.log(level, "%s: the probe %s", check.endpoint, news)
         self._reported[check.endpoint] = news

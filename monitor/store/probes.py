@@ -6,13 +6,19 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from pydantic_core import from_json
-from sqlalchemy import Connection, Select, delete, insert, select, update
+from sqlalchemy import Connection, Select, delete, func, insert, select, update
 
 from monitor.clock import now
 from monitor.domain.probe import Check, EndpointChange, ProbeMemory, ProbeReply, ProbeState
 from monitor.store.columns import to_json
 from monitor.store.database import Database, records, row_of, select_as, upsert
-from monitor.store.tables import probe_change_monitors, probe_changes, probe_checks, probes
+from monitor.store.tables import (
+    incidents,
+    probe_change_monitors,
+    probe_changes,
+    probe_checks,
+    probes,
+)
 
 PAGE_SIZE = 200
 WHOLE_CHECKS = 2016  # two weeks at the default pace; a count, so that any pace takes as much room
@@ -141,6 +147,19 @@ def save_change(connection: Connection, change: EndpointChange) -> None:
         connection.execute(insert(probe_change_monitors), link)
 
 
+def add_run(connection: Connection, change: EndpointChange, monitor: str, run: str) -> None:
+    """A run that the change could not start at once."""
+    links = probe_change_monitors
+    own = update(links).where(links.c.change_id == change.id, links.c.monitor == monitor)
+    connection.execute(own.values(run=run))
+
+
+def last_change(connection: Connection, endpoint: str) -> EndpointChange | None:
+    last = select(func.max(probe_changes.c.id)).where(probe_changes.c.endpoint == endpoint)
+    query = select(probe_changes).where(probe_changes.c.id == last.scalar_subquery())
+    return next(iter(_changes(connection, query)), None)
+
+
 def unsettled(connection: Connection, endpoint: str | None = None) -> list[EndpointChange]:
     query = select(probe_changes).where(probe_changes.c.settled_at.is_(None))
     query = query.where(probe_changes.c.endpoint == endpoint) if endpoint else query
@@ -157,6 +176,13 @@ def lock(connection: Connection, endpoint: str) -> ProbeState:
     connection.execute(upsert(connection, probes).values(row).on_conflict_do_nothing())
     query = select_as(ProbeState, probes).where(probes.c.endpoint == endpoint)
     return records(connection, ProbeState, query.with_for_update())[0]
+
+
+def rename(connection: Connection, old: str, new: str) -> None:
+    """The caller holds both locks. What state the new name had is dropped."""
+    connection.execute(delete(probes).where(probes.c.endpoint == new))
+    for table in (probes, probe_checks, probe_changes, incidents):
+        connection.execute(update(table).where(table.c.endpoint == old).values(endpoint=new))
 
 
 def memory(connection: Connection, endpoint: str) -> ProbeMemory:

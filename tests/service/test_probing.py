@@ -7,8 +7,10 @@ from datetime import timedelta
 import pytest
 
 from monitor.clock import now
+from monitor.config.load import load_config
 from monitor.domain.probe import Check, EndpointChange, ProbeReply, ProbeState, Reading
 from monitor.probes import pace
+from monitor.probes.follow_up import follow_change
 from monitor.store import facts, future, probes, queue
 from monitor.store.migrate import open_database
 from tests.fakes import FakeServer
@@ -69,6 +71,7 @@ def learnt(tmp_path_factory):
 def restored(learnt, folder, url, monkeypatch):
     server, backup = learnt
     server.wrong, server.status, server.alerts = (), lambda number: 200, []
+    server.version = "fake-1"
     monkeypatch.chdir(folder)
     monkeypatch.setenv("DRIFTBELL_DATABASE_URL", url)
     project = Probed(folder, server)
@@ -122,6 +125,7 @@ def test_a_change_is_listed_for_every_monitor_and_outlasts_a_rename_and_a_deleti
     project.swap(HARMLESS)
     started = {name: project.run(name=name)["id"] for name in "amz"}
     project.check()
+    project.use(facts.forget, [facts.LAST_SEEN])  # or a deletion waits for the service
     [incident] = project.json("incidents")
     assert incident["endpoint"] == "main"
     for name in "amz":
@@ -163,6 +167,80 @@ def test_a_change_that_can_start_no_run_is_told_at_once(probed, probe, served, c
     [notice] = probed.server.alerts
     assert "not known" in notice["title"] and cause in notice["message"]
     assert probed.waiting() == []
+
+
+def flip(probed, wrong):
+    probed.server.wrong = wrong
+    probed.check()
+    return probed.check(code=1)["reading"]["change"]
+
+
+def test_a_swap_after_a_rollback_starts_a_run_and_saves_only_the_notice(probed):
+    for wrong in (HARMLESS, ()):
+        flip(probed, wrong)
+        assert probed.run()["trigger"] == "probe"
+    assert flip(probed, HARMFUL)["routine"] == "alternating"
+    assert probed.run(code=1)["trigger"] == "probe"
+    probed.check()
+    assert len(probed.notices()) == 2
+    assert "The probe first saw" in probed.server.alerts_of("failure")[0]["message"]
+
+
+def test_past_the_cap_people_hear_once_that_the_verdict_is_old_and_the_run_is_owed(probed):
+    probed.endpoint["probe"]["max_runs_per_day"] = 2
+    probed.save()
+    for wrong in (HARMLESS, ()):
+        flip(probed, wrong)
+        probed.run()
+    for wrong in (HARMFUL, (), HARMFUL):
+        flip(probed, wrong)
+    assert (len(probed.notices()), probed.waiting()) == (3, [])
+    assert "Its verdict is from before the change" in probed.notices()[-1]["message"]
+    with client_of(probed, token=None) as client:
+        assert "m has not been run since the endpoint changed" in client.get("/monitors/m").text
+    probed.endpoint["probe"]["max_runs_per_day"] = 6
+    probed.save()
+    probed.check()
+    run = probed.run(code=1)
+    assert probed.use(probes.last_change, "main").runs == {"m": run["id"]}
+    probed.check()
+    assert probed.waiting() == []
+
+
+def test_a_daily_change_gets_a_run_and_no_notice(probed):
+    seen = {"signal": "logprobs", "since_check": "11", "opened_check": "12", "routine": "daily"}
+    change = EndpointChange(**seen, endpoint="main", since=now(), opened_at=now())
+    probed.use(follow_change, load_config(), change, None)
+    assert probed.run()["trigger"] == "probe"
+    probed.check()
+    assert probed.server.alerts == probed.json("incidents") == []
+
+
+def test_a_new_served_name_starts_a_run_and_the_export_shows_the_same(probed):
+    probed.server.version = "fake-2"
+    change = probed.swap(())["reading"]["change"]
+    assert (change["signal"], probed.waiting()) == ("served_model", [("m", "probe")])
+    assert "name another model, fake-2" in probed.cli("incidents", 1).out
+    probed.cli("probe", "export", "--output", "log.jsonl")
+    [logged] = probed.json("probe", "backtest", "log.jsonl")
+    assert logged.items() >= change.items()
+
+
+@pytest.mark.parametrize("kind", ["probed", "fleet"])
+def test_a_renamed_endpoint_keeps_its_baseline_checks_and_changes(kind, request):
+    project = request.getfixturevalue(kind)
+    project.swap(HARMLESS)
+    other = project.endpoint | {"model": "other"}
+    project.config["endpoints"] = {"other": other, "renamed": project.endpoint}
+    project.monitor["endpoint"] = "renamed"
+    project.save()
+    project.json("probe", "run", "other")
+    project.server.wrong = ()
+    project.json("probe", "run", "renamed")
+    assert project.json("probe", "run", "renamed", code=1)["reading"]["change"]["is_return"]
+    assert project.use(probes.endpoints) == ["other", "renamed"]
+    assert len(project.use(probes.checks, "renamed")) == 16
+    assert [one["endpoint"] for one in project.json("incidents")] == ["renamed"] * 2
 
 
 def test_a_notice_does_not_wait_for_ever_for_its_run(probed):

@@ -8,7 +8,7 @@ import typer
 
 from monitor.cli.options import ConfigOption, JsonOption, OutputOption
 from monitor.errors import InputError, NotFoundError, suggest
-from monitor.formats import count, dollars, whole
+from monitor.formats import count, dollars, shorten, whole
 from monitor.terminal import note, print_json, say, until_reader_leaves
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def run(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Make one check now. Exits 1 if it confirms a change, and 3 if it fails."""
+    """Make one check now. Exits 1 if it confirms a change that is not daily, and 3 if it fails."""
     import asyncio
     from contextlib import closing
 
@@ -61,12 +61,21 @@ def run(
     if not check.reading:
         note(f"error: {endpoint} could not be checked: {check.problem}")
         raise typer.Exit(3)
-    raise typer.Exit(1 if check.reading.change else 0)
+    raise typer.Exit(1 if _is_unexpected(check) else 0)
+
+
+def _is_unexpected(check: "Check") -> bool:
+    change = check.reading.change if check.reading else None
+    return change is not None and change.routine != "daily"
 
 
 def _print(check: "Check") -> None:
     if reading := check.reading:
         say(f"{check.endpoint} {STATES[reading.state]}.")
+        if reading.change and not _is_unexpected(check):
+            say("It changes like this every day at this time.")
+        if check.served_model:
+            say(f"Served as: {shorten(check.served_model, 80)}.")
         signals = ", ".join(one.replace("_", " ") for one in reading.signals)
         say(f"Signals in use: {signals or 'none'}.")
         if reading.distance is not None and reading.usual_distance is not None:

@@ -7,130 +7,86 @@ from itertools import chain
 from statistics import fmean
 
 import numpy as np
-from numpy.typing import NDArray
 
-from monitor.detection.probe.baseline import Baseline, Sample
+from monitor.detection.probe.baseline import ANSWER_REPEATS, Baseline, Sample, spread
 from monitor.detection.probe.evidence import ONE_CHECK, Evidence, window
 from monitor.detection.probe.vectors import Floats
 
-LOG_RATIO = math.log(1e5)
-MIN_CHECKS = 4  # in which the baseline saw the prompt
-LEANINGS = (1, 4, 16)  # how many answers the baseline is worth to a fresh start
-# The rest are judgement.
-SURPRISE = 0.1  # the share of a fresh start's first prediction that ignores the favourites
+LOG_RATIO = math.log(3e4)
+LEANINGS = np.array([1, 4, 16])[:, None, None]  # how many answers a fresh start's guess is worth
+SURPRISE = 0.15  # the share of that guess which ignores the favourites
 UNSEEN_ANSWERS = 100  # among which the chance of a new answer is divided
-PRIOR_CORRELATION, MIN_CORRELATION = 0.3, 0.1
+REPEATS = 0.4  # divided by the correlation of a check's repeats, how many of them count
+
+Checks = list[list[int]]  # the answers to one prompt
 
 
 def evidence(baseline: Baseline, samples: Sequence[Sample]) -> Evidence | None:
-    history = {
-        prompt: known.answers
-        for prompt, known in baseline.prompts.items()
-        if len(known.answers) >= MIN_CHECKS
-    }
-    latest = {
-        prompt: new.answers[0]
-        for prompt, new in samples[-1].prompts.items()
-        if new.answers and prompt in history
-    }
-    if not latest:
+    history = {k: known.answers for k, known in sorted(baseline.prompts.items()) if known.answers}
+    given = [{k: new.answers[0] for k, new in s.prompts.items() if new.answers} for s in samples]
+    if not (asked := [prompt for prompt in history if prompt in given[-1]]):
         return None
-    counts = {prompt: Counter(chain(*checks)) for prompt, checks in history.items()}
-    repeats = any(len(check) > 1 for checks in history.values() for check in checks)
-    correlation = _correlation(history, counts) if repeats else PRIOR_CORRELATION
-    gains = _gains(samples, history, counts, correlation) / LOG_RATIO
-    # A first check can only surprise. Later ones gain by agreeing with it, so that two checks are
-    # needed anyway, and a cap is left only to keep two blips from making up for the calm between.
-    np.fill_diagonal(gains, gains.diagonal().clip(0, ONE_CHECK))
-    behind = gains.cumsum(axis=1) - gains < 0
-    strengths = np.where(behind, np.minimum(gains, ONE_CHECK), gains).sum(axis=1)[::-1]
+    most, logs = _repeats_to_count(list(history.values())), np.zeros((len(given), len(given)))
+    for prompt, known in history.items():
+        if any(new := [check.get(prompt, []) for check in given]):
+            logs += _log_ratios([spread(one, most) for one in known], _counted(new, known, most))
+    gains = np.diff(logs, prepend=0) / LOG_RATIO
+    # What a check gains by itself is capped, unlike what it gains by agreeing with earlier ones.
+    capped = np.maximum(gains - (gains.diagonal() - ONE_CHECK).clip(0), gains.clip(max=ONE_CHECK))
+    strengths = capped.sum(axis=1)[::-1]
     checks = window(strengths)
-    # The distance is the chance that an answer is not that of a reply in the baseline.
-    agreement = [
-        sum(counts[prompt][answer] for answer in answers) / counts[prompt].total() / len(answers)
-        for prompt, answers in latest.items()
-    ]
-    usual = [_pairs(counts[prompt]) / math.perm(counts[prompt].total(), 2) for prompt in latest]
-    distance, usual_distance = 1 - fmean(agreement), 1 - fmean(usual)
-    added = float(gains[-checks, -1])
-    return Evidence(float(strengths.max()), checks, added, distance, usual_distance)
+    distance = 1 - fmean(_agreement(history[one], [given[-1][one]]) for one in asked)
+    usual = 1 - fmean(_agreement(history[one], history[one]) for one in asked)
+    return Evidence(float(strengths.max()), checks, float(gains[-checks, -1]), distance, usual)
 
 
-def _gains(
-    samples: Sequence[Sample],
-    history: dict[str, list[list[int]]],
-    counts: dict[str, Counter[int]],
-    correlation: float,
-) -> Floats:
-    """Log likelihood ratios, with a row for each check that a change may date from.
+def _counted(new: Checks, known: Checks, most: int) -> Checks:
+    """Repeats that are all alike may be a cache's. They count once, unless a new answer lasts."""
+    usual, kept = set(chain(*known)), []
+    for place, one in enumerate(new):
+        times = 1 if usual.issuperset(one) else new[: place + 1].count(one)
+        kept.append(spread(one, most if len(set(one)) > 1 else min(times, most)))
+    return kept
+
+
+def _log_ratios(known: Checks, new: Checks) -> Floats:
+    """Of one prompt, with a row for each check that a change may date from and a column an end.
 
     Each prediction is a Chinese-restaurant process: an answer is as likely as its weight, and each
-    time it is given adds to that. One carries the baseline on, and the others start afresh. A check
-    is predicted from earlier checks only, so that its repeats cannot vouch for each other.
+    time it is given adds to that. One carries the baseline on, and the others start afresh.
     """
-    entries = []
-    kinds: dict[tuple[str, int], int] = {}
-    for place, prompt in enumerate(sorted(history)):
-        known = counts[prompt]
-        size = known.total()
-        worth = _worth(size / len(history[prompt]), correlation)
-        unseen = 1 + list(known.values()).count(1)  # Good and Turing's estimate
-        for check, sample in enumerate(samples):
-            group = sample.prompts.get(prompt)
-            given = group.answers[0] if group and group.answers else []
-            for answer in sorted(set(given)):
-                kind = kinds.setdefault((prompt, answer), len(kinds))
-                times = given.count(answer) * _worth(len(given), correlation)
-                weight = known.get(answer, unseen / UNSEEN_ANSWERS) * worth
-                even = 1 / (len(known) + 1) / (1 if answer in known else UNSEEN_ANSWERS)
-                entries.append((place, check, kind, times, weight, (size + unseen) * worth, even))
-    table = np.array(entries).T
-    (prompts, checks, answers), (amounts, weights, totals, evens) = table[:3].astype(int), table[3:]
-    own, everyone = (_since(checks, groups, amounts) for groups in (answers, prompts))
-    leanings, usual = np.array(LEANINGS)[:, None, None], weights / totals
-    ratios = (
-        (leanings * usual + own) / (leanings + everyone) * (totals + everyone) / (weights + own)
-    )
-    starts = np.arange(len(samples))[:, None]
-    ratios = np.where(checks == starts, 1 - SURPRISE + SURPRISE * evens / usual, ratios)
-    cells, firsts = np.unique(prompts * len(samples) + checks, return_index=True)
-    logs = np.zeros((len(LEANINGS), len(samples), len(history) * len(samples)))
-    logs[..., cells] = np.add.reduceat(amounts * np.log(ratios), firsts, axis=-1)
-    sums = logs.reshape(len(LEANINGS), len(samples), len(history), -1).cumsum(axis=-1)
-    best = sums.max(axis=0)
-    mixed = best + np.log(np.exp(sums - best).mean(axis=0))  # each prompt has its own leaning
-    gains: Floats = np.diff(mixed.sum(axis=1), prepend=0)
-    return gains
+    counts, answers = Counter(chain(*known)), list(chain(*new))
+    checks = np.repeat(np.arange(len(new)), [len(one) for one in new])
+    # After Good and Turing, new answers are as likely as those that came in one check only.
+    sightings = Counter(chain(*map(set, known)))
+    unseen = 1 + sum(counts[one] for one in counts if sightings[one] == 1)
+    total = counts.total() + unseen
+    usual = np.array([counts[one] or unseen / UNSEEN_ANSWERS for one in answers]) / total
+    even = np.array([1 if one in counts else 1 / UNSEEN_ANSWERS for one in answers])
+    guess = (1 - SURPRISE) * usual + SURPRISE * even / (len(counts) + 1)
+    counted = 1.0 * (checks >= np.arange(len(new))[:, None])
+    own = counted @ np.triu(np.equal.outer(answers, answers), 1)
+    everyone = counted.cumsum(axis=1) - counted
+    carried = (total * usual + own) / (total + everyone)
+    afresh = (LEANINGS * guess + own) / (LEANINGS + everyone)
+    logs = counted * np.log(afresh / carried) @ (checks[:, None] <= np.arange(len(new)))
+    # Each prompt has its own leaning, or has not changed at all.
+    mixed: Floats = np.logaddexp.reduce(logs, axis=0, initial=0) - math.log(len(LEANINGS) + 1)
+    return mixed
 
 
-def _since(checks: NDArray[np.int_], groups: NDArray[np.int_], amounts: Floats) -> Floats:
-    """For each start and entry, what the entry's group got from that start until its check."""
-    table = np.zeros((checks.max() + 1, groups.max() + 1))
-    np.add.at(table, (checks, groups), amounts)
-    before = table.cumsum(axis=0) - table
-    since: Floats = (before[checks, groups] - before[:, groups]).clip(0)
-    return since
+def _repeats_to_count(history: list[Checks]) -> int:
+    """Fewer, the more a check's repeats have been alike, as with a cache or a sticky route."""
+    excess, room = 0.05, 0.5  # a guess of 0.1, for answers that never vary
+    for checks in history:
+        usual = _agreement(checks, checks)
+        for one in (one for one in checks if len(one) > 1):
+            excess += (sum(map(one.count, one)) / len(one) - 1) / (len(one) - 1) - usual
+            room += 1 - usual
+    return max(int(REPEATS * room / excess), 1) if excess > 0 else ANSWER_REPEATS
 
 
-def _worth(repeats: float, correlation: float) -> float:
-    """Of each of a check's repeats, in independent answers."""
-    return 1 / (1 + (repeats - 1) * correlation)
-
-
-def _correlation(history: dict[str, list[list[int]]], counts: dict[str, Counter[int]]) -> float:
-    """How much more alike the repeats within a check are, as with a cache or a sticky route."""
-    excess, room = PRIOR_CORRELATION, 1.0
-    for prompt in sorted(history):
-        checks = history[prompt]
-        if within := sum(math.perm(len(check), 2) for check in checks):
-            alike = sum(sum(map(check.count, check)) - len(check) for check in checks)
-            between = math.perm(counts[prompt].total(), 2) - within
-            alike_between = (_pairs(counts[prompt]) - alike) / between
-            excess += len(checks) * (alike / within - alike_between)
-            room += len(checks) * (1 - alike_between)
-    return min(max(excess / room, MIN_CORRELATION), 1)
-
-
-def _pairs(counts: Counter[int]) -> int:
-    """The ordered pairs of replies with the same answer."""
-    return sum(count * (count - 1) for count in counts.values())
+def _agreement(these: Checks, those: Checks) -> float:
+    """The chance that an answer from each is the same."""
+    ours, theirs = Counter(chain(*these)), Counter(chain(*those))
+    return sum(ours[one] * theirs[one] for one in theirs) / (ours.total() * theirs.total())

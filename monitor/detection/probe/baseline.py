@@ -41,6 +41,8 @@ class Sample(Record):
 
     label: str
     prompts: dict[str, Replies]
+    time: float | None = None  # POSIX
+    after: float | None = None  # the time of the check before
 
 
 class Baseline(Record):
@@ -51,8 +53,11 @@ class Baseline(Record):
 
     def add(self, sample: Sample) -> None:
         self.checks += 1
+        if len(self.prompts) >= BASELINE_PROMPTS:
+            stale = self.checks - STALE_CHECKS
+            self.prompts = {k: one for k, one in self.prompts.items() if one.last_check >= stale}
         for prompt, new in sample.prompts.items():
-            if prompt not in self.prompts and not self._make_room():
+            if prompt not in self.prompts and len(self.prompts) >= BASELINE_PROMPTS:
                 continue
             known = self.prompts.setdefault(prompt, Replies())
             known.vectors += new.vectors
@@ -70,20 +75,11 @@ class Baseline(Record):
         self._trim(REMEMBERED_VECTORS)
         self.scores = list(self.first_scores)
 
-    def _make_room(self) -> bool:
-        if len(self.prompts) >= BASELINE_PROMPTS:
-            oldest = min(self.prompts, key=lambda name: (self.prompts[name].last_check, name))
-            if self.checks - self.prompts[oldest].last_check > STALE_CHECKS:
-                del self.prompts[oldest]
-        return len(self.prompts) < BASELINE_PROMPTS
-
     def _trim(self, vectors: int) -> None:
         share = vectors // max(len(self.prompts), 1)
         for known in self.prompts.values():
-            del known.vectors[: -min(share, REMEMBERED_VECTORS)], known.answers[:-BASELINE_CHECKS]
-            excess = sum(map(len, known.answers)) - share * ANSWERS_PER_VECTOR
-            while excess > 0 and len(known.answers) > 1:
-                excess -= len(known.answers.pop(0))
+            del known.vectors[: -min(share, REMEMBERED_VECTORS)]
+            del known.answers[: -min(share * ANSWERS_PER_VECTOR, BASELINE_CHECKS)]
 
 
 def by_prompt(replies: Sequence[ProbeReply]) -> dict[str, Replies]:
@@ -110,14 +106,14 @@ def sample_of(label: str, replies: Sequence[ProbeReply], known: Container[str]) 
     chosen = sorted(groups, key=lambda prompt: (prompt not in known, prompt))[:CHECK_PROMPTS]
     for prompt in chosen:
         group = groups[prompt]
-        group.vectors = _spread(group.vectors, min(CHECK_VECTORS // len(chosen), VECTOR_REPEATS))
+        group.vectors = spread(group.vectors, min(CHECK_VECTORS // len(chosen), VECTOR_REPEATS))
         most = min(CHECK_ANSWERS // len(chosen), ANSWER_REPEATS)
-        group.answers = [_spread(answers, most) for answers in group.answers]
-        group.lengths, group.failures = _spread(group.lengths, 2), _spread(group.failures, 2)
+        group.answers = [spread(answers, most) for answers in group.answers]
+        group.lengths, group.failures = spread(group.lengths, 2), spread(group.failures, 2)
     return Sample(label=label, prompts={prompt: groups[prompt] for prompt in chosen})
 
 
-def _spread(items: list[Item], most: int) -> list[Item]:
+def spread(items: list[Item], most: int) -> list[Item]:
     """Evenly, because a log may have been sorted."""
     if len(items) <= most:
         return items

@@ -5,10 +5,11 @@ from typing import Any
 
 from pydantic import Field
 
-from monitor.detection.probe import answers, input_tokens, logprobs, steady_cases
+from monitor.detection.probe import answers, daily, input_tokens, logprobs, steady_cases
 from monitor.detection.probe.baseline import Baseline, Sample, sample_of
 from monitor.detection.probe.evidence import CHANGE, DOUBT, TRACE, Evidence
-from monitor.domain.probe import Change, ProbeReply, Reading, Signal
+from monitor.detection.probe.served_names import ServedNames
+from monitor.domain.probe import Change, Check, Reading, Signal
 from monitor.domain.record import Record
 
 SIGNALS: dict[Signal, Callable[[Baseline, Sequence[Sample]], Evidence | None]] = {
@@ -20,33 +21,30 @@ SIGNALS: dict[Signal, Callable[[Baseline, Sequence[Sample]], Evidence | None]] =
 LEARNING_CHECKS = 12
 # The baseline trails the present, so that a change cannot enter it unseen.
 LAG, LONGEST_LAG = 8, 16
-REMEMBERED_STATES = 3
-# The rest are judgement.
-RETURN_CHECKS = 3
+REMEMBERED_STATES, REMEMBERED_ONSETS = 3, 64
+QUICK = 3  # checks, in which a clear change shows
+BACK, SURELY_BACK = 0.5, 0.1  # of the margin; a return takes three checks, or two sure ones
 ALTERNATION_CHECKS = 144  # a day, at one check in ten minutes
-
-
-class Departure(Record):
-    """A clear change, while the new baseline is too young to show that it has ended."""
-
-    signal: Signal
-    back_since: list[str] = Field(default_factory=list)  # checks that fit the state it left
 
 
 class State(Record):
     baseline: Baseline = Field(default_factory=Baseline)
     recent: list[Sample] = Field(default_factory=list)  # not yet in the baseline
     remembered: list[Baseline] = Field(default_factory=list)  # the one left last is last
-    departure: Departure | None = None
-    alternating_for: int = 0  # checks in which a further return is not announced
+    left_by: Signal | None = None  # the signal of the last change
+    margin: float = 0  # by it, the least distance from the state left that a check has had since
+    alternating_for: int = 0  # checks in which a further return is routine
+    names: ServedNames = Field(default_factory=ServedNames)
+    onsets: list[daily.Onset] = Field(default_factory=list)
+    last_time: float | None = None  # POSIX, of the last check
+
+    @property
+    def is_learning(self) -> bool:
+        return self.baseline.checks + len(self.recent) < LEARNING_CHECKS
 
 
 class ProbeDetector:
-    """A reading has a `change` exactly when it should be announced.
-
-    The first return to a remembered state is. Returns that follow it closely show an endpoint that
-    alternates: the detector follows them, and reads `steady`.
-    """
+    """Every change is in a reading. What is remembered only decides whether it is routine."""
 
     def __init__(self, state: dict[str, Any] | None = None) -> None:
         self._state = State.model_validate(state or {})
@@ -54,103 +52,102 @@ class ProbeDetector:
     def state(self) -> dict[str, Any]:
         return self._state.model_dump(mode="json", exclude_defaults=True)
 
-    def observe(self, label: str, replies: Sequence[ProbeReply]) -> Reading:
+    def observe(self, check: Check) -> Reading:
         state = self._state
-        learning = state.baseline.checks < LEARNING_CHECKS
-        sample = sample_of(label, replies, state.baseline.prompts)
+        sample = sample_of(check.id, check.replies, state.baseline.prompts)
         if not sample.prompts:  # an outage is not a change
-            return Reading(state="learning" if learning else "steady")
-        state.alternating_for = max(state.alternating_for - 1, 0)
-        logprobs.score(state.baseline, sample)
-        found = _evidence(state.baseline, [*state.recent, sample])
-        reading = Reading(state="steady", signals=list(found) or _offered(sample))
-        if found:
-            first = next(iter(found.values()))
+            return Reading(state="learning" if state.is_learning else "steady")
+        sample.after, sample.time = state.last_time, check.time.timestamp()
+        state.last_time, state.alternating_for = sample.time, max(state.alternating_for - 1, 0)
+        # The first baseline takes all that comes, such as replicas that differ.
+        is_watched = bool(state.remembered) or not state.is_learning
+        state.recent.append(logprobs.scored(state.baseline, sample))
+        found = _evidence(state.baseline, state.recent)
+        signals = list(found) if found and not state.is_learning else check.offered_signals
+        reading = Reading(state="steady", signals=signals)
+        if first := next(iter(found.values()), None):
             reading.distance, reading.usual_distance = first.distance, first.usual_distance
-        if learning:
-            reading.signals = _offered(sample)
-            self._learn(sample, reading)
-        else:
-            self._watch(sample, found, reading)
+        # Evidence that the last check does not add to is a blip which has passed.
+        rising = {signal: one for signal, one in found.items() if is_watched and one.latest > 0}
+        shown = {signal: one for signal, one in rising.items() if one.strength >= CHANGE}
+        back = self._checks_back()
+        if change := state.names.observe(check.id, check.served_names) or self._change(shown, back):
+            self._move(change, shown)
+            return reading.model_copy(update={"state": "changed", "change": change})
+        has_new_name = not check.served_names.isdisjoint(state.names.sighted)
+        if state.is_learning:
+            reading.state = "learning"
+        elif has_new_name or any(one.strength >= DOUBT for one in rising.values()):
+            reading.state = "doubt"
+        held = [one.checks for one in found.values() if is_watched and one.strength >= TRACE]
+        lag = min(LAG, state.baseline.checks // 2)  # a young baseline needs the checks more
+        lag = min(max([lag, len(back), *held]), LONGEST_LAG - 1)
+        for _ in range(min(len(state.recent) - lag, 2)):  # two, to keep every step short
+            state.baseline.add(state.recent.pop(0))
         return reading
 
-    def _learn(self, sample: Sample, reading: Reading) -> None:
-        state = self._state
-        if departure := state.departure:
-            found = _against(state.remembered[-1], [sample]).get(departure.signal)
-            if found and found.latest < TRACE:
-                departure.back_since.append(sample.label)
-            elif found:
-                departure.back_since = []
-                if found.latest < DOUBT:  # the states are too alike for single checks to tell
-                    state.departure = None
-            if len(departure.back_since) == RETURN_CHECKS:
-                self._enter(state.remembered.pop())
-                self._announce(reading, departure.signal, departure.back_since, is_return=True)
-                return
-        if not (departure and departure.back_since):
-            state.baseline.add(sample)
-        if state.baseline.checks < LEARNING_CHECKS:
-            reading.state = "learning"
+    def _checks_back(self) -> list[float]:
+        """For the last checks that fit the state just left, their distances in margins."""
+        state, shares = self._state, []
+        for sample in state.recent[-QUICK:]:
+            if not (state.left_by and state.margin and state.baseline.checks < LEARNING_CHECKS):
+                return []
+            if one := _against(state.remembered[-1], [sample]).get(state.left_by):
+                shares.append(one.excess / state.margin)
+                if shares[-1] >= (BACK if one.latest < TRACE else SURELY_BACK):
+                    state.margin, shares = state.margin * max(min(1, *shares), 0), []
+        return shares
 
-    def _watch(self, sample: Sample, found: dict[Signal, Evidence], reading: Reading) -> None:
-        state = self._state
-        state.recent.append(sample)
-        # Evidence that the last check does not add to is a blip which has passed.
-        rising = {signal: one for signal, one in found.items() if one.latest > 0}
-        for signal, one in rising.items():
-            if one.strength >= CHANGE:
-                self._move(signal, state.recent[-one.checks :], reading)
-                return
-        if any(one.strength >= DOUBT for one in rising.values()):
-            reading.state = "doubt"
-        lag = min(LAG, state.baseline.checks // 2)  # a young baseline needs the checks more
-        held = [one.checks for one in found.values() if one.strength >= TRACE]
-        lag = min(max([lag, *held]), LONGEST_LAG - 1)
-        for old in state.recent[:-lag][:2]:  # two at a time, to keep every step short
-            state.baseline.add(old)
-            del state.recent[0]
+    def _change(self, shown: dict[Signal, Evidence], back: list[float]) -> Change | None:
+        state, windows = self._state, [(signal, one.checks) for signal, one in shown.items()]
+        if state.left_by and (len(back) == QUICK or sum(one < SURELY_BACK for one in back) == 2):
+            windows.append((state.left_by, len(back)))
+        if not windows:
+            return None
+        (signal, checks), labels = windows[0], [one.label for one in state.recent]
+        return Change(signal=signal, since_check=labels[-checks], opened_check=labels[-1])
 
-    def _move(self, signal: Signal, changed: list[Sample], reading: Reading) -> None:
-        state = self._state
-        alone = [SIGNALS[signal](state.baseline, [sample]) for sample in changed[-2:]]
-        # The change may have come in the middle of the first of these checks.
-        since = changed[1:] if len(changed) > RETURN_CHECKS else changed
-        known = self._recognise(signal, since)
-        self._enter(Baseline() if known is None else state.remembered.pop(known))
-        if known is None:
-            for sample in changed[1:][-RETURN_CHECKS:]:
-                logprobs.score(state.baseline, sample)
-                state.baseline.add(sample)
-        if len(changed) <= RETURN_CHECKS and all(one and one.latest >= DOUBT for one in alone):
-            state.departure = Departure(signal=signal)
-        self._announce(reading, signal, [one.label for one in changed], known is not None)
-
-    def _enter(self, baseline: Baseline) -> None:
+    def _move(self, change: Change, shown: dict[Signal, Evidence]) -> None:
+        """Leave the baseline for a remembered or a new one, and say what kind of change it is."""
         state, left = self._state, self._state.baseline
+        while len(state.recent) > 2 and state.recent[0].label != change.since_check:
+            left.add(state.recent.pop(0))
+        changed, state.recent, state.left_by = state.recent, [], change.signal
+        away = [_against(left, [one]).get(change.signal) for one in changed]
+        state.margin = min((one.excess for one in away if one), key=abs, default=0)
+        # The change may have come in the middle of the first of these checks.
+        known = self._recognise(change, changed[1:] if len(changed) > QUICK else changed)
+        state.baseline = Baseline() if known is None else state.remembered.pop(known)
+        for sample in changed[1:][-QUICK:]:
+            state.baseline.add(logprobs.scored(state.baseline, sample))
         left.shrink()
-        left.scores = left.scores or list(baseline.scores)  # it was too brief to have its own
+        left.scores = left.scores or list(state.baseline.scores)  # it was too brief to have its own
         state.remembered = [*state.remembered, left][-REMEMBERED_STATES:]
-        state.baseline, state.recent, state.departure = baseline, [], None
+        change.is_return |= known is not None
+        if not change.served_model and self._is_daily(changed[0], shown):
+            change.routine = "daily"
+            return
+        if change.is_return and state.alternating_for:
+            change.routine = "alternating"
+        state.alternating_for = ALTERNATION_CHECKS if change.is_return else 0
 
-    def _recognise(self, signal: Signal, samples: list[Sample]) -> int | None:
+    def _recognise(self, change: Change, samples: list[Sample]) -> int | None:
         """The place of the remembered state that the checks fit best, if they fit any."""
         fits = []
         for place, baseline in enumerate(self._state.remembered):
             found = _against(baseline, samples)
-            if signal in found:
+            if change.signal in found or (found and change.is_return):  # the latter, by its name
                 fits.append((max(one.strength for one in found.values()), place))
         return min(fits)[1] if fits and min(fits)[0] < DOUBT else None
 
-    def _announce(
-        self, reading: Reading, signal: Signal, labels: list[str], is_return: bool
-    ) -> None:
-        if not (is_return and self._state.alternating_for):
-            reading.state = "changed"
-            reading.change = Change(
-                signal=signal, since_check=labels[0], opened_check=labels[-1], is_return=is_return
-            )
-        self._state.alternating_for = ALTERNATION_CHECKS if is_return else 0
+    def _is_daily(self, first: Sample, shown: dict[Signal, Evidence]) -> bool:
+        """Also remembers the change. Steady cases are scores, which a date leaves alone."""
+        sizes = {signal: one.excess for signal, one in shown.items()}
+        if not (first.after and first.time and sizes) or "steady_cases" in sizes:
+            return False
+        state, onset = self._state, daily.Onset(first.after, first.time, sizes)
+        state.onsets = [*state.onsets, onset][-REMEMBERED_ONSETS:]
+        return daily.is_daily(onset, state.onsets)
 
 
 def _evidence(baseline: Baseline, samples: Sequence[Sample]) -> dict[Signal, Evidence]:
@@ -158,25 +155,5 @@ def _evidence(baseline: Baseline, samples: Sequence[Sample]) -> dict[Signal, Evi
 
 
 def _against(baseline: Baseline, samples: Sequence[Sample]) -> dict[Signal, Evidence]:
-    """For a baseline other than the one that scored the samples. For speed, two are rescored."""
-    copies = [
-        Sample(
-            label=sample.label,
-            prompts={k: new.model_copy(update={"scores": []}) for k, new in sample.prompts.items()},
-        )
-        for sample in samples
-    ]
-    for sample in copies[-2:]:
-        logprobs.score(baseline, sample, fewest=1)
-    return _evidence(baseline, copies)
-
-
-def _offered(sample: Sample) -> list[Signal]:
-    groups = sample.prompts.values()
-    offered: dict[Signal, bool] = {
-        "logprobs": any(group.vectors for group in groups),
-        "answers": any(group.answers for group in groups),
-        "steady_cases": any(group.failures for group in groups),
-        "input_tokens": any(group.lengths for group in groups),
-    }
-    return [signal for signal, present in offered.items() if present]
+    """For a baseline other than the one that scored the samples."""
+    return _evidence(baseline, [logprobs.scored(baseline, sample) for sample in samples])

@@ -19,11 +19,15 @@ class Evidence(NamedTuple):
     strength: float
     checks: int  # how many of the latest checks it rests on
     latest: float  # what the last check added
-    distance: float | None = None  # of the last check from the baseline
-    usual_distance: float | None = None
+    distance: float  # of the last check from the baseline
+    usual_distance: float
+
+    @property
+    def excess(self) -> float:
+        return self.distance - self.usual_distance
 
 
-def weigh(gains: Floats, distance: float | None, usual_distance: float | None) -> Evidence:
+def weigh(gains: Floats, distance: float, usual_distance: float) -> Evidence:
     """A CUSUM for each bet. `gains` has a row for each check, oldest first, and a column a bet."""
     sums = np.minimum(gains[::-1], ONE_CHECK).cumsum(axis=0).max(axis=1)
     checks = window(sums)

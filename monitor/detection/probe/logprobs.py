@@ -16,14 +16,14 @@ SHARES, LEVELS = (grid.ravel() for grid in np.meshgrid([0.2, 0.5, 0.9], [0.003, 
 WON, LOST = np.log(1 - SHARES + SHARES / LEVELS), np.log(1 - SHARES)
 
 
-def score(baseline: Baseline, sample: Sample, fewest: int = NEIGHBOURS) -> None:
-    """Gives each of the sample's vectors its mean distance to the nearest in the baseline."""
-    for prompt, new in sample.prompts.items():
-        known = baseline.prompts.get(prompt)
-        new.scores = []
-        if new.vectors and known and len(known.vectors) >= fewest:
+def scored(baseline: Baseline, sample: Sample) -> Sample:
+    """A copy, in which each vector has its mean distance to the nearest in the baseline."""
+    prompts = {k: new.model_copy(update={"scores": []}) for k, new in sample.prompts.items()}
+    for prompt, new in prompts.items():
+        if new.vectors and (known := baseline.prompts.get(prompt)) and known.vectors:
             nearest = np.sort(distances(new.vectors, known.vectors))[:, :NEIGHBOURS]
             new.scores = nearest.mean(axis=1).round(3).tolist()
+    return sample.model_copy(update={"prompts": prompts})
 
 
 def evidence(baseline: Baseline, samples: Sequence[Sample]) -> Evidence | None:
