@@ -90,7 +90,7 @@ class ProbeDetector:
         """For the last checks that fit the state just left, their distances in margins."""
         state, shares = self._state, []
         for sample in state.recent[-QUICK:]:
-            if not (state.left_by and state.margin and state.baseline.checks < LEARNING_CHECKS):
+            if not (state.left_by and state.margin and state.is_learning):
                 return []
             if one := _against(state.remembered[-1], [sample]).get(state.left_by):
                 shares.append(one.excess / state.margin)

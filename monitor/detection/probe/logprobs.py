@@ -21,7 +21,8 @@ def scored(baseline: Baseline, sample: Sample) -> Sample:
     prompts = {k: new.model_copy(update={"scores": []}) for k, new in sample.prompts.items()}
     for prompt, new in prompts.items():
         if new.vectors and (known := baseline.prompts.get(prompt)) and known.vectors:
-            nearest = np.sort(distances(new.vectors, known.vectors))[:, :NEIGHBOURS]
+            most = min(math.ceil(len(known.vectors) / 3), NEIGHBOURS)  # of few, the nearest third
+            nearest = np.sort(distances(new.vectors, known.vectors))[:, :most]
             new.scores = nearest.mean(axis=1).round(3).tolist()
     return sample.model_copy(update={"prompts": prompts})
 
