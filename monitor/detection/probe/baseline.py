@@ -17,8 +17,7 @@ Item = TypeVar("Item")
 CHECK_PROMPTS, CHECK_VECTORS, CHECK_ANSWERS = 32, 32, 256
 VECTOR_REPEATS, ANSWER_REPEATS = 8, 32
 BASELINE_CHECKS, BASELINE_PROMPTS, BASELINE_VECTORS = 100, 64, 800
-REMEMBERED_VECTORS = 192
-ANSWERS_PER_VECTOR = 3
+REMEMBERED_VECTORS, ANSWERS_PER_VECTOR = 192, 3
 LENGTHS, OUTCOMES = 16, 24  # of one prompt
 STALE_CHECKS = 24  # a prompt that was not asked for so long gives its place to a new one
 
@@ -78,8 +77,9 @@ class Baseline(Record):
     def _trim(self, vectors: int) -> None:
         share = vectors // max(len(self.prompts), 1)
         for known in self.prompts.values():
-            del known.vectors[: -min(share, REMEMBERED_VECTORS)]
-            del known.answers[: -min(share * ANSWERS_PER_VECTOR, BASELINE_CHECKS)]
+            del known.vectors[: -min(share, REMEMBERED_VECTORS)], known.answers[:-BASELINE_CHECKS]
+            while sum(map(len, known.answers)) > share * ANSWERS_PER_VECTOR:
+                del known.answers[0]
 
 
 def by_prompt(replies: Sequence[ProbeReply]) -> dict[str, Replies]:

@@ -121,7 +121,7 @@ class ProbeDetector:
         for sample in changed[1:][-QUICK:]:
             state.baseline.add(logprobs.scored(state.baseline, sample))
         left.shrink()
-        left.scores = left.scores or list(state.baseline.scores)  # it was too brief to have its own
+        left.scores = left.scores or state.baseline.first_scores[: len(left.prompts)]  # too brief
         state.remembered = [*state.remembered, left][-REMEMBERED_STATES:]
         change.is_return |= known is not None
         if not change.served_model and self._is_daily(changed[0], shown):
