@@ -3,9 +3,9 @@
 import numpy as np
 
 from monitor.config.detect import Rules
-from monitor.detection.delay import Tallies, runs_to_catch
 from monitor.detection.detector import Detector
 from monitor.detection.evalue import MAX_WINDOW
+from monitor.history.power import Tallies, runs_to_catch
 from tests.simulation import History
 
 BASELINE_RUNS = 30

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from monitor.detection.probe.comparison import compare
 from monitor.detection.probe.detector import ProbeDetector
 from monitor.detection.probe.vectors import distances, pack
 from monitor.domain.probe import Change, Check, ProbeReply
+from monitor.probes.permutation import compare
 
 PROMPTS = [f"prompt {n}" for n in range(8)]
 START = datetime(2026, 1, 1, tzinfo=UTC)

@@ -231,7 +231,7 @@ def _magnitude(metric: str, watch: Json) -> Json:
     return {
         "metric": metric,
         "baseline": watch["baseline"],
-        "latest": latest,
+        "recent": latest,
         "alarm": alarm,
         "is_fixed": watch["is_fixed"],
         "is_accepted": watch.get("accepted", False),

@@ -35,7 +35,7 @@ UNSETTLED = {
     "learning": "is still learning its baseline, so its scores cannot be compared yet",
     "suspect": "may have dropped, and the next runs will tell",
     "partial": "had too few of its cases graded to tell",
-    "blind": "scores too low for a drop to show",
+    "unwatched": "scores too low for a drop to show",
 }
 
 

@@ -15,7 +15,6 @@ from monitor.alerts.wording import evidence_of
 from monitor.clock import now
 from monitor.config.load import Config
 from monitor.config.section import parse_duration
-from monitor.detection.detector import Detector
 from monitor.detection.evalue import MAX_WINDOW
 from monitor.detection.findings import Event, Recovery, Reset
 from monitor.domain.incident import Incident, Present
@@ -34,6 +33,7 @@ def record_events(
     monitor: str,
     events: Sequence[Event],
     run: Run | None = None,
+    presents: Mapping[str, Present] | None = None,
 ) -> None:
     """Store them, and queue their alerts. The caller holds the monitor's lock."""
     unresolved = incidents.open_by_metric(connection, monitor) if events else {}
@@ -50,6 +50,8 @@ def record_events(
         if incident := advance(unresolved, monitor, event, now(), run_id, revision):
             if run and event.kind in ("opened", "worsened"):
                 _add_causes(connection, incident, run)
+                if present := (presents or {}).get(event.metric):
+                    incident.evidence.present = present.model_copy(update={"found_run": run.id})
             incidents.save(connection, incident)
             updates.append(Update(event.kind, incident, evidence))
     if updates:
@@ -84,16 +86,20 @@ def _edited_settings(connection: Connection, run: Run) -> tuple[str, str]:
 
 
 def reconcile(
-    connection: Connection, config: Config, monitor: MonitorState, detector: Detector, run: Run
+    connection: Connection,
+    config: Config,
+    monitor: MonitorState,
+    alarms: Mapping[str, str],
+    presents: Mapping[str, Present],
+    run: Run,
 ) -> None:
     """Bring incidents into line with the detector after a run. The caller saves the monitor.
 
     An alarm lacks its incident if a regrade uncovered it, or its monitor was out of the config.
     """
-    alarms, unresolved = detector.open_metrics(), incidents.open_by_metric(connection, run.monitor)
+    unresolved = incidents.open_by_metric(connection, run.monitor)
     if run.verdict == "unmeasured":
         alarms = {metric: since for metric, since in alarms.items() if metric == "availability"}
-    presents = detector.presents()
     for metric in sorted(alarms.keys() - unresolved.keys()):
         if earlier := incidents.last_like(connection, monitor, metric, alarms[metric]):
             reopen(connection, config, earlier, presents.get(metric), monitor, run)
@@ -136,11 +142,9 @@ def note_present(
     for incident in incidents.page(connection, monitor, state="open") if presents else ():
         if present := presents.get(incident.metric):
             shown = incident.evidence.present
-            if shown and shown.since_run == present.since_run:
-                run_found = shown.found_run
-            else:
-                run_found = run_id
-            incident.evidence.present = present.model_copy(update={"found_run": run_found})
+            is_same_level = shown and shown.since_run == present.since_run
+            found_run = shown.found_run if shown and is_same_level else run_id
+            incident.evidence.present = present.model_copy(update={"found_run": found_run})
             incidents.save(connection, incident)
 
 

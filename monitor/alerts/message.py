@@ -109,7 +109,7 @@ def _facts(connection: Connection, incident: Incident, run: Run | None) -> list[
         confirmed = f"; confirmed by {count(evidence.confirmations, 'more run')}"
         when = f"{first.started_at:%d %b %H:%M} UTC"
         lines.append(f"Since run {first.id}, {when}{confirmed if evidence.confirmations else ''}.")
-    if evidence.present:
+    if evidence.present and evidence.present.level != evidence.after:
         lines.append(present_line(evidence.present))
     lines += note_lines(before_incident(connection, incident))
     if incident.metric != "version":

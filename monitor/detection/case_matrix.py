@@ -1,7 +1,6 @@
 """The runs that a detector remembers, lined up case by case. Each repeat has its own column."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,6 @@ from monitor.detection.run_data import RunData
 from monitor.domain.columns import Counts, Floats, Mask
 from monitor.domain.price import Rates
 
-Derived = TypeVar("Derived")
 Loader = Callable[[Sequence[str]], Sequence[RunData]]
 
 
@@ -28,7 +26,6 @@ class CaseMatrix:
         if run.price != self.price:
             self.price = run.price
             self._rows.pop("cost_usd", None)
-            self._derived.clear()
         self._runs[run.id] = run
         self._place(run)
 
@@ -83,23 +80,10 @@ class CaseMatrix:
             row[self._columns[run.id]] = names[0 if run.served_by is None else run.served_by]
         return found
 
-    def derived(
-        self,
-        name: str,
-        ids: Sequence[str],
-        work_out: Callable[["CaseMatrix", Sequence[str]], Derived],
-    ) -> Derived:
-        """Kept until `name` is asked of other runs, since a frozen baseline is asked of often."""
-        if name not in self._derived or self._derived[name][0] != ids:
-            self._derived[name] = list(ids), work_out(self, ids)
-        found: Derived = self._derived[name][1]
-        return found
-
     def _start_index(self) -> None:
         self._index: dict[tuple[str, int], int] = {}
         self._columns: dict[str, Counts] = {}
         self._rows: dict[str, dict[str, Floats]] = {}
-        self._derived: dict[str, tuple[list[str], Any]] = {}
         self._masks = None
         self._labelled_by: RunData | None = None
         self.keys: list[str] = []
@@ -116,7 +100,6 @@ class CaseMatrix:
             self.categories += [None] * len(new)
             self.clusters = np.unique(self.keys, return_inverse=True)[1]
             self._rows.clear()
-            self._derived.clear()
         columns = [self._index[unit] for unit in units]
         self._columns[run.id] = np.array(columns, np.intp)
         # A case can be renamed or moved to another category: the latest run names it.

@@ -11,7 +11,7 @@ from monitor.detection.case_matrix import CaseMatrix
 from monitor.detection.figures import context_figures
 from monitor.detection.findings import DefectRise, DefectShare, Event, Recovery, Reset
 from monitor.detection.run_data import hash_of
-from monitor.detection.watch import Alarm, Step, Watch, grown
+from monitor.detection.watch import BaselineWatch, LevelAlarm, Step, grown
 from monitor.domain.columns import Floats
 from monitor.domain.defects import BITS, PILE
 from monitor.domain.incident import Example
@@ -52,21 +52,17 @@ class Rise(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Outbreak(Alarm):
+class Outbreak(LevelAlarm):
     sizes: dict[str, float] = field(default_factory=dict)  # of the rises that were told, by kind
     pile: int | None = None  # the length at which reasoning piles up
-    level: list[str] = field(default_factory=list)  # the latest runs, from the last that were told
     untold_runs: int = 0
     unpaired_runs: int = 0  # in a row that could not be compared with the baseline
 
 
 @dataclass
-class DefectWatch(Watch):
+class DefectWatch(BaselineWatch):
     metric: str = "defects"
     alarm: Outbreak | None = None
-    baseline: list[str] = field(default_factory=list)
-    recent: list[str] = field(default_factory=list)
-    is_fixed: bool = False
 
     def observe(self, step: Step) -> list[Event]:
         matrix, run, alarm = step.matrix, step.run.id, self.alarm
@@ -76,45 +72,34 @@ class DefectWatch(Watch):
             return []
         self.recent = [*self.recent, run][-max(RECOVERY_RUNS) :]
         pile = (alarm and alarm.pile) or _pile_in(lengths)
+        # A pile that has only moved is no rise, so the baseline's count too.
+        known = map(_pile_in, matrix.rows("reasoning_tokens", self.baseline)) if pile else ()
+        piles = [length for length in {pile, *known} if length]
         seen = int(np.bitwise_or.reduce(np.nan_to_num(scans[0]).astype(int)))
         present = [name for name, bit in BITS.items() if seen & bit] + [PILE] * bool(pile)
         new = (name for name in present if not (alarm and name in alarm.sizes))
-        if rises := [rise for name in new if (rise := self._clearest(step, name, pile))]:
+        if rises := [rise for name in new if (rise := self._clearest(step, name, piles))]:
             return [self._tell(step, sorted(rises, key=lambda rise: -rise.log_e), pile)]
         if alarm:
-            return self._follow(matrix, alarm)
-        if not self.is_fixed or len(self.baseline) < step.rules.detect.learning_runs:
+            return self._follow(matrix, alarm, piles)
+        if self.may_grow(step):
             source = "reply_scan" if is_scanned else "reasoning_tokens"
             self.baseline = grown(matrix, source, self.baseline, run)
         return []
 
-    def runs_in_use(self) -> list[str]:
-        return [*self.baseline, *self.recent]
-
-    def accept(self, matrix: CaseMatrix) -> None:
-        if self.alarm:
-            self.reset(self.alarm.level)
-
-    def set_baseline(self, matrix: CaseMatrix, runs: list[str]) -> None:
-        self.reset(runs)
-        self.is_fixed = True
-
-    def reset(self, baseline: Sequence[str] = ()) -> None:
-        self.baseline, self.recent, self.alarm, self.is_fixed = list(baseline), [], None, False
-
-    def _clearest(self, step: Step, defect: str, pile: int | None) -> Rise | None:
-        rises = filter(None, (self._rise(step.matrix, defect, runs, pile) for runs in WINDOWS))
+    def _clearest(self, step: Step, defect: str, piles: list[int]) -> Rise | None:
+        rises = filter(None, (self._rise(step.matrix, defect, runs, piles) for runs in WINDOWS))
         bar = step.bar.log_e + MANY_LOOKS
         clear = (rise for rise in rises if rise.is_large and rise.log_e >= bar)
         return max(clear, key=lambda rise: rise.log_e, default=None)
 
-    def _rise(self, matrix: CaseMatrix, defect: str, runs: int, pile: int | None) -> Rise | None:
+    def _rise(self, matrix: CaseMatrix, defect: str, runs: int, piles: list[int]) -> Rise | None:
         """None if no case can be compared, as when the baseline's replies were never scanned."""
         window = self.recent[-runs:]
         reference = [run for run in self.baseline if run not in window]
         if len(window) < runs or not reference:
             return None
-        before, after = (self._flags(matrix, defect, side, pile) for side in (reference, window))
+        before, after = (_flags(matrix, defect, side, piles) for side in (reference, window))
         (old, old_hits), (new, hits) = (
             ((~np.isnan(side)).sum(0), (side == 1).sum(0)) for side in (before, after)
         )
@@ -137,16 +122,6 @@ class DefectWatch(Watch):
             novelty=np.where(paired & (after[-1] == 1), 1 - usual, 0),
         )
 
-    def _flags(self, matrix: CaseMatrix, defect: str, runs: list[str], pile: int | None) -> Floats:
-        """Runs by cases: 1 with the defect, 0 without, and NaN if unknown."""
-        if defect == PILE:  # one that has only moved is no rise
-            rows = matrix.rows("reasoning_tokens", runs)
-            known = matrix.derived(PILE, self.baseline, _piles)
-            piles = [length for length in {pile, *known} if length]
-            return np.where(np.isnan(rows), np.nan, np.isin(rows, piles))
-        rows = matrix.rows("reply_scan", runs)
-        return np.where(np.isnan(rows), np.nan, np.nan_to_num(rows).astype(int) & BITS[defect] > 0)
-
     def _tell(self, step: Step, rises: Sequence[Rise], pile: int | None) -> Event:
         first, was_open = rises[0], bool(self.alarm)
         changed = self.recent[-first.runs :]
@@ -167,10 +142,10 @@ class DefectWatch(Watch):
         finding = DefectRise(shares, alarm.pile, figures=figures)
         return Event("worsened" if was_open else "opened", self.metric, alarm.since, finding)
 
-    def _follow(self, matrix: CaseMatrix, alarm: Outbreak) -> list[Event]:
+    def _follow(self, matrix: CaseMatrix, alarm: Outbreak, piles: list[int]) -> list[Event]:
         alarm.level = [*alarm.level, self.recent[-1]][-max(RECOVERY_RUNS) :]
         alarm.untold_runs += 1
-        latest = [self._rise(matrix, defect, 1, alarm.pile) for defect in alarm.sizes]
+        latest = [self._rise(matrix, defect, 1, piles) for defect in alarm.sizes]
         alarm.unpaired_runs = 0 if any(latest) else alarm.unpaired_runs + 1
         if alarm.unpaired_runs >= min(RECOVERY_RUNS):
             self.reset()
@@ -180,7 +155,7 @@ class DefectWatch(Watch):
         for now in filter(None, latest):
             size = alarm.sizes[now.defect]
             runs = int(np.clip(ceil(TELLING_REPLIES / (size * max(now.out_of, 1))), *RECOVERY_RUNS))
-            lately = self._rise(matrix, now.defect, runs, alarm.pile)
+            lately = self._rise(matrix, now.defect, runs, piles)
             if alarm.untold_runs < runs or not lately or lately.size > size / 4:
                 return []
         self.alarm, self.recent = None, self.recent[-min(RECOVERY_RUNS) :]
@@ -211,8 +186,12 @@ def _log_ratio(latest: int, earlier: int, expected: float) -> float:
     return latest * log(latest / expected) + rest
 
 
-def _piles(matrix: CaseMatrix, runs: Sequence[str]) -> set[int | None]:
-    return set(map(_pile_in, matrix.rows("reasoning_tokens", runs)))
+def _flags(matrix: CaseMatrix, defect: str, runs: list[str], piles: list[int]) -> Floats:
+    """Runs by cases: 1 with the defect, 0 without, and NaN if unknown."""
+    rows = matrix.rows("reasoning_tokens" if defect == PILE else "reply_scan", runs)
+    values = np.nan_to_num(rows).astype(int)
+    has_it = np.isin(values, piles) if defect == PILE else values & BITS[defect] > 0
+    return np.where(np.isnan(rows), np.nan, has_it)
 
 
 def _pile_in(lengths: Floats) -> int | None:

@@ -11,20 +11,11 @@ from typing import Literal
 import numpy as np
 
 from monitor.config.detect import Detect, Rules
+from monitor.detection import findings
 from monitor.detection.case_matrix import CaseMatrix, Loader
 from monitor.detection.coverage import cover, expected_cases, floor_of, sharing_cases
 from monitor.detection.figures import as_measured, effect_of
-from monitor.detection.findings import (
-    Edited,
-    Event,
-    LimitCrossed,
-    NewCases,
-    NewPrice,
-    NoRoomToFall,
-    Outcome,
-    Reset,
-    VersionChange,
-)
+from monitor.detection.findings import Event, Outcome, Reset, VersionChange
 from monitor.detection.run_data import RunData
 from monitor.detection.state import State, Stored
 from monitor.detection.watch import FULL_BASELINE, Step
@@ -80,7 +71,7 @@ class Detector:
 
         events = self._watch(Step(run, matrix, rules, state.known_change, expected), is_learning)
         if any(event.finding.figures.edit for event in events):  # that alert names it already
-            news = [event for event in news if not isinstance(event.finding, Edited)]
+            news = [event for event in news if not isinstance(event.finding, findings.Edited)]
         events = [*self._one_for_each_metric([*news, *events], was_open)]
         if new_version:
             finding = self._with_accuracy(new_version, good_runs, began_with)
@@ -149,16 +140,16 @@ class Detector:
         if not state.baseline:
             return
         if setup != run.setup:
-            yield Event("info", "baseline", None, Edited(Edit(cause="setup")))
+            yield Event("info", "baseline", None, findings.Edited(Edit(cause="setup")))
             # Another prompt is meant to take other time and tokens, and may ask for another script.
             for watch in (state.latency, state.cost, state.tokens, state.defects):
                 if not watch.alarm:
                     watch.reset()
         elif judge and judge != state.judge:
             edit = Edit(cause="judge", before=judge, after=state.judge)
-            yield Event("info", "baseline", None, Edited(edit))
+            yield Event("info", "baseline", None, findings.Edited(edit))
         if coverage.is_mostly_new and coverage.ungraded <= coverage.new:
-            new = NewCases(coverage.watched, coverage.watched + coverage.new)
+            new = findings.NewCases(coverage.watched, coverage.watched + coverage.new)
             yield Event("info", "baseline", None, new)
         if not coverage.watched and not coverage.ungraded:
             for rate in state.rates:
@@ -174,7 +165,7 @@ class Detector:
                 yield Event("closed", "cost", state.cost.alarm.since, Reset("billing"))
             state.cost.reset()
         elif known and price and price not in known:
-            yield Event("info", "price", None, NewPrice(price))
+            yield Event("info", "price", None, findings.NewPrice(price))
 
     def _one_for_each_metric(
         self, events: Sequence[Event], was_open: dict[str, str]
@@ -191,7 +182,7 @@ class Detector:
                 if metric not in is_open:
                     told.add(metric)
                     yield replace(event, since_run=was_open[metric])
-            elif metric not in was_open or not isinstance(event.finding, LimitCrossed):
+            elif metric not in was_open or not isinstance(event.finding, findings.LimitCrossed):
                 told.add(metric)
                 is_limited = any(one.alarm and one.metric == metric for one in self.state.limits)
                 yield replace(
@@ -224,7 +215,7 @@ class Detector:
         state.floor = floor_of(self.matrix, runs, run.id, detect.min_drop, 2 if was_known else 1)
         if was_known or state.floor is None:
             return []
-        return [Event("warning", "baseline", None, NoRoomToFall(state.floor))]
+        return [Event("warning", "baseline", None, findings.NoRoomToFall(state.floor))]
 
     def _verdict(self, is_learning: bool) -> Verdict:
         state = self.state

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from monitor.detection.availability import SEPARATE, WITHIN_RUNS, count_spells
-from monitor.detection.case_matrix import CaseMatrix
 from monitor.detection.figures import effect_of, rate_figures
 from monitor.detection.findings import Event, Finding, HighErrors, RateChange, Recovery, Streak
-from monitor.detection.watch import Alarm, Step, Watch, grown
+from monitor.detection.watch import BaselineWatch, LevelAlarm, Step, grown
 from monitor.domain.columns import Floats, column_means, row_means
 from monitor.domain.incident import Figures
 
@@ -21,22 +20,17 @@ RELAPSE_RUNS = 32
 
 
 @dataclass(kw_only=True)
-class Failures(Alarm):
+class Failures(LevelAlarm):
     share: float = 0  # that was last told
-    level: list[str] = field(default_factory=list)  # the latest runs, from the last that were told
     untold_runs: int = 0
     stuck_cases: list[str] = field(default_factory=list)  # their ids, if it is about those alone
     calm_runs_needed: int = HIGH_RUNS
 
 
 @dataclass
-class ErrorWatch(Watch):
+class ErrorWatch(BaselineWatch):
     metric: str = "errors"
     alarm: Failures | None = None
-    baseline: list[str] = field(default_factory=list)
-    recent: list[str] = field(default_factory=list)
-    is_fixed: bool = False
-    is_accepted: bool = False  # a person took the baseline's failures as normal
     runs_since_alarm: int = RELAPSE_RUNS
 
     def observe(self, step: Step) -> list[Event]:
@@ -50,22 +44,9 @@ class ErrorWatch(Watch):
             return events
         # A bad run that has not alerted must not make the next one look normal.
         is_bad = bool(self.baseline) and shares[-1] >= _high(_usual(step, self.baseline))
-        is_frozen = self.is_fixed and len(self.baseline) >= step.rules.detect.learning_runs
-        if not (is_bad or is_frozen):
+        if self.may_grow(step) and not is_bad:
             self.baseline = grown(step.matrix, "missed", self.baseline, step.run.id)
         return []
-
-    def runs_in_use(self) -> list[str]:
-        return [*self.baseline, *self.recent]
-
-    def accept(self, matrix: CaseMatrix) -> None:
-        if self.alarm:
-            self.set_baseline(matrix, self.alarm.level)
-            self.is_fixed, self.is_accepted = False, True
-
-    def set_baseline(self, matrix: CaseMatrix, runs: list[str]) -> None:
-        self.baseline, self.recent, self.alarm = runs, [], None
-        self.is_fixed, self.is_accepted = True, False
 
     def _look(self, step: Step, failed: Floats, shares: Floats) -> list[Event]:
         earlier = [run for run in self.baseline if run not in self.recent[-RAISED_RUNS:]]

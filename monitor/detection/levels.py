@@ -22,7 +22,6 @@ KNOWN_START = log(5)
 # The rest are judgement.
 KNOWN_START_RUNS = 8  # after which the other windows see as much
 LARGE_CHANGE = 0.15  # three times what healthy runs of 200 cases differ by at the most
-MAX_RUNS_SEEN = 100  # more than any warm-up and window together
 ROUNDING = 1e-6
 
 
@@ -50,7 +49,7 @@ class Levels:
 
     def add(self, matrix: CaseMatrix, run: str) -> None:
         self._extend(matrix, [run])
-        self.runs_seen = min(self.runs_seen + 1, MAX_RUNS_SEEN)
+        self.runs_seen += 1
 
     def candidates(self, step: Step) -> dict[int, Candidate]:
         """Test the current level for a change in each direction."""
@@ -113,8 +112,10 @@ class Levels:
     def _prior(self, step: Step, windows: int) -> Floats:
         """An edit, a new version or a probe's change makes a split likely at its run."""
         prior, matrix = window_prior(windows), step.matrix
+        # A probe that sees a change every day must not lower the bar every day.
+        probed = sum(matrix[run].trigger == "probe" for run in self.current[-MAX_WINDOW:])
         for size in range(1, min(windows, KNOWN_START_RUNS) + 1):
             before, run = self.current[-size - 1], self.current[-size]
             if run == step.known_change or matrix[run].edit_since(matrix[before]):
-                prior[size - 1] = KNOWN_START
+                prior[size - 1] = KNOWN_START - log(max(probed, 1))
         return prior

@@ -14,7 +14,7 @@ import numpy as np
 from monitor.detection.case_matrix import CaseMatrix
 from monitor.detection.findings import Event, MeasureGone, Recovery, Settled
 from monitor.detection.readings import Reading, read
-from monitor.detection.watch import Alarm, Step, Watch
+from monitor.detection.watch import BaselineWatch, LevelAlarm, Step
 from monitor.domain.incident import Present
 from monitor.domain.metrics import MEASURES, Measure
 
@@ -37,24 +37,19 @@ OLD_GAPS = 6  # times as wide as those between the runs of the usual span
 
 
 @dataclass(kw_only=True)
-class Excess(Alarm):
+class Excess(LevelAlarm):
     measure: str
     size: float  # the log ratio that was last told
-    level: list[str]  # the runs of the current level
     reasoning_fell: bool = False  # and that has been told
     unseen_runs: int = 0  # in a row that lacked the measure
 
 
-@dataclass
-class MagnitudeWatch(Watch):
+@dataclass(kw_only=True)
+class MagnitudeWatch(BaselineWatch):
     """Of cost or tokens, whose baseline is frozen once it is full."""
 
     metric: str
-    baseline: list[str] = field(default_factory=list)
-    latest: list[str] = field(default_factory=list)  # since the level began
     alarm: Excess | None = None
-    is_fixed: bool = False  # a person chose the baseline's runs, so no others join them
-    is_accepted: bool = False  # a person vouched for them, so even one shows a large change
     absences: dict[str, int] = field(default_factory=dict)  # runs in a row, by measure once known
 
     persistence = 2  # runs that a change must last
@@ -70,16 +65,13 @@ class MagnitudeWatch(Watch):
             return vanished
         if self._has_lost_its_cases(step, measures[-1].source):
             self.reset()
-        self.latest = [*self.latest, step.run.id][-LATEST_RUNS:]
+        self.recent = [*self.recent, step.run.id][-LATEST_RUNS:]
         for reading in self._readings(step, measures, self.baseline):
             if reading.stands_out(step.bar.errors):
                 return [self._open(reading)]
         if not self.is_fixed or len(self.baseline) < MIN_REFERENCE:
             self.baseline = self._grown(step.matrix, self.baseline, step.run.id)
         return vanished
-
-    def runs_in_use(self) -> list[str]:
-        return [*self.baseline, *self.latest, *(self.alarm.level if self.alarm else ())]
 
     def present(self, matrix: CaseMatrix) -> Present | None:
         if not (alarm := self.alarm):
@@ -94,18 +86,10 @@ class MagnitudeWatch(Watch):
             since_run=alarm.level[0],
         )
 
-    def accept(self, matrix: CaseMatrix) -> None:
-        if self.alarm:
-            self.reset(self.alarm.level)
-            self.is_accepted = True
-
     def set_baseline(self, matrix: CaseMatrix, runs: list[str]) -> None:
-        self.reset([run for run in runs if matrix[run].trigger not in BACK_TO_BACK])
-        self.is_fixed = True
-
-    def reset(self, baseline: list[str] | None = None) -> None:
-        self.baseline, self.latest, self.alarm = baseline or [], [], None
-        self.is_fixed = self.is_accepted = False
+        super().set_baseline(
+            matrix, [run for run in runs if matrix[run].trigger not in BACK_TO_BACK]
+        )
 
     def _measures(self, step: Step) -> list[Measure]:
         """Return those that this run has. The tail of a few calls is only the slowest one."""
@@ -122,15 +106,16 @@ class MagnitudeWatch(Watch):
         return level
 
     def _long_window(self, matrix: CaseMatrix, level: list[str]) -> list[str]:
-        return self.latest if len(self.latest) == LATEST_RUNS else []
+        return self.recent if len(self.recent) == LATEST_RUNS else []
 
     def _grown(self, matrix: CaseMatrix, level: list[str], run: str) -> list[str]:
         return [*level, run][:FULL_BASELINE]
 
     def _readings(self, step: Step, measures: list[Measure], level: list[str]) -> Iterator[Reading]:
         """Compare the latest runs with the earlier ones of a level: a few of them, then more."""
+        # A person has vouched for an accepted level, so even one run of it can show a large change.
         matrix, fewest = step.matrix, 1 if self.is_accepted or self.alarm else MIN_REFERENCE
-        for window in (self.latest[-self.persistence :], self._long_window(matrix, level)):
+        for window in (self.recent[-self.persistence :], self._long_window(matrix, level)):
             if len(window) < self.persistence:
                 continue
             start = matrix[window[0]].time
@@ -160,7 +145,7 @@ class MagnitudeWatch(Watch):
         matrix, own = step.matrix, MEASURES[alarm.measure]
         alarm.unseen_runs = 0 if own in measures else alarm.unseen_runs + 1
         change = self._extend_level(step, alarm, measures) if measures else None
-        window, usual = self.latest[-self.persistence :], self._usual(matrix, self.baseline)
+        window, usual = self.recent[-self.persistence :], self._usual(matrix, self.baseline)
         gaps = [gap for measure in measures if (gap := read(matrix, measure, usual, window, 1))]
         gaps = [gap for gap in gaps if gap.measure is own or gap.is_unexplained(step.is_in_doubt)]
         off = [gap for gap in gaps if gap.stands_out(step.bar.errors)]
@@ -178,26 +163,23 @@ class MagnitudeWatch(Watch):
         if off and (not latest or latest.is_back(alarm.size)):
             alarm.measure, alarm.size = off[0].measure.name, off[0].shift
         elif alarm.unseen_runs >= self.persistence:  # a figure that is missing has not recovered
-            self._end([])
+            self.alarm, self.recent = None, []
             return [Event("closed", self.metric, alarm.since, MeasureGone(own.name))]
         elif latest and latest.is_back(alarm.size) and not any(gap.is_high for gap in gaps):
-            self._end(window)
+            self.alarm, self.recent = None, window
             recovery = Recovery(own.name, latest.after, latest.before)
             return [Event("resolved", self.metric, alarm.since, recovery)]
         return []
 
     def _extend_level(self, step: Step, alarm: Excess, measures: list[Measure]) -> Reading | None:
         """Add the run to the current level, or begin another and return how it differs."""
-        self.latest = [*self.latest, step.run.id][-LATEST_RUNS:]
+        self.recent = [*self.recent, step.run.id][-LATEST_RUNS:]
         for reading in self._readings(step, measures, alarm.level):
             if reading.differs(step.bar.errors):
-                alarm.level = self.latest = reading.changed_runs
+                alarm.level = self.recent = reading.changed_runs
                 return reading
         alarm.level = self._grown(step.matrix, alarm.level, step.run.id)
         return None
-
-    def _end(self, good_runs: list[str]) -> None:
-        self.alarm, self.latest = None, good_runs
 
     def _vanished(self, known: list[Measure]) -> list[Event]:
         """Tell once of each measure that was there and has stayed away."""
@@ -216,7 +198,7 @@ class MagnitudeWatch(Watch):
         return bool(2 * (present & known).sum() < present.sum()) and bool(known.any())
 
 
-@dataclass
+@dataclass(kw_only=True)
 class LatencyWatch(MagnitudeWatch):
     """Its baseline trails the present, and a slow level that lasts a week becomes the baseline."""
 
@@ -224,7 +206,7 @@ class LatencyWatch(MagnitudeWatch):
 
     def observe(self, step: Step) -> list[Event]:
         events, matrix = super().observe(step), step.matrix
-        if events or self.is_fixed or self.latest[-1:] != [step.run.id]:
+        if events or self.is_fixed or self.recent[-1:] != [step.run.id]:
             return events
         if not self.alarm:
             return self._crept(step)
@@ -246,7 +228,7 @@ class LatencyWatch(MagnitudeWatch):
             if reading and reading.shift >= CREEP and reading.stands_out(step.bar.errors):
                 opened = self._open(reading)
                 assert self.alarm
-                self.baseline, self.alarm.level = anchor, self.latest[-self.persistence :]
+                self.baseline, self.alarm.level = anchor, self.recent[-self.persistence :]
                 return [opened]
         return []
 
@@ -258,7 +240,7 @@ class LatencyWatch(MagnitudeWatch):
 
     def _long_window(self, matrix: CaseMatrix, level: list[str]) -> list[str]:
         """Return runs that are spread evenly over the last day, however often they come."""
-        runs = sorted({*level, *self.latest}, key=lambda run: (matrix[run].time, run))
+        runs = sorted({*level, *self.recent}, key=lambda run: (matrix[run].time, run))
         ages = np.array([(matrix[runs[-1]].time - matrix[run].time) / DAY for run in runs])
         marks = np.linspace(1, 0, 7)
         nearest = np.abs(ages - marks[:, None]).argmin(1)

@@ -22,7 +22,7 @@ from monitor.detection.limits import LimitWatch
 from monitor.detection.magnitudes import LatencyWatch, MagnitudeWatch
 from monitor.detection.rates import RateWatch
 from monitor.detection.versions import Versions
-from monitor.detection.watch import Watch
+from monitor.detection.watch import BaselineWatch, Watch
 
 Stored = dict[str, Any]
 
@@ -35,9 +35,9 @@ class State:
     behaviour: BehaviourWatch = field(default_factory=BehaviourWatch)
     errors: ErrorWatch = field(default_factory=ErrorWatch)
     fallback: FallbackWatch = field(default_factory=FallbackWatch)
-    latency: LatencyWatch = field(default_factory=partial(LatencyWatch, "latency"))
-    cost: MagnitudeWatch = field(default_factory=partial(MagnitudeWatch, "cost"))
-    tokens: MagnitudeWatch = field(default_factory=partial(MagnitudeWatch, "tokens"))
+    latency: LatencyWatch = field(default_factory=partial(LatencyWatch, metric="latency"))
+    cost: MagnitudeWatch = field(default_factory=partial(MagnitudeWatch, metric="cost"))
+    tokens: MagnitudeWatch = field(default_factory=partial(MagnitudeWatch, metric="tokens"))
     defects: DefectWatch = field(default_factory=DefectWatch)
     input: InputWatch = field(default_factory=InputWatch)
     limits: list[LimitWatch] = field(
@@ -65,27 +65,20 @@ class State:
     @property
     def baselines(self) -> dict[str, list[str]]:
         """The runs that each metric is compared with."""
-        return {
-            "accuracy": self.baseline,
-            "refusals": self.refusals.levels.baseline_runs,
-            "errors": self.errors.baseline,
-            **{watch.metric: watch.baseline for watch in self.magnitudes},
-            "defects": self.defects.baseline,
-        }
+        rates = {"accuracy": self.baseline, "refusals": self.refusals.levels.baseline_runs}
+        others = (watch for watch in self.others if isinstance(watch, BaselineWatch))
+        return rates | {watch.metric: watch.baseline for watch in others}
 
     @property
     def rates(self) -> list[RateWatch]:
         return [self.accuracy, self.refusals]
 
     @property
-    def magnitudes(self) -> list[MagnitudeWatch]:
-        return [self.latency, self.cost, self.tokens]
-
-    @property
     def others(self) -> list[Watch]:
         """In the order in which they observe. A limit says less than a watch, so it comes last."""
-        middle = self.behaviour, self.errors, self.fallback, *self.magnitudes, self.defects
-        return [self.availability, *middle, self.input, *self.limits]
+        magnitudes = self.latency, self.cost, self.tokens
+        first: list[Watch] = [self.availability, self.behaviour, self.errors, self.fallback]
+        return [*first, *magnitudes, self.defects, self.input, *self.limits]
 
     @property
     def watches(self) -> list[Watch]:

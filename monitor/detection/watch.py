@@ -1,7 +1,7 @@
 """What the watches over single metrics share. A watch's fields are all that it keeps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import log
 from typing import Literal, NamedTuple
 
@@ -84,6 +84,41 @@ class Watch:
 
     def set_baseline(self, matrix: CaseMatrix, runs: list[str]) -> None:
         """Fix the baseline to these runs, if this watch has one."""
+
+
+@dataclass(kw_only=True)
+class LevelAlarm(Alarm):
+    level: list[str] = field(default_factory=list)  # the runs that an accept would take as normal
+
+
+@dataclass(kw_only=True)
+class BaselineWatch(Watch):
+    """A watch that sets its latest runs against a plain list of earlier ones."""
+
+    alarm: LevelAlarm | None = None
+    baseline: list[str] = field(default_factory=list)
+    recent: list[str] = field(default_factory=list)
+    is_fixed: bool = False  # a person chose the baseline's runs, so no others join them
+    is_accepted: bool = False  # a person took its first runs as normal
+
+    def runs_in_use(self) -> list[str]:
+        return [*self.baseline, *self.recent, *(self.alarm.level if self.alarm else ())]
+
+    def accept(self, matrix: CaseMatrix) -> None:
+        if self.alarm:
+            self.reset(self.alarm.level)
+            self.is_accepted = True
+
+    def set_baseline(self, matrix: CaseMatrix, runs: list[str]) -> None:
+        self.reset(runs)
+        self.is_fixed = True
+
+    def reset(self, baseline: Sequence[str] = ()) -> None:
+        self.baseline, self.recent, self.alarm = list(baseline), [], None
+        self.is_fixed = self.is_accepted = False
+
+    def may_grow(self, step: Step) -> bool:
+        return not self.is_fixed or len(self.baseline) < step.rules.detect.learning_runs
 
 
 def grown(matrix: CaseMatrix, outcome: str, baseline: list[str], run: str) -> list[str]:

@@ -5,7 +5,6 @@ from typing import Literal, TypeVar
 from monitor.config.detect import Rules
 from monitor.detection.levels import LARGE_CHANGE
 from monitor.detection.magnitudes import MIN_REFERENCE
-from monitor.detection.power import smallest_drops
 from monitor.detection.rates import THIN_RUNS
 from monitor.domain.baseline import DecisionRow, SmallestDrop
 from monitor.domain.comparison import Scorecard
@@ -15,6 +14,7 @@ from monitor.domain.monitor import MonitorState
 from monitor.domain.run import Run, RunScore
 from monitor.errors import InputError
 from monitor.formats import count, percent
+from monitor.history.power import smallest_drops
 from monitor.history.scorecards import scorecard_of
 from monitor.history.versions import Profile, profile
 from monitor.store import decisions, monitors, run_data, runs

@@ -112,9 +112,9 @@ def _detect(
     monitors.save_detector_state(connection, name, detector.state.dump())
     if not monitor.configured:  # removed while it ran
         return
-    record_events(connection, config, name, outcome.events, run)
-    uncovered = monitor.uncovered
-    reconcile(connection, config, monitor, detector, run)
+    presents, uncovered = detector.presents(), monitor.uncovered
+    record_events(connection, config, name, outcome.events, run, presents)
+    reconcile(connection, config, monitor, detector.open_metrics(), presents, run)
     if monitor.uncovered != uncovered:
         monitors.save(connection, monitor)
     if spent := ending.over_budget:

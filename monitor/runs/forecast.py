@@ -11,12 +11,12 @@ import yaml
 from monitor.config.endpoint import Budget
 from monitor.config.load import Config
 from monitor.config.schedule import Schedule
-from monitor.detection.delay import Tallies, runs_to_catch
 from monitor.detection.evalue import MAX_WINDOW
 from monitor.domain.columns import Floats
 from monitor.domain.record import Record
 from monitor.endpoints.prices import PriceList, list_version
 from monitor.formats import count
+from monitor.history.power import Tallies, runs_to_catch
 from monitor.runs.costs import (
     Bill,
     Source,

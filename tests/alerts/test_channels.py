@@ -21,7 +21,7 @@ def test_pagerduty_gets_one_event_per_incident_and_resolves_it(project, server, 
     server.wrong, server.output_tokens = (), 10
     project.run()
     events = [(one["event_action"], one["dedup_key"]) for one in server.alerts_of(hook="pd")]
-    keys = ("driftbell-m-2", "driftbell-m-1")  # accuracy, the more severe, goes before cost
+    keys = ("driftbell-m-1", "driftbell-m-2")  # accuracy, the more severe, goes before cost
     assert events == [(action, key) for action in ("trigger", "resolve") for key in keys]
     assert [alert["type"] for alert in server.alerts_of()] == ["failure", "info", "success"]
 

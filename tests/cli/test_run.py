@@ -64,7 +64,7 @@ def test_suspicious_evidence_is_confirmed_at_once(project, server):
     project.run(6)
     server.wrong = range(4)
     assert project.run(code=1)["trigger"] == "confirm"
-    assert "confirmed by 2 more runs" in server.alerts_of("failure")[0]["message"]
+    assert "confirmed by 1 more run" in server.alerts_of("failure")[0]["message"]
 
 
 def test_failed_calls_are_shown_and_judged_but_are_not_wrong_answers(project, server):

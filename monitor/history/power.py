@@ -1,6 +1,6 @@
-"""How many runs it takes to catch a drop, by simulating many of them at once."""
+"""What a monitor would catch, and how soon, by simulating many drops on its baseline at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,12 @@ from monitor.detection.drops import SUSPICIOUS
 from monitor.detection.evalue import MAX_WINDOW, log_mean_exp, pass_ratios
 from monitor.detection.scan import Scan
 from monitor.detection.watch import BARS, FULL_BASELINE
+from monitor.domain.baseline import SmallestDrop
 from monitor.domain.columns import Counts, Floats
 
 SIMULATED_RESULTS = 40_000  # in each run, over all trials; a large set needs few of them
 WINDOWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # stand for all, at about the weights of the test
+RUNS, POWER = (1, 3, 10), 0.8  # the latter is the convention in power analysis
 EM_STEPS = 10  # stopping early keeps a small set near the usual prior. By judgement.
 # A U-shaped prior on a case's chance of failing: most cases nearly always pass, or never do.
 CHANCES = 1 / (1 + np.exp(-np.linspace(-7, 7, 29)))
@@ -114,3 +116,47 @@ def runs_to_catch(tallies: Tallies, baseline_runs: int, drop: float, detect: Det
         if np.isfinite(needed).all():
             break
     return needed
+
+
+def smallest_drops(
+    matrix: CaseMatrix, baseline: Sequence[str], detect: Detect
+) -> list[SmallestDrop]:
+    if not (tallies := Tallies.of(matrix, baseline)):
+        return []
+    b, j, overdispersion = tallies
+    random = np.random.default_rng(0)
+    trials = int(np.clip(SIMULATED_RESULTS // len(b), 10, 200))
+    chances = tallies.draw_chances(random, trials)
+    # The evidence is averaged over all windows, and those that reach further back add little.
+    bar = BARS[detect.sensitivity].log_e + np.log(len(WINDOWS) / 2)
+
+    def smallest(runs: int, worsen: Callable[[float], Floats]) -> float | None:
+        luck = random.random((runs, trials, len(b)))
+
+        def is_caught(strength: float) -> bool:
+            k: Counts = (luck < worsen(strength)).sum(0)
+            terms = [pass_ratios(n, runs)[j[b == n], k[:, b == n]] for n in set(b.tolist())]
+            evidence = log_mean_exp(np.hstack(terms).sum(1), axis=1) / overdispersion
+            matters = (k / runs - j / b).mean(1) >= detect.min_drop
+            return bool(((evidence >= bar) & matters).mean() >= POWER)
+
+        if not is_caught(1):
+            return None
+        low, high = 0.0, 1.0
+        for _ in range(10):
+            middle = (low + high) / 2
+            low, high = (low, middle) if is_caught(middle) else (middle, high)
+        return round(float((worsen(high) - chances).mean()), 3)
+
+    def weakened(strength: float) -> Floats:
+        odds = chances / (1 - chances) * np.exp(12 * strength)
+        return np.asarray(odds / (1 + odds))
+
+    return [
+        SmallestDrop(
+            runs=runs,
+            drop=smallest(runs, lambda share: chances + share * (1 - chances)),
+            drop_in_hard_cases=smallest(runs, weakened),
+        )
+        for runs in RUNS
+    ]
