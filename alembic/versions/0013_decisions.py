@@ -31,7 +31,7 @@ runs = sa.table(
 )
 incidents = sa.table(
     "incidents",
-    *map(sa.column, ("id", "monitor", "metric", "resolution", "resolved_run")),
+    *map(sa.column, ("id", "monitor", "metric", "resolution", "since_run", "resolved_run")),
     sa.column("resolved_at", TIME),
 )
 CASE_IDS = sa.text(
@@ -59,6 +59,7 @@ def upgrade() -> None:
     )
     op.create_index("decisions_by_monitor", "decisions", ["monitor", "id"])
     op.add_column("monitors", sa.Column("regradings", sa.Integer()))
+    op.add_column("monitors", sa.Column("needs_replay", sa.Boolean()))
     op.add_column("monitors", sa.Column("uncovered", sa.JSON()))
     connection = op.get_bind()
     for monitor in connection.execute(sa.select(monitors)).all():
@@ -86,6 +87,9 @@ def _decisions(connection: sa.Connection, monitor: Any, purpose: str) -> list[Js
                 rows.append(_row(connection, change, before, after))
             elif standing := [row for row in rows if not row["undone_at"]]:
                 standing[-1]["undone_at"] = standing[-1]["made_at"]
+    for row in rows:
+        if purpose == "monitor" and row["decision"]["action"] == "accept" and not row["incidents"]:
+            row["undone_at"] = row["made_at"]  # it closed nothing, so there is nothing to undo
     return rows
 
 
@@ -102,16 +106,15 @@ def _row(connection: sa.Connection, change: Json, before: Any, after: Any) -> Js
     closed = {one.metric: one for one in connection.execute(query.order_by(incidents.c.id))}
     is_accept = change["action"] == "accept"
     made_at = max((one.resolved_at for one in closed.values()), default=before.finished_at)
-    is_idle = (
-        is_accept and not closed and before.purpose == "monitor"
-    )  # so there is nothing to undo
+    closed = closed if is_accept else {}
+    levels = {one.metric: str(one.since_run) for one in closed.values()}
     return {
         "monitor": before.monitor,
-        "decision": change,
-        "incidents": [str(one.id) for one in closed.values() if is_accept],
+        "decision": change | {"levels": levels},
+        "incidents": [str(one.id) for one in closed.values()],
         "after_run": before.id,
         "made_at": made_at,
-        "undone_at": made_at if is_idle else None,
+        "undone_at": None,
     }
 
 

@@ -167,12 +167,23 @@ def close_all(connection: Connection, config: Config, monitor: str) -> None:
     record_events(connection, config, monitor, events)
 
 
+def is_later(connection: Connection, run_id: str | None, seen_run: str | None) -> bool:
+    """Whether that run came after the last one that a person says they have seen, if they say."""
+    if run_id is None or seen_run is None:
+        return False
+    if not seen_run:  # their page was from before any run had told of it
+        return True
+    run, seen = (runs.get(connection, one) for one in (run_id, seen_run))
+    if seen.monitor != run.monitor:
+        raise InputError(f"run {seen.id} is of {seen.monitor}, not of {run.monitor}")
+    return (run.time, int(run.id)) > (seen.time, int(seen.id))
+
+
 def acknowledge(connection: Connection, incident_id: str, seen_run: str | None = None) -> Incident:
     """With `seen_run`, only if the incident has not got worse since."""
     monitors.get(connection, incidents.get(connection, incident_id).monitor, lock=True)
     incident = incidents.get(connection, incident_id)
-    evidence = incident.evidence
-    if seen_run is not None and seen_run not in (evidence.run or "", evidence.seen_run):
+    if is_later(connection, incident.evidence.run, seen_run):
         cause = f"incident {incident.id} has got worse: {incident.summary}"
         raise ConflictError(f"nothing was acknowledged: {cause}")
     incident.acknowledged_at = incident.acknowledged_at or now()

@@ -41,9 +41,6 @@ class BehaviourWatch(Watch):
             return []  # other answers are to be expected of an edit
         return self._churn(step) if step.standing == "other" else self._streak(step)
 
-    def accept(self, matrix: CaseMatrix) -> None:
-        self.alarm = None
-
     def set_baseline(self, matrix: CaseMatrix, runs: list[str]) -> None:
         self.alarm = None
 

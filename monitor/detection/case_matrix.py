@@ -56,12 +56,13 @@ class CaseMatrix:
     def category_masks(self) -> dict[str, Mask]:
         """Empty unless there are several, since one category is the whole set."""
         if self._masks is None:
-            names, labels = (
-                sorted(set(filter(None, self.categories))),
-                np.array(self.categories, object),
-            )
+            names = sorted(set(filter(None, self.categories)))
+            labels = np.array(self.categories, object)
             self._masks = {name: labels == name for name in names if len(names) > 1}
         return self._masks
+
+    def count_cases(self, columns: Mask) -> int:
+        return int(np.count_nonzero(np.bincount(self.clusters[columns])))
 
     def rows(self, name: str, ids: Sequence[str]) -> Floats:
         """Runs by cases, with NaN where nothing is known. `name` is as for `Columns.values`."""

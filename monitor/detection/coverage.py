@@ -44,10 +44,7 @@ def cover(matrix: CaseMatrix, earlier: Sequence[str], expected: Mask, run_id: st
     """Cases that leave the set are missed in one run, and then no longer."""
     is_asked = ~np.isnan(matrix.rows("missed", [*earlier[-1:], run_id]))
     is_graded = _ever_graded(matrix, [run_id])
-
-    def cases(mask: Mask) -> int:
-        return int(np.count_nonzero(np.bincount(matrix.clusters[mask])))
-
+    cases = matrix.count_cases
     watched = cases(is_graded & _ever_graded(matrix, earlier))
     return Coverage(
         watched=watched,
@@ -75,7 +72,7 @@ def floor_of(
     passes = column_means(matrix.rows("correct", runs))
     if not (known := is_asked & ~np.isnan(passes)).any():
         return None
-    accuracy, cases = float(passes[known].mean()), len(set(matrix.clusters[known].tolist()))
+    accuracy, cases = float(passes[known].mean()), matrix.count_cases(known)
     least = max(min_drop, (1.5 if cases > MANY_CASES else 0.25) / cases)
     return accuracy if accuracy < margin * least else None
 

@@ -117,7 +117,7 @@ class DefectWatch(BaselineWatch):
             after=replies / max(out_of, 1),
             replies=replies,
             out_of=out_of,
-            cases=len(np.unique(matrix.clusters[paired & (hits > 0)])),
+            cases=matrix.count_cases(paired & (hits > 0)),
             log_e=_log_ratio(replies, int(old_hits[paired].sum()), expected),
             novelty=np.where(paired & (after[-1] == 1), 1 - usual, 0),
         )

@@ -94,12 +94,12 @@ class Detector:
         for watch in state.watches:
             if decision.action == "set":
                 watch.set_baseline(matrix, list(chosen))
-            elif watch.alarm and decision.accepts(watch.metric):
-                if watch is state.behaviour:
-                    state.accuracy.accept_since(watch.alarm.since)
-                watch.accept(matrix)
-                if watch is state.accuracy:  # the answers that it takes as normal are no news
-                    state.behaviour.accept(matrix)
+            elif decision.accepts(watch.metric):
+                if (had_alarm := watch.alarm) and watch is state.behaviour:
+                    state.accuracy.accept_since(had_alarm.since)
+                watch.accept(matrix, decision.levels.get(watch.metric))
+                if had_alarm and watch is state.accuracy:  # the answers that it takes are no news
+                    state.behaviour.alarm = None
         self._note_baseline()
         ended = [metric for metric in was_open if metric not in self.open_metrics()]
         return [Event("closed", one, was_open[one], Reset(decision.action)) for one in ended]
@@ -117,10 +117,9 @@ class Detector:
             is_in_doubt=any(watch.alarm or watch.is_suspect for watch in state.rates),
         )
         # The first runs by hand are a warm-up in all but name, and the cache shows it.
-        is_warm = (
-            is_learning and run.trigger == "manual" and (run.values("cached_tokens") > 0).any()
-        )
-        for watch in state.others:
+        is_cached = (run.values("cached_tokens") > 0).any()
+        is_warm = is_learning and run.trigger == "manual" and is_cached
+        for watch in state.watches[len(state.rates) :]:
             if not (is_warm and watch is state.cost):
                 events += watch.observe(step)
         return events
@@ -128,9 +127,8 @@ class Detector:
     def _note_baseline(self) -> None:
         state = self.state
         runs = state.accuracy.levels.baseline_runs
-        state.baseline = (
-            state.last_run and sharing_cases(self.matrix, runs, state.last_run)
-        ) or runs
+        shared = sharing_cases(self.matrix, runs, state.last_run) if state.last_run else []
+        state.baseline = shared or runs
 
     def _edits(self, run: RunData) -> Iterator[Event]:
         """An edit closes nothing. Only what has nothing to be compared with learns anew."""

@@ -5,7 +5,7 @@ from math import log
 
 import numpy as np
 
-from monitor.detection.levels import ROUNDING, Levels
+from monitor.detection.levels import LARGE_CHANGE, ROUNDING, Levels
 from monitor.detection.scan import BETTER, WORSE, Split
 from monitor.detection.watch import JOINER_RESULTS, Step
 from monitor.domain.columns import column_means
@@ -19,7 +19,7 @@ MIN_CATEGORY_CHANGE = 0.05  # a category is small, so a point or two of it is a 
 MIN_CATEGORY_CASES = 2
 WITHIN_NOISE = log(3)
 ALWAYS_BACK = 0.05  # the gap that a recovery may leave after a worsening, however small the start
-MIN_WITNESSED = 1 / 3  # of the cases that broke
+MIN_WITNESSED = 1 / 3  # of the harm
 
 
 @dataclass
@@ -57,8 +57,10 @@ class Drop:
         """Another model can be as good as the baseline, and yet fail other cases."""
         effect = gap.effect
         is_within_noise = gap.evidence(WORSE, with_lone_case=True) < WITHIN_NOISE
-        is_trifling = effect.change + effect.run_error <= _trifle(step, gap)
-        return effect.change < self.allowance and (is_within_noise or is_trifling)
+        # A gap that would open no incident: under `min_drop`, or one case of many.
+        trifle = max(step.rules.detect.min_drop, min(1 / max(effect.cases, 1), ALWAYS_BACK))
+        is_within_noise |= effect.change + effect.run_error <= trifle + ROUNDING
+        return effect.cases > 0 and effect.change < self.allowance and is_within_noise
 
     def is_back(self, step: Step, gap: Split) -> bool:
         allowance = max(self.allowance, step.rules.detect.min_drop)
@@ -70,23 +72,15 @@ class Drop:
             column_means(step.matrix.rows(levels.outcome, runs))
             for runs in (self.earlier or levels.baseline, self.later, [step.run.id])
         )
-        rises = np.nan_to_num(after - before) * step.matrix.category_masks.get(
-            self.category or "", 1
-        )
-        broken = (rises >= 0.8 * rises.max()) & ~np.isnan(after - before)
-        return bool(broken.any() and (~np.isnan(now[broken])).mean() >= MIN_WITNESSED)
+        scope = step.matrix.category_masks.get(self.category or "", True)
+        harm = np.fmax(after - before, 0) ** 2 * scope  # squared, so that flaky cases weigh little
+        return bool(harm[~np.isnan(now)].sum() > MIN_WITNESSED * harm.sum() - ROUNDING)
 
 
 def worse_part(step: Step, split: Split, bar: float) -> Split | None:
     """Return the whole set if its later runs are clearly worse, or else the worst category."""
-    if split.evidence(WORSE) >= bar and is_clear(step, split, WORSE):
-        return split
-    masks = step.matrix.category_masks
-    strengths = {name: split.within(name).evidence(WORSE) - log(len(masks)) for name in masks}
-    for name in sorted(masks, key=lambda name: -strengths[name]):
-        if strengths[name] >= bar and is_clear(step, split.within(name), WORSE):
-            return split.within(name)
-    return None
+    strong = (part for log_e, part in split.strongest_parts(WORSE) if log_e >= bar)
+    return next((part for part in strong if is_clear(step, part, WORSE)), None)
 
 
 def is_clear(step: Step, split: Split, direction: int) -> bool:
@@ -96,22 +90,12 @@ def is_clear(step: Step, split: Split, direction: int) -> bool:
         least = max(least, MIN_CATEGORY_CHANGE, MIN_CATEGORY_CASES / max(effect.cases, 1))
     # A baseline that one or two lucky cases have raised would make false alerts.
     if direction == BETTER or split.within(None).evidence(BETTER) >= BOTH_WAYS:
-        least = max(least, NET_ERRORS * effect.case_error)
+        most = LARGE_CHANGE if direction == WORSE and not split.category else 1
+        least = max(least, min(NET_ERRORS * effect.case_error, most))
     return direction * effect.change >= least - ROUNDING
 
 
 def moved(split: Split, bar: float) -> bool:
     """Whether there is this much evidence of a change in either direction, in any category."""
-    masks = split.scan.matrix.category_masks
-    handicaps = {None: 0.0} | {name: log(len(masks)) for name in masks}
-    return any(
-        split.within(category).evidence(direction) - handicap >= bar
-        for category, handicap in handicaps.items()
-        for direction in (WORSE, BETTER)
-    )
-
-
-def _trifle(step: Step, gap: Split) -> float:
-    """A gap that would open no incident: under `min_drop`, or one case of many."""
-    one_case = min(1 / max(gap.effect.cases, 1), ALWAYS_BACK)
-    return max(step.rules.detect.min_drop, one_case) + ROUNDING
+    parts = split.strongest_parts(WORSE) + split.strongest_parts(BETTER)
+    return any(log_e >= bar for log_e, _ in parts)

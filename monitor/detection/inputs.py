@@ -56,7 +56,7 @@ class InputWatch(Watch):
         is_new = (after == after[-1]).all(0) & (before != after[-1]).all(0)
         moved = compared & is_steady & is_new
         varying = compared & (_lengths(before[-STEADY_RUNS:]) > 1)
-        cases, moved_cases = _cases(matrix, compared), _cases(matrix, moved)
+        cases, moved_cases = matrix.count_cases(compared), matrix.count_cases(moved)
         is_plain = moved_cases > FEWEST_CASES and moved.sum() >= PLAIN_SHARE * compared.sum()
         is_enough = moved_cases >= max(min(FEWEST_CASES, cases), LEAST_SHARE * cases)
         if not (is_plain or (is_enough and moved.sum() > 2 * varying.sum())):
@@ -71,10 +71,6 @@ def _lengths(rows: Floats) -> Floats:
     ordered = np.sort(np.nan_to_num(rows), axis=0)
     counts: Floats = (np.diff(ordered, axis=0, prepend=0) > 0).sum(0)
     return counts
-
-
-def _cases(matrix: CaseMatrix, columns: Mask) -> int:
-    return len(np.unique(matrix.clusters[columns]))
 
 
 def _finding(
@@ -99,8 +95,8 @@ def _finding(
     ]
     unmoved = old[compared & (shifts == 0)]
     return InputChange(
-        cases=_cases(matrix, moved),
-        out_of=_cases(matrix, compared),
+        cases=matrix.count_cases(moved),
+        out_of=matrix.count_cases(compared),
         least=int(shifts[moved].min()),
         most=int(shifts[moved].max()),
         only_longest=bool(len(unmoved) and old[moved].min() >= unmoved.max()),

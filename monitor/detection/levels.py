@@ -87,9 +87,9 @@ class Levels:
             later, self.current, self.baseline = self.current, self.baseline, []
             self._extend(matrix, later)
 
-    def rebase(self) -> None:
-        """Make the current level the baseline."""
-        self.baseline, self.is_fixed = [], False
+    def rebase(self, runs: list[str]) -> None:
+        """Make these runs both the current level and the baseline."""
+        self.current, self.baseline, self.is_fixed = runs, [], False
 
     def fix(self, runs: list[str]) -> None:
         self.baseline, self.is_fixed = runs, True

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from monitor.config.detect import Limits
-from monitor.detection.case_matrix import CaseMatrix
 from monitor.detection.findings import Event, LimitCrossed, MeasureGone, Reset
 from monitor.detection.watch import Alarm, Step, Watch
 from monitor.domain.columns import Columns
@@ -52,9 +51,6 @@ class LimitWatch(Watch):
                 self.alarm = None
                 return [Event("resolved", self.metric, alarm.since, finding)]
         return []
-
-    def accept(self, matrix: CaseMatrix) -> None:
-        self.alarm = None  # a limit that is still broken comes back
 
     def _lose_sight(self, alarm: Breach, limited: str | None) -> list[Event]:
         alarm.runs_unmeasured += 1

@@ -12,7 +12,7 @@ from math import log
 import numpy as np
 
 from monitor.detection.case_matrix import CaseMatrix
-from monitor.detection.findings import Event, MeasureGone, Recovery, Settled
+from monitor.detection.findings import Event, MeasureGone, Recovery, Reset, Settled
 from monitor.detection.readings import Reading, read
 from monitor.detection.watch import BaselineWatch, LevelAlarm, Step
 from monitor.domain.incident import Present
@@ -50,6 +50,7 @@ class MagnitudeWatch(BaselineWatch):
 
     metric: str
     alarm: Excess | None = None
+    spreads: dict[str, float] = field(default_factory=dict)  # by measure, as its last alarm found
     absences: dict[str, int] = field(default_factory=dict)  # runs in a row, by measure once known
 
     persistence = 2  # runs that a change must last
@@ -121,7 +122,10 @@ class MagnitudeWatch(BaselineWatch):
             start = matrix[window[0]].time
             is_earlier = (one for one in level if self.is_fixed or matrix[one].time <= start)
             earlier = self._usual(matrix, [one for one in is_earlier if one not in window])
-            found = (read(matrix, measure, earlier, window, fewest) for measure in measures)
+            found = (
+                read(matrix, one, earlier, window, fewest, self.spreads.get(one.name))
+                for one in measures
+            )
             readings = [one for one in found if one and one.is_unexplained(step.is_in_doubt)]
             yield from readings
             measures = [one.measure for one in readings if one.is_last_run_off]
@@ -129,6 +133,8 @@ class MagnitudeWatch(BaselineWatch):
     def _open(self, reading: Reading) -> Event:
         level, matrix = reading.changed_runs, reading.matrix
         start = matrix[level[0]].time
+        if reading.spread is not None:
+            self.spreads[reading.measure.name] = reading.spread
         self.baseline = [run for run in self.baseline if run not in level]
         if not self.is_fixed:
             self.baseline = [run for run in self.baseline if matrix[run].time <= start]
@@ -143,7 +149,8 @@ class MagnitudeWatch(BaselineWatch):
 
     def _follow(self, step: Step, alarm: Excess, measures: list[Measure]) -> list[Event]:
         matrix, own = step.matrix, MEASURES[alarm.measure]
-        alarm.unseen_runs = 0 if own in measures else alarm.unseen_runs + 1
+        is_seen = own in measures and not self._has_lost_its_cases(step, own.source)
+        alarm.unseen_runs = 0 if is_seen else alarm.unseen_runs + 1
         change = self._extend_level(step, alarm, measures) if measures else None
         window, usual = self.recent[-self.persistence :], self._usual(matrix, self.baseline)
         gaps = [gap for measure in measures if (gap := read(matrix, measure, usual, window, 1))]
@@ -164,7 +171,8 @@ class MagnitudeWatch(BaselineWatch):
             alarm.measure, alarm.size = off[0].measure.name, off[0].shift
         elif alarm.unseen_runs >= self.persistence:  # a figure that is missing has not recovered
             self.alarm, self.recent = None, []
-            return [Event("closed", self.metric, alarm.since, MeasureGone(own.name))]
+            why = Reset("unpaired") if own in measures else MeasureGone(own.name)
+            return [Event("closed", self.metric, alarm.since, why)]
         elif latest and latest.is_back(alarm.size) and not any(gap.is_high for gap in gaps):
             self.alarm, self.recent = None, window
             recovery = Recovery(own.name, latest.after, latest.before)
@@ -175,7 +183,7 @@ class MagnitudeWatch(BaselineWatch):
         """Add the run to the current level, or begin another and return how it differs."""
         self.recent = [*self.recent, step.run.id][-LATEST_RUNS:]
         for reading in self._readings(step, measures, alarm.level):
-            if reading.differs(step.bar.errors):
+            if reading.stands_out(step.bar.errors) or reading.stands_out(step.bar.errors, -1):
                 alarm.level = self.recent = reading.changed_runs
                 return reading
         alarm.level = self._grown(step.matrix, alarm.level, step.run.id)
@@ -191,8 +199,6 @@ class MagnitudeWatch(BaselineWatch):
         return [Event("info", self.metric, None, MeasureGone(name)) for name in gone]
 
     def _has_lost_its_cases(self, step: Step, source: str) -> bool:
-        if len(self.baseline) < MIN_REFERENCE:
-            return False
         present = ~np.isnan(step.matrix.rows(source, [step.run.id])[0])
         known = ~np.isnan(step.matrix.rows(source, self.baseline)).all(0)
         return bool(2 * (present & known).sum() < present.sum()) and bool(known.any())
@@ -211,6 +217,10 @@ class LatencyWatch(MagnitudeWatch):
         if not self.alarm:
             return self._crept(step)
         if step.run.time - matrix[self.alarm.level[0]].time < WEEK:
+            return []
+        own, usual = MEASURES[self.alarm.measure], self._usual(matrix, self.baseline)
+        last = read(matrix, own, usual, [step.run.id], 1)
+        if not last or last.shift < log(own.factor or 1):  # it may be recovering
             return []
         settled = Event("closed", self.metric, self.alarm.since, Settled(self.present(matrix)))
         self.reset(self.alarm.level)

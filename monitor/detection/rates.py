@@ -14,9 +14,9 @@ from monitor.detection.drops import SUSPICIOUS, Drop, is_clear, moved, worse_par
 from monitor.detection.evalue import MAX_WINDOW
 from monitor.detection.figures import as_measured, effect_of, split_figures
 from monitor.detection.findings import CasesGone, Event, Gain, RateChange, Recovery
-from monitor.detection.levels import KNOWN_START, ROUNDING, Candidate, Levels
+from monitor.detection.levels import KNOWN_START, LARGE_CHANGE, ROUNDING, Candidate, Levels
 from monitor.detection.scan import BETTER, WORSE, Split
-from monitor.detection.watch import Alarm, Standing, Step, Watch
+from monitor.detection.watch import Alarm, Standing, Step, Watch, runs_from
 from monitor.domain.incident import Present
 
 # All are judgement.
@@ -106,20 +106,22 @@ class RateWatch(Watch):
             recovering_runs=len(self.alarm.good_runs),
         )
 
-    def accept(self, matrix: CaseMatrix) -> None:
+    def accept(self, matrix: CaseMatrix, since: str | None) -> None:
         """If the latest runs look like the baseline, it stays: a shorter one would see less."""
+        levels, later = self.levels, runs_from(self.levels.current, since)
         if self.alarm and self.alarm.good_runs:
             self._end(matrix, self.alarm.good_runs)
-        else:
-            self._rebase()
+        elif self.alarm:
+            self._rebase(levels.current)
+        elif later and (earlier := [run for run in levels.baseline_runs if run not in later]):
+            gap = levels.compare(matrix, earlier, later)
+            if gap.evidence(WORSE, with_lone_case=True) > 0:
+                self._rebase(later)
 
     def accept_since(self, run: str) -> None:
         """Take the runs from this one on as normal, unless that would close an incident."""
         if not self.alarm:
-            current = self.levels.current
-            self.levels.current = current[current.index(run) :] if run in current else current
-            self.levels.current = self.levels.current[-MAX_WINDOW:]
-            self._rebase()
+            self._rebase((runs_from(self.levels.current, run) or self.levels.current)[-MAX_WINDOW:])
 
     def set_baseline(self, matrix: CaseMatrix, runs: list[str]) -> None:
         self.levels.fix(runs)
@@ -134,21 +136,21 @@ class RateWatch(Watch):
         gap = levels.compare(step.matrix, levels.baseline, later)
         drop = worse_part(step, gap, step.bar.log_e - (KNOWN_START if fall else 0))
         if not drop and fall and _has_lasted(fall) and is_clear(step, fall, WORSE):
-            drop = fall  # the baseline lacks these cases, or the level before was better in them
+            # The baseline may lack these cases or be a poor match. A mere return to it is no drop.
+            is_return = gap.effect.cases >= fall.effect.cases and not moved(gap, SUSPICIOUS)
+            drop = None if is_return and fall.effect.change < LARGE_CHANGE else fall
         if drop:
             self.standing, levels.current = "worse", later
-            # Each recovery that has not held asks for another good run, so relapses cannot flap.
-            needed = 1 + len(self.recoveries) if drop.effect.change >= PLAIN_DROP else LASTING_RUNS
-            self.alarm = Regression(
-                since=levels.current[0], good_runs_needed=min(needed, LASTING_RUNS)
-            )
+            # Each recovery that has not held asks for another good run, which damps flapping.
+            needed = 1 if drop.effect.change >= PLAIN_DROP else LASTING_RUNS
+            needed = max(needed, 1 + len(self.recoveries))
+            self.alarm = Regression(since=later[0], good_runs_needed=needed)
             return [self._tell(step, self.alarm, drop, fall)]
         self.is_suspect = bool(worse_part(step, gap, SUSPICIOUS))
         self.standing = _standing(step, gap)
         if self.standing == "better" and _is_lasting_gain(step, gap):
             gain = Gain(figures=split_figures(self.metric, gap))
-            levels.current = later
-            self._rebase()
+            self._rebase(later)
             is_news = self.metric == "accuracy"
             return [Event("notice", "behaviour", levels.current[0], gain)] if is_news else []
         if self.standing == "same":
@@ -205,9 +207,8 @@ class RateWatch(Watch):
         tries = [(whole, True)]
         if rise and rise.log_e >= SUBSTANTIAL:
             since_rise = levels.compare(matrix, levels.baseline, rise.split.later)
-            tries.insert(
-                0, (since_rise, rise.log_e >= log(RISE_ODDS * max(len(levels.current), THIN_RUNS)))
-            )
+            bar = log(RISE_ODDS * max(len(levels.current), THIN_RUNS))
+            tries.insert(0, (since_rise, rise.log_e >= bar))
         for gap, is_a_level in tries:
             runs = gap.later
             gaps = [(drop, drop.gap(levels, gap)) for drop in alarm.drops]
@@ -233,8 +234,8 @@ class RateWatch(Watch):
             levels.rejoin(matrix)
             self.standing = "same"
 
-    def _rebase(self) -> None:
-        self.levels.rebase()
+    def _rebase(self, runs: list[str]) -> None:
+        self.levels.rebase(runs)
         self.alarm, self.standing, self.is_suspect = None, "same", False
 
 
@@ -248,7 +249,7 @@ def _worsening(step: Step, alarm: Regression, gap: Split, fall: Split | None) ->
         size = told.get(fall.category, before.change)
         growth = max(gap.effect.change - size, fell if _has_lasted(fall) else 0)
         if growth >= min(FURTHER_DROP, size / 2):
-            is_in_gap = gap.effect.change - max(before.change, 0) >= fell / 2
+            is_in_gap = gap.effect.change - max(before.change, size, 0) >= fell / 2
             return gap if is_in_gap else fall
     for category, size in told.items():  # its first runs may have flattered the level
         effect = gap.within(category).effect

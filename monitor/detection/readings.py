@@ -21,6 +21,7 @@ from monitor.domain.metrics import Measure
 # standard ones. The median deviation is too often small by chance.
 WITHIN, DEVIATIONS = 0.8, 1.28
 # The rest are judgement.
+ONE_SIDE, ONE_SIDED_FROM = 1.5, 12  # times the spread on the worse side, from so many runs
 SHARED_LUCK = 0.7  # runs close in time share it, so their error is never under this much of one's
 FEW_RUNS = 3  # a window of no more must be off in every run
 DOUBLED = log(2)  # for more runs than that needs only half the errors
@@ -41,6 +42,7 @@ class Reading:
     usual: Floats  # what the earlier runs lead one to expect of each
     least: float  # the log ratio that matters
     error: float  # of a window's log ratio
+    spread: float | None  # of the earlier runs' logs, if they are enough to show it
 
     @cached_property
     def shifts(self) -> Floats:
@@ -75,7 +77,7 @@ class Reading:
     @property
     def changed_runs(self) -> list[str]:
         """The later runs, from the first that is off."""
-        return self.later[int((np.abs(self.shifts) >= self.least).argmax()) :]
+        return self.later[int((np.sign(self.shift) * self.shifts >= self.least).argmax()) :]
 
     @property
     def reasoning_fell(self) -> bool:
@@ -89,9 +91,6 @@ class Reading:
         shift = _median(shifts)
         errors /= 2 if shift >= DOUBLED else 1
         return bool((shifts >= self.least).mean() >= 0.75 and shift >= errors * self.error)
-
-    def differs(self, errors: float) -> bool:
-        return self.stands_out(errors) or self.stands_out(errors, -1)
 
     def is_back(self, size: float) -> bool:
         """Whether under half of that shift is left, and nothing that would matter."""
@@ -116,7 +115,7 @@ class Reading:
         matrix, earlier, later = self.matrix, self.earlier, self.changed_runs
         figures = context_figures(matrix, earlier, later)
         figures.measure, figures.before, figures.after = self.measure.name, self.before, self.after
-        margin = min(Z_95 * self.error, 0.98 * abs(self.shift))
+        margin = Z_95 * self.error
         figures.low, figures.high = (
             self.after * exp(end) - self.before for end in (-margin, margin)
         )
@@ -128,9 +127,17 @@ class Reading:
 
 
 def read(
-    matrix: CaseMatrix, measure: Measure, earlier: list[str], later: list[str], fewest: int
+    matrix: CaseMatrix,
+    measure: Measure,
+    earlier: list[str],
+    later: list[str],
+    fewest: int,
+    former_spread: float | None = None,
 ) -> Reading | None:
-    """Return None unless the last run and the `fewest` earlier ones have the measure."""
+    """Return None unless the last run and the `fewest` earlier ones have the measure.
+
+    The spread of a former level stands in while the earlier runs are too few to show their own.
+    """
     if len(earlier) < fewest:
         return None
     figures = _figures(matrix, measure, earlier, later)
@@ -140,34 +147,46 @@ def read(
     if known < fewest or len(runs) - known < min(len(later), FEW_RUNS) or not is_known[-1]:
         return None
     usual = np.full(len(runs), _median(figures[:known]))
-    spread = _spread(figures[:known], usual[:known])
-    least = log(measure.factor or 1) * (1 if known >= FEW_RUNS else 2)
+    spread = whole_spread = _spread(measure, figures[:known], usual[:known])
+    least = log(measure.factor or 1)
     first, start, end = (matrix[runs[at]].time for at in (0, known, -1))
-    if measure.metric == "latency" and end - start < SHARES_A_PEAK:
-        if end - first < timedelta(hours=24):
-            least = UNKNOWN_HOUR
-        elif spread > least / 2:  # a smaller cycle hides nothing
-            hourly = _at_the_same_hour([matrix[run].time for run in runs], figures[:known])
-            if (left := _spread(figures[:known], hourly[:known])) < DAILY_CYCLE * spread:
-                usual, spread = hourly, left
-    thinness = 1 + 3 / max(known - 1, 1)  # few runs widen it, as Student's t does
-    error = SHARED_LUCK * spread * thinness
+    shares_a_peak = measure.metric == "latency" and end - start < SHARES_A_PEAK
+    is_first_day = shares_a_peak and end - first < timedelta(hours=24)
+    is_young = is_first_day or known < FEW_RUNS
+    if is_young and former_spread is not None:
+        spread = max(spread, former_spread)
+    elif is_young:
+        least = UNKNOWN_HOUR if is_first_day else 2 * least
+    elif shares_a_peak and spread > least / 2:  # a smaller cycle hides nothing
+        hourly = _at_the_same_hour([matrix[run].time for run in runs], figures[:known])
+        if (left := _spread(measure, figures[:known], hourly[:known])) < DAILY_CYCLE * spread:
+            usual, spread = hourly, left
+    thinness = 1 + 3 / max(known - 1, 2)  # few runs widen it, as Student's t does
     sides = runs[:known], runs[known:], figures[known:], usual[known:]
-    return Reading(matrix, measure, *sides, least, error)
+    error = SHARED_LUCK * spread * thinness
+    return Reading(matrix, measure, *sides, least, error, None if is_young else whole_spread)
 
 
-def _spread(figures: Floats, usual: Floats) -> float:
-    deviations = np.sort(np.abs(_log_ratio(figures, usual)))
-    return float(deviations[int(WITHIN * len(deviations))]) / DEVIATIONS
+def _spread(measure: Measure, figures: Floats, usual: Floats) -> float:
+    """A spell of better runs must not widen it much, since only worse ones are looked for."""
+    shifts = _log_ratio(figures, usual) * (-1 if measure.worse == "lower" else 1)
+    sides = [np.abs(shifts)]
+    if measure.worse != "either" and len(shifts) >= ONE_SIDED_FROM:
+        sides.append(ONE_SIDE * np.sort(shifts)[len(shifts) // 2 :].clip(0))
+    # From five runs on, one odd run is left out.
+    places = (min(int(WITHIN * len(side)), max(len(side) - 2, 3)) for side in sides)
+    return (
+        float(min(np.sort(side)[at] for side, at in zip(sides, places, strict=True))) / DEVIATIONS
+    )
 
 
 def _at_the_same_hour(times: Sequence[datetime], earlier: Floats) -> Floats:
-    """Return for each run the median of the other earlier ones at its time of day, or of all."""
+    """Return for each run the median of earlier ones at its hour on other days, or else of all."""
     hours = np.array([time.timestamp() for time in times]) / 3600
-    near = np.abs((hours[:, None] - hours[: len(earlier)] + 12) % 24 - 12) < SAME_HOURS
-    np.fill_diagonal(near, False)
+    apart = np.abs(hours[:, None] - hours[: len(earlier)])
+    near = (np.abs((apart + 12) % 24 - 12) < SAME_HOURS) & (apart > 12)
     own = row_quantiles(np.where(near, earlier, np.nan), 0.5)
-    return np.where(near.sum(1) >= 2, own, _median(earlier))
+    return np.where(near.any(1), own, _median(earlier))
 
 
 def _figures(

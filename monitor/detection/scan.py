@@ -61,7 +61,7 @@ class Scan:
         """Every case, unless just one has changed by itself: that is no change of level."""
         clusters = self.matrix.clusters
         every = np.ones(len(clusters), bool)
-        cases = np.count_nonzero(np.bincount(clusters[~np.isnan(self.losses[-1])]))
+        cases = self.matrix.count_cases(~np.isnan(self.losses[-1]))
         if not self._varies.any() or cases <= MANY_CASES:
             return every
         order = np.argsort(clusters[self._varies], kind="stable")
@@ -111,6 +111,13 @@ class Split:
 
     def within(self, category: str | None) -> "Split":
         return Split(self.scan, self.size, category)
+
+    def strongest_parts(self, direction: int) -> list[tuple[float, "Split"]]:
+        """Return the whole set and then its categories, which need more for being several."""
+        names = self.scan.matrix.category_masks
+        parts = [self.within(name) for name in names]
+        found = [(part.evidence(direction) - log(len(names)), part) for part in parts]
+        return [(self.evidence(direction), self), *sorted(found, key=lambda pair: -pair[0])]
 
     def evidence(self, direction: int, *, with_lone_case: bool = False) -> float:
         scope = self.scope if with_lone_case else self.scope & self.scan.without_lone_case

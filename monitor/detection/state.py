@@ -66,7 +66,7 @@ class State:
     def baselines(self) -> dict[str, list[str]]:
         """The runs that each metric is compared with."""
         rates = {"accuracy": self.baseline, "refusals": self.refusals.levels.baseline_runs}
-        others = (watch for watch in self.others if isinstance(watch, BaselineWatch))
+        others = (watch for watch in self.watches if isinstance(watch, BaselineWatch))
         return rates | {watch.metric: watch.baseline for watch in others}
 
     @property
@@ -74,15 +74,9 @@ class State:
         return [self.accuracy, self.refusals]
 
     @property
-    def others(self) -> list[Watch]:
-        """In the order in which they observe. A limit says less than a watch, so it comes last."""
-        magnitudes = self.latency, self.cost, self.tokens
-        first: list[Watch] = [self.availability, self.behaviour, self.errors, self.fallback]
-        return [*first, *magnitudes, self.defects, self.input, *self.limits]
-
-    @property
     def watches(self) -> list[Watch]:
-        return [*self.rates, *self.others]
+        """In the order in which they observe. A limit says less than a watch, so it comes last."""
+        return [*(one for one in vars(self).values() if isinstance(one, Watch)), *self.limits]
 
 
 @cache  # many commands never need it

@@ -77,9 +77,8 @@ class Versions:
         return [name or "unnamed", weights, metadata] if name or weights or metadata else None
 
     def _persists(self, run: RunData, newcomer: str) -> int:
-        self.pending = [*(self.pending if newcomer == self.newcomer else ()), run.id][
-            -LASTING_RUNS:
-        ]
+        earlier = self.pending if newcomer == self.newcomer else []
+        self.pending = [*earlier, run.id][-LASTING_RUNS:]
         self.newcomer = newcomer
         return len(self.pending)
 

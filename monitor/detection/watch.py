@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from math import log
 from typing import Literal, NamedTuple
 
@@ -79,8 +80,9 @@ class Watch:
         """Return where the open alarm stands, which is the level that an accept would take."""
         return None
 
-    def accept(self, matrix: CaseMatrix) -> None:
-        """Take what the open alarm is about as normal, if this watch has a baseline."""
+    def accept(self, matrix: CaseMatrix, since: str | None) -> None:
+        """Take the alarm's level as normal. A replay may have no alarm yet, only its first run."""
+        self.alarm = None
 
     def set_baseline(self, matrix: CaseMatrix, runs: list[str]) -> None:
         """Fix the baseline to these runs, if this watch has one."""
@@ -104,9 +106,9 @@ class BaselineWatch(Watch):
     def runs_in_use(self) -> list[str]:
         return [*self.baseline, *self.recent, *(self.alarm.level if self.alarm else ())]
 
-    def accept(self, matrix: CaseMatrix) -> None:
-        if self.alarm:
-            self.reset(self.alarm.level)
+    def accept(self, matrix: CaseMatrix, since: str | None) -> None:
+        if level := self.alarm.level if self.alarm else runs_from(self.recent, since):
+            self.reset(level)
             self.is_accepted = True
 
     def set_baseline(self, matrix: CaseMatrix, runs: list[str]) -> None:
@@ -119,6 +121,10 @@ class BaselineWatch(Watch):
 
     def may_grow(self, step: Step) -> bool:
         return not self.is_fixed or len(self.baseline) < step.rules.detect.learning_runs
+
+
+def runs_from(runs: list[str], first: str | None) -> list[str]:
+    return list(dropwhile(lambda run: run != first, runs))
 
 
 def grown(matrix: CaseMatrix, outcome: str, baseline: list[str], run: str) -> list[str]:

@@ -1,12 +1,14 @@
 """A person's decision about a monitor's baseline, and what a baseline can show."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field
 
 from monitor.domain.incident import Incident
+from monitor.domain.metrics import ACCEPTABLE
 from monitor.domain.record import Internal, Record
 
 
@@ -18,10 +20,18 @@ class Decision:
     metric: str | None = None
     runs: tuple[str, ...] = ()
     spared: tuple[str, ...] = ()
+    # By metric, the first run of the level that was accepted. A replay may find its alarm later.
+    levels: dict[str, str] = field(default_factory=dict)
 
     def accepts(self, metric: str) -> bool:
         is_named = self.metric in (None, metric) and metric not in self.spared
-        return self.action == "accept" and is_named
+        return self.action == "accept" and is_named and metric in ACCEPTABLE
+
+    def with_runs(self, ids: Mapping[str, str]) -> "Decision":
+        """Return it with other ids for its runs, and without those that have none."""
+        runs = tuple(ids[run] for run in self.runs if run in ids)
+        levels = {metric: ids[run] for metric, run in self.levels.items() if run in ids}
+        return replace(self, runs=runs, levels=levels)
 
 
 class DecisionRow(Record):

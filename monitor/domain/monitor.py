@@ -26,6 +26,7 @@ class MonitorState(Record):
     silenced_at: datetime | None = None
     silenced_until: datetime | None = None
     regradings: int = 0  # counted, so that a worker which holds runs in memory sees them go stale
+    needs_replay: bool = False  # grades have changed since the detector judged their runs
     # What a regrade found under the old grades. The next run opens those that still hold.
     uncovered: list[Incident] = Field(default_factory=list)
 

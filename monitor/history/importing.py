@@ -1,13 +1,11 @@
 """Storing the runs of a results CSV. They are history only: no alert, no live baseline."""
 
 import math
-from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from monitor.detection.findings import Outcome
-from monitor.detection.replay import Replay
 from monitor.detection.run_data import RunData, hash_of
 from monitor.domain.baseline import DecisionRow
 from monitor.domain.columns import STATUSES
@@ -15,6 +13,7 @@ from monitor.domain.record import Record
 from monitor.domain.result import Result
 from monitor.domain.run import Run
 from monitor.domain.totals import totals_of
+from monitor.history.replay import Replay
 from monitor.history.results_csv import ResultsFile
 from monitor.store import decisions, monitors, results, runs
 from monitor.store.database import Connection, Database
@@ -58,7 +57,7 @@ def _store(
     for decision in data.decisions if ids else ():
         row = DecisionRow(
             monitor=monitor,
-            decision=replace(decision, runs=tuple(ids[one] for one in decision.runs if one in ids)),
+            decision=decision.with_runs(ids),
             after_run=list(ids.values())[-1],
             made_at=data.time,
         )

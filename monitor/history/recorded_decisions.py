@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any, Literal
 
+from pydantic import Field
+
 from monitor.detection.run_data import RunData
 from monitor.domain.baseline import Decision
 from monitor.domain.record import Record
@@ -15,6 +17,7 @@ class Change(Record):
     metric: str | None = None
     runs: tuple[str, ...] = ()
     spared: tuple[str, ...] = ()
+    levels: dict[str, str] = Field(default_factory=dict)
 
 
 def read_changes(recorded: Any) -> list[Change]:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from monitor.alerts.incidents import record_events
+from pydantic import Field
+
+from monitor.alerts.incidents import is_later, record_events
 from monitor.alerts.wording import present_line
 from monitor.clock import now
 from monitor.config.load import Config
@@ -29,6 +31,7 @@ class BaselineMove(Record):
 
     closed: list[str]
     reopened: list[str]
+    restated: list[str] = Field(default_factory=list)  # they stay open, with other figures
     still_open: list[str]  # because a fixed limit is broken, which no baseline can excuse
 
 
@@ -59,12 +62,19 @@ def accept_baseline(
                 f"nothing was accepted: {held[0]} is beyond its fixed limit, which holds whatever "
                 f"the baseline is; change `limits.{broken[held[0]]}` of {monitor} first"
             )
-        accepted = {one: unresolved[one].id for one in wanted if one not in held}
-        # A replay may find other alarms open, which this person has not seen.
-        spared = () if metric else tuple(one for one in ACCEPTABLE if one not in accepted)
-        decision = Decision("accept", metric, spared=spared)
-        closed = _decide(connection, config, state, decision, list(accepted.values()), by)
+        accepted = [unresolved[one] for one in wanted if one not in held]
+        closed = _decide(connection, config, state, _accept_of(accepted, metric), accepted, by)
     return BaselineMove(closed=closed, reopened=[], still_open=held)
+
+
+def _accept_of(accepted: list[Incident], metric: str | None) -> Decision:
+    """A replay may find other alarms open, which this person has not seen, so they are spared."""
+    levels = {}
+    for incident in accepted:
+        present = incident.evidence.present
+        levels[incident.metric] = present.since_run if present else incident.since_run or ""
+    spared = () if metric else tuple(one for one in ACCEPTABLE if one not in levels)
+    return Decision("accept", metric, spared=spared, levels=levels)
 
 
 def undo_baseline(
@@ -80,8 +90,10 @@ def undo_baseline(
             raise ConflictError(f"nothing was taken back: {monitor} has just changed; look again")
         decisions.save(connection, row)
         changes = replayer.adopt(connection, config, "undo")
-    closed, reopened = ([one.metric for one in some] for some in (changes.closed, changes.opened))
-    return BaselineMove(closed=closed, reopened=reopened, still_open=[])
+    closed, reopened, restated = (
+        [one.metric for one in some] for some in (changes.closed, changes.opened, changes.restated)
+    )
+    return BaselineMove(closed=closed, reopened=reopened, restated=restated, still_open=[])
 
 
 def _taken_back(connection: Connection, monitor: str, incident_id: str | None) -> DecisionRow:
@@ -135,7 +147,7 @@ def _decide(
     config: Config,
     monitor: MonitorState,
     decision: Decision,
-    accepted: list[str],
+    accepted: list[Incident],
     by: str | None,
 ) -> list[str]:
     """Store and apply a decision about those incidents. Return the metrics that it closes."""
@@ -147,7 +159,7 @@ def _decide(
     row = DecisionRow(
         monitor=monitor.name,
         decision=decision,
-        incidents=accepted,
+        incidents=[incident.id for incident in accepted],
         after_run=monitor.last_run_id,
         made_at=now(),
         made_by=by,
@@ -172,7 +184,7 @@ def _still_as_shown(
         instead = f"; incident {newer.id} is open now: {newer.summary}" if newer else ""
         raise ConflictError(f"nothing was accepted: {name} is no longer open{instead}")
     evidence = incident.evidence
-    if seen_run is not None and seen_run != (evidence.seen_run or ""):
+    if is_later(connection, evidence.seen_run, seen_run):
         has_worsened = evidence.seen_run == evidence.run or not evidence.present
         news = f"has got worse: {incident.summary}." if has_worsened else "has changed."
         level = f" {present_line(evidence.present)}" if evidence.present else ""

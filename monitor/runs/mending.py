@@ -18,6 +18,7 @@ def store(connection: Connection, plan: Plan, regraded: Sequence[RunGrades]) -> 
     if not (regraded := [one for one in regraded if one.grades]):
         return
     monitor.regradings += 1
+    monitor.needs_replay = True
     monitors.save(connection, monitor)
     blind.hold_back(connection, plan.name, plan.evalset.cases)
     places, renamed = plan.context_places, {one.run.id: one.renamed for one in regraded}

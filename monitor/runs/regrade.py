@@ -14,9 +14,9 @@ from monitor.runs.context import Context
 from monitor.runs.mending import store
 from monitor.runs.new_grades import Regrader, RunGrades
 from monitor.runs.plan import Plan
-from monitor.runs.replaying import Replayer, adopt_regrade
+from monitor.runs.replaying import Changes, Replayer, adopt_regrade
 from monitor.store import incidents, monitors, results, run_data, runs
-from monitor.store.database import Connection
+from monitor.store.database import Connection, Database
 from monitor.waiting import wait_for_event
 
 GRADES_AT_ONCE, RUNS_AT_ONCE = 2000, 20  # in one transaction, which holds up `serve` on SQLite
@@ -53,15 +53,19 @@ async def apply(regrader: Regrader, on_wait: Callable[[str], None]) -> RegradeRe
             waiting = []
     if waiting:
         await database.writing(store, plan, waiting)
-    if done:
-        replayer = await database.reading(Replayer, plan.name)
-        changes = await database.writing(adopt_regrade, plan.config, plan.name, replayer)
+    if done and (await database.reading(monitors.get, plan.name)).needs_replay:
+        changes = await _replay(database, plan)
         report.closed_incidents = [incident.id for incident in changes.closed]
         report.uncovered = [incident.metric for incident in changes.opened]
     report.runs.sort(key=lambda one: int(one.run))
     unresolved = await database.reading(incidents.page, plan.name, state="open")
     report.open_incidents = [one.id for one in unresolved]
     return report
+
+
+async def _replay(database: Database, plan: Plan) -> Changes:
+    replayer = await database.reading(Replayer, plan.name)
+    return await database.writing(adopt_regrade, plan.config, plan.name, replayer)
 
 
 async def _regrade_in_use(regrader: Regrader, on_wait: Callable[[str], None]) -> Collection[str]:
@@ -124,6 +128,10 @@ async def refresh_baseline(context: Context, plan: Plan, run: Run) -> None:
         regraded = [await regrader.grades_of(one) for one in in_use]
         await database.writing(store, plan, regraded)
         lost |= regrader.lost
+        # An incident that only the old grader made would otherwise pass for a recovery.
+        unresolved = await database.reading(incidents.open_by_metric, plan.name)
+        if unresolved and any(one.grades for one in regraded):
+            await _replay(database, plan)
     if lost:
         headline = f"learning {count(len(lost), 'case')} anew, since a grader was mended"
         body = "Their earlier replies were not graded again: a judge graded them, or the text "

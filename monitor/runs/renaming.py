@@ -9,6 +9,7 @@ from monitor.config.load import Config
 from monitor.detection.findings import Event, Reset
 from monitor.domain.baseline import Checkpoint
 from monitor.domain.monitor import MonitorState
+from monitor.domain.run import Run
 from monitor.errors import ConflictError
 from monitor.runs.replaying import Replayer, Start
 from monitor.store import decisions, incidents, monitors, renames, runs
@@ -71,16 +72,20 @@ def _take_over(
     renames.move(connection, old.name, new.name)
     if not state and new.configured:  # the old name has learnt nothing
         return
-    monitors.save(connection, _merged(old, new))
+    monitors.save(connection, _merged(connection, old, new))
     if state:
         Replayer(connection, new.name, start).adopt(connection, config, "rename")
 
 
-def _merged(old: MonitorState, new: MonitorState) -> MonitorState:
+def _merged(connection: Connection, old: MonitorState, new: MonitorState) -> MonitorState:
     merged = old.model_copy(update={"name": new.name})
     merged.regradings = old.regradings + new.regradings + 1
-    merged.last_run_id = new.last_run_id or old.last_run_id
-    merged.last_measured_at = new.last_measured_at or old.last_measured_at
+    last_runs = runs.get_many(
+        connection, Run, [one for one in (old.last_run_id, new.last_run_id) if one]
+    )
+    merged.last_run_id = last_runs[0].id if last_runs else None
+    measured = filter(None, (old.last_measured_at, new.last_measured_at))
+    merged.last_measured_at = max(measured, default=None)
     merged.last_slot = max(filter(None, (old.last_slot, new.last_slot)), default=None)
     if new.is_silenced:
         merged.silenced_at, merged.silenced_until = new.silenced_at, new.silenced_until

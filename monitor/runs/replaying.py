@@ -44,6 +44,7 @@ class Judgement(NamedTuple):
 class Changes:
     closed: list[Incident] = field(default_factory=list)
     opened: list[Incident] = field(default_factory=list)
+    restated: list[Incident] = field(default_factory=list)
 
 
 class Replayer:
@@ -65,7 +66,7 @@ class Replayer:
         self.judgements: dict[str, Judgement] = {}  # by run
         self._checkpoints: dict[str, Checkpoint] = {}  # by decision
         self._unresolved = {one.metric: one for one in start.checkpoint.incidents} if start else {}
-        self._recoveries: dict[tuple[str, str | None], Event] = {}  # by metric and first run
+        self._endings: dict[tuple[str, str | None], Event] = {}  # by metric and first run
         self._last = runs.get(connection, start.after_run) if start else None
         if start and start.next_decision:
             self._decide(start.after_run, start.next_decision)
@@ -90,7 +91,8 @@ class Replayer:
         unresolved = incidents.open_by_metric(connection, name)
         for metric, incident in unresolved.items():
             if metric in alarms:
-                self._restate(incident, cause)
+                if self._restate(incident, cause):
+                    changes.restated.append(incident)
             elif metric != "availability":  # it may be about overdue runs; the next run ends it
                 self._close(config, incident, cause)
                 changes.closed.append(incident)
@@ -104,6 +106,7 @@ class Replayer:
             changes.opened += [found] if found else []
         # Nobody is alerted for what old grades hid. The next run tells of it if it is still there.
         monitor.uncovered = changes.opened if cause == "regrade" else []
+        monitor.needs_replay = monitor.needs_replay and cause != "regrade"
         monitors.save(connection, monitor)
         if cause != "regrade":
             for incident in changes.opened:
@@ -137,8 +140,8 @@ class Replayer:
             self.judgements[earlier] = self.judgements[earlier]._replace(revision=outcome.revision)
         for event in outcome.events:
             advance(self._unresolved, self._monitor, event, run.time, run.id, outcome.revision)
-            if event.kind == "resolved":
-                self._recoveries[event.metric, event.since_run] = event
+            if event.kind in ("resolved", "closed"):
+                self._endings[event.metric, event.since_run] = event
 
     def _decide(self, after_run: str, first_id: int = 0) -> None:
         for row in self._decisions:
@@ -159,24 +162,27 @@ class Replayer:
         for run in ids:
             runs.rejudge(self._connection, run, self.judgements[run]._asdict())
 
-    def _restate(self, incident: Incident, cause: Cause) -> None:
-        """It stays open, but its start or its figures may be others."""
+    def _restate(self, incident: Incident, cause: Cause) -> bool:
+        """It stays open, but its start or its figures may be others. Return whether they are."""
         found = self._unresolved.get(incident.metric)
         if not found or (cause != "regrade" and found.since_run == incident.since_run):
-            return
+            return False
+        if found.since_run != incident.since_run:  # it is not what was acknowledged
+            incident.acknowledged_at = None
         restated = {name: getattr(found.evidence, name) for name in Figures.model_fields}
         restated |= {"headline": found.evidence.headline, "run": found.evidence.run}
         restated["edit"] = found.evidence.edit and (incident.evidence.edit or found.evidence.edit)
         incident.since_run = found.since_run
         incident.evidence = incident.evidence.model_copy(update=restated)
         incidents.save(self._connection, incident)
+        return True
 
     def _close(self, config: Config, incident: Incident, cause: Cause) -> None:
         closing = Event("closed", incident.metric, incident.since_run, Reset(cause))
         if cause == "regrade":
             close_quietly(self._connection, config, incident, closing)
         else:
-            event = self._recoveries.get((incident.metric, incident.since_run), closing)
+            event = self._endings.get((incident.metric, incident.since_run), closing)
             record_events(self._connection, config, self._monitor, [event])
 
 

@@ -49,6 +49,7 @@ monitors = Table(
     Column("scheduled_at", UtcTime),
     Column("silenced_at", UtcTime),
     Column("regradings", Integer),
+    Column("needs_replay", Boolean),
     Column("uncovered", Json),
 )
 

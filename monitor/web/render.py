@@ -24,7 +24,7 @@ DONE = {
     "ack": "Acknowledged. There will be no reminders.",
     "silence": "The silence was changed.",
     "accept": "Accepted as the baseline.",
-    "undo": "That accept was taken back.",
+    "undo": "That accept was taken back. What is still wrong without it is open again.",
     "run": "A run is queued. Reload to see it.",
 }
 

@@ -45,6 +45,15 @@ def test_the_pin_holds_the_baseline_is_graded_again_and_nobody_is_alerted(
     assert "60.0% -> 20.0%" in on_both.run(code=1)["incidents"][0]["summary"]
 
 
+def test_an_incident_that_only_the_old_grader_made_is_no_recovery(project, server, monkeypatch):
+    project.regress()
+    server.alerts.clear()
+    monkeypatch.setattr(Exact, "grade", lambda self, case, reply: Grade(True))
+    monkeypatch.setattr(Exact, "revision", Exact.revision + 1)
+    assert (project.run()["verdict"], server.alerts) == ("healthy", [])
+    assert [one["resolution"] for one in project.json("incidents")] == ["closed"]
+
+
 def test_cases_whose_replies_are_gone_learn_anew_and_the_monitor_says_so(project, server, mend):
     project.run(4)
     with open_database("sqlite:///driftbell.db", "write").write() as connection:

@@ -22,11 +22,12 @@ def test_a_drop_just_after_an_accept_alerts(monitor, share, runs):
     assert (incident.since_run, figures) == ("7", pytest.approx((0.8, share), abs=0.01))
 
 
-def test_a_rise_in_cost_just_after_an_accept_alerts(monitor):
+@pytest.mark.parametrize("cost", [2.4, 6])
+def test_a_rise_in_cost_just_after_an_accept_alerts(monitor, cost):
     monitor.run(5, cost_usd=1)
     monitor.run(2, cost_usd=2)
     monitor.accept()
-    assert monitor.run(2, cost_usd=6) == "regressed"
+    assert monitor.run(2, cost_usd=cost) == "regressed"
 
 
 @pytest.mark.parametrize("share", [0.5, 0.93])
@@ -123,3 +124,32 @@ def test_accepting_a_notice_does_not_accept_a_regression(monitor):
     monitor.run()
     assert monitor.accept("behaviour").closed == ["behaviour"]
     assert monitor.run() == "regressed"
+
+
+def test_a_later_run_may_be_named_as_seen(monitor):
+    monitor.run(5)
+    monitor.score(0.6).run(3)
+    assert monitor.acknowledge("1", "8").acknowledged_at
+    assert monitor.accept(None, "1", "8").closed == ["accuracy"]
+
+
+def test_an_accept_holds_if_a_replay_finds_its_drop_only_later(monitor):
+    monitor.run(12)
+    monitor.score(54 / 60).run()
+    monitor.accept()
+    monitor.run(6)
+    monitor.cases |= dict.fromkeys(range(3), True)
+    assert monitor.regrade(range(3)).opened == []
+    assert (monitor.run(), len(monitor.alerts("failure"))) == ("healthy", 1)
+
+
+def test_a_late_rename_goes_on_from_the_last_run_of_either_name(monitor):
+    monitor.run(5)
+    monitor.rename("n")
+    monitor.run(2)
+    monitor.rename("m")
+    monitor.score(0.6).run(2)
+    monitor.rename("n", "m")
+    monitor.accept()
+    stored, replayed = monitor.states()
+    assert (stored, monitor.incidents("open")) == (replayed, [])

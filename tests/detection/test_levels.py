@@ -49,7 +49,39 @@ def test_to_be_back_from_a_worsening_alone_is_no_recovery(monitor):
     monitor.score(0.3).run(3)
     assert (monitor.score(0.85).run(8), monitor.alerts("success")) == ("regressed", [])
     monitor.score(0.6).run()
-    assert "100.0% -> 60.0%" in monitor.alerts("failure")[2].title
+    assert "85.0% -> 60.0%" in monitor.alerts("failure")[2].title
+
+
+def failing(first, last, cases=100):
+    return ~np.isin(np.arange(cases), range(first, last))
+
+
+def test_the_end_of_a_small_gain_is_no_drop():
+    history = History(100).add(30, failing(0, 30)).add(4, failing(2, 30)).add(12, failing(0, 30))
+    assert incidents(history, "accuracy") == []
+
+
+def test_gains_in_other_cases_do_not_excuse_a_large_drop():
+    history = History(40).add(20, failing(0, 14, 40)).add(2, failing(14, 40, 40))
+    assert [one.since_run for one in incidents(history, "accuracy")] == ["20"]
+
+
+def test_a_cost_incident_ends_with_its_cases_and_hides_no_later_rise():
+    history = History(60).add(10).add(4, scale={"cost_usd": 2})
+    history.keys = [f"new {key}" for key in history.keys]
+    history.add(8).add(2, scale={"cost_usd": 3})
+    assert [one.resolution for one in incidents(history, "cost")] == ["closed", None]
+
+
+def test_a_slow_level_that_has_just_ended_does_not_settle():
+    history = History(40, every=timedelta(days=1)).add(25).add(6, scale={"latency_ms": 3}).add(3)
+    assert [one.resolution for one in incidents(history, "latency")] == ["recovered"]
+
+
+def test_a_fast_spell_hides_no_slowdown():
+    assert [(one.since_run, one.opened_run) for one in slowed((15, 1), (5, 0.33), (1, 2))] == [
+        ("80", "82")
+    ]
 
 
 def slowed(*stretches):

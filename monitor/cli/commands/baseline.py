@@ -144,6 +144,8 @@ def _print(about: "Baseline", move: "BaselineMove | None") -> None:
         for verb, metrics in (("Closed", move.closed), ("Reopened", move.reopened)):
             for metric in metrics:
                 say(f"{verb} the {metric} incident.")
+        for metric in move.restated:
+            say(f"The {metric} incident stays open, and is now measured from the earlier baseline.")
     ids = about.runs
     say(f"The baseline of {about.monitor} has {count(len(ids), 'run')} and is {about.state}.")
     if ids:

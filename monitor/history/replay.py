@@ -1,4 +1,4 @@
-"""Passing one monitor's recorded runs and decisions through a detector, in time order."""
+"""Passing the runs and decisions of a file or a backtest through a new detector, in time order."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ class Replay:
     def __init__(self, sensitivity: Sensitivity | None = None) -> None:
         self._sensitivity = sensitivity
         self._earlier: dict[str, RunData] = {}  # `baseline set` can name any of them
-        self.detector = Detector(load=lambda ids: [self._earlier[one] for one in ids])
+        self._detector = Detector(load=lambda ids: [self._earlier[one] for one in ids])
 
     def observe(self, run: RunData) -> tuple[list[Event], Outcome]:
         """Return what people's decisions did before the run, and the run's own outcome."""
@@ -20,10 +20,10 @@ class Replay:
         for decision in run.decisions:
             known = tuple(one for one in decision.runs if one in self._earlier)
             if known or decision.action == "accept":
-                decided += self.detector.decide(replace(decision, runs=known))
+                decided += self._detector.decide(replace(decision, runs=known))
         self._earlier[run.id] = run
         rules = run.rules or Rules()
         if self._sensitivity:
             detect = rules.detect.model_copy(update={"sensitivity": self._sensitivity})
             rules = rules.model_copy(update={"detect": detect})
-        return decided, self.detector.observe(run, rules)
+        return decided, self._detector.observe(run, rules)
