@@ -80,17 +80,12 @@ class MagnitudeWatch(BaselineWatch):
         usual = self._usual(matrix, self.baseline)
         if not (reading := read(matrix, MEASURES[alarm.measure], usual, alarm.level, 1)):
             return None
-        return Present(
-            measure=alarm.measure,
-            level=reading.after,
-            usual=reading.before,
-            since_run=alarm.level[0],
-        )
+        level, before, since = reading.after, reading.before, alarm.level[0]
+        return Present(measure=alarm.measure, level=level, usual=before, since_run=since)
 
     def set_baseline(self, matrix: CaseMatrix, runs: list[str]) -> None:
-        super().set_baseline(
-            matrix, [run for run in runs if matrix[run].trigger not in BACK_TO_BACK]
-        )
+        spaced = [run for run in runs if matrix[run].trigger not in BACK_TO_BACK]
+        super().set_baseline(matrix, spaced)
 
     def _measures(self, step: Step) -> list[Measure]:
         """Return those that this run has. The tail of a few calls is only the slowest one."""

@@ -9,6 +9,9 @@ from monitor.domain.columns import Counts, Floats, Mask, column_means
 SWING_VARIANCE = 3  # of a mean of swings, times their number; neighbouring ones share a run
 # The rest are judgement.
 OUTLIER = 16  # times the median swing, which chance exceeds in under one pair of runs in 100
+# A bad day sways the flaky cases, by a variance of at most this in their log odds. More than that,
+# as in a set that seldom varies, is a change of level that was missed, and must excuse no other.
+MAX_SWAY = 0.5
 MAX_LINGER = 0.9  # 50 runs cannot tell a higher correlation from a real change
 MOST_SHARING = 3  # runs that can share one spell of bad luck by being back to back
 
@@ -31,9 +34,11 @@ def overdispersion(
     lingering = _lingering_excess(losses, windows)
     excess = passing + lingering
     if not excess.any():
-        return np.ones(len(windows))
+        return 1 + excess
     # What lingers from run to run does not average out over a window.
     correlation = (lingering / excess.clip(1e-9)).clip(max=MAX_LINGER)
+    flips = np.sort(np.nansum(np.diff(losses, axis=0) ** 2, axis=1))
+    excess = excess.clip(max=MAX_SWAY * flips[(len(flips) - 1) // 2] / 2)
     pairs = (1 - windows / windows[:, None]).clip(0) * correlation[:, None] ** windows
     back_to_back = (1 + is_confirmation[::-1].cumsum()[windows - 1]).clip(max=MOST_SHARING)
     found: Floats = 1 + excess * np.maximum(1 + 2 * pairs.sum(1), back_to_back)
@@ -47,8 +52,7 @@ def _passing_excess(swings: Floats, windows: Counts) -> Floats:
     pairs = (is_usual.sum() - is_usual[-windows]).clip(1)
     excess = (usual.sum() - usual[-windows]) / pairs - 1
     # Most of a small excess is the estimate's own noise, and would only cost power.
-    shrunk: Floats = (excess - SWING_VARIANCE / pairs / excess.clip(1e-9)).clip(0)
-    return shrunk
+    return np.asarray(excess - SWING_VARIANCE / pairs / excess.clip(1e-9)).clip(0)
 
 
 def _lingering_excess(losses: Floats, windows: Counts) -> Floats:
