@@ -31,7 +31,9 @@ runs = sa.table(
 )
 incidents = sa.table(
     "incidents",
-    *map(sa.column, ("id", "monitor", "metric", "resolution", "since_run", "resolved_run")),
+    sa.column("id", ID),
+    *map(sa.column, ("monitor", "metric", "resolution", "since_run", "opened_run", "resolved_run")),
+    sa.column("opened_at", TIME),
     sa.column("resolved_at", TIME),
 )
 CASE_IDS = sa.text(
@@ -83,25 +85,45 @@ def _decisions(connection: sa.Connection, monitor: Any, purpose: str) -> list[Js
     for before, after in zip(history, [*history[1:], None], strict=False):
         pending = monitor.baseline_changes if purpose == "monitor" else None
         for change in (after.baseline_changes if after else pending) or ():
+            standing = [row for row in rows if not row["undone_at"]]
             if change["action"] != "undo":
-                rows.append(_row(connection, change, before, after))
-            elif standing := [row for row in rows if not row["undone_at"]]:
-                standing[-1]["undone_at"] = standing[-1]["made_at"]
+                taken = [int(one) for row in standing for one in row["incidents"]]
+                rows.append(_row(connection, change, before, after, taken))
+                continue
+            # An accept that closed nothing could use up the undo, which then reopened nothing.
+            reopened = _between(incidents.c.opened_at, before, after).where(
+                incidents.c.opened_run.is_(None), incidents.c.metric.in_(METRICS)
+            )
+            if connection.execute(reopened).first():
+                standing = [row for row in standing if not _is_idle(row)]
+            for row in standing[-1:]:
+                row["undone_at"] = row["made_at"]
     for row in rows:
-        if purpose == "monitor" and row["decision"]["action"] == "accept" and not row["incidents"]:
+        if purpose == "monitor" and _is_idle(row):
             row["undone_at"] = row["made_at"]  # it closed nothing, so there is nothing to undo
     return rows
 
 
-def _row(connection: sa.Connection, change: Json, before: Any, after: Any) -> Json:
+def _is_idle(row: Json) -> bool:
+    return row["decision"]["action"] == "accept" and not row["incidents"]
+
+
+def _between(time: Any, before: Any, after: Any) -> sa.Select[Any]:
+    """The monitor's incidents with that time between the ends of two of its runs."""
+    query = sa.select(incidents).where(incidents.c.monitor == before.monitor)
+    query = query.where(time >= before.finished_at)
+    return query.where(time <= after.finished_at) if after else query
+
+
+def _row(
+    connection: sa.Connection, change: Json, before: Any, after: Any, taken: list[int]
+) -> Json:
     metrics = [change["metric"]] if change["metric"] else METRICS
-    query = sa.select(incidents).where(
-        incidents.c.monitor == before.monitor,
+    query = _between(incidents.c.resolved_at, before, after).where(
         incidents.c.metric.in_([one for one in metrics if one not in change.get("spared", ())]),
         incidents.c.resolution == "closed",
         incidents.c.resolved_run.is_(None),
-        incidents.c.resolved_at >= before.finished_at,
-        *([incidents.c.resolved_at <= after.finished_at] if after else []),
+        incidents.c.id.not_in(taken),
     )
     closed = {one.metric: one for one in connection.execute(query.order_by(incidents.c.id))}
     is_accept = change["action"] == "accept"

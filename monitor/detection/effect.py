@@ -63,8 +63,8 @@ def paired_effect(
     noise = old_noise + new_noise
     noise = np.where(np.isnan(noise), (new - old - changes.mean()) ** 2, noise)
     return Effect(
-        before=float(weights @ old),
-        after=float(weights @ new),
+        before=float(np.mean(np.bincount(clusters, old) / repeats)),
+        after=float(np.mean(np.bincount(clusters, new) / repeats)),
         cases=len(repeats),
         results=int(min(old_count.sum(), new_count.sum())),
         case_error=float(np.sqrt(between_cases * overdispersion)),

@@ -23,9 +23,7 @@ class Breach(Alarm):
 
 @dataclass
 class LimitWatch(Watch):
-    """Of all the limits on one metric."""
-
-    metric: str
+    metric: str  # all of whose limits it checks
     alarm: Breach | None = None
 
     def observe(self, step: Step) -> list[Event]:

@@ -64,7 +64,7 @@ class MagnitudeWatch(BaselineWatch):
             return self._follow(step, self.alarm, measures)
         if not measures:
             return vanished
-        if self._has_lost_its_cases(step, measures[-1].source):
+        if self._shared_cases(step, measures[-1].source)[0] < 0.5:
             self.reset()
         self.recent = [*self.recent, step.run.id][-LATEST_RUNS:]
         for reading in self._readings(step, measures, self.baseline):
@@ -144,7 +144,7 @@ class MagnitudeWatch(BaselineWatch):
 
     def _follow(self, step: Step, alarm: Excess, measures: list[Measure]) -> list[Event]:
         matrix, own = step.matrix, MEASURES[alarm.measure]
-        is_seen = own in measures and not self._has_lost_its_cases(step, own.source)
+        is_seen = own in measures and max(self._shared_cases(step, own.source)) >= 0.5
         alarm.unseen_runs = 0 if is_seen else alarm.unseen_runs + 1
         change = self._extend_level(step, alarm, measures) if measures else None
         window, usual = self.recent[-self.persistence :], self._usual(matrix, self.baseline)
@@ -193,10 +193,12 @@ class MagnitudeWatch(BaselineWatch):
         gone = [name for name, runs in absences.items() if runs == self.persistence]
         return [Event("info", self.metric, None, MeasureGone(name)) for name in gone]
 
-    def _has_lost_its_cases(self, step: Step, source: str) -> bool:
+    def _shared_cases(self, step: Step, source: str) -> tuple[float, float]:
+        """Return them as a share of the run's cases, and of the baseline's."""
         present = ~np.isnan(step.matrix.rows(source, [step.run.id])[0])
         known = ~np.isnan(step.matrix.rows(source, self.baseline)).all(0)
-        return bool(2 * (present & known).sum() < present.sum()) and bool(known.any())
+        shared = (present & known).sum()
+        return (shared / present.sum(), shared / known.sum()) if known.any() else (1, 1)
 
 
 @dataclass(kw_only=True)
@@ -215,7 +217,7 @@ class LatencyWatch(MagnitudeWatch):
             return []
         own, usual = MEASURES[self.alarm.measure], self._usual(matrix, self.baseline)
         last = read(matrix, own, usual, [step.run.id], 1)
-        if not last or last.shift < log(own.factor or 1):  # it may be recovering
+        if not last or last.is_back(self.alarm.size):  # it may be recovering
             return []
         settled = Event("closed", self.metric, self.alarm.since, Settled(self.present(matrix)))
         self.reset(self.alarm.level)

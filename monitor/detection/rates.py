@@ -138,7 +138,8 @@ class RateWatch(Watch):
         if not drop and fall and _has_lasted(fall) and is_clear(step, fall, WORSE):
             # The baseline may lack these cases or be a poor match. A mere return to it is no drop.
             is_return = gap.effect.cases >= fall.effect.cases and not moved(gap, SUSPICIOUS)
-            drop = None if is_return and fall.effect.change < LARGE_CHANGE else fall
+            is_large = fall.effect.change >= max(LARGE_CHANGE, CLEAR * fall.effect.case_error)
+            drop = fall if is_large or not is_return else None
         if drop:
             self.standing, levels.current = "worse", later
             # Each recovery that has not held asks for another good run, which damps flapping.

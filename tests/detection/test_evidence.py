@@ -28,6 +28,7 @@ def test_a_total_collapse_has_an_interval_with_some_width():
     [one] = accuracy_incidents(History(35).add(5, np.ones(35)).add(1, np.zeros(35)))
     assert (one.low, one.high) == pytest.approx((-1, -32 / 35))
     assert one.headline.endswith("95% interval -100.0 to -91.4)")
+    assert "-> 0.0%" in accuracy_incidents(History(40).add(5, 1).add(1, 0))[0].headline
 
 
 def test_cases_that_keep_failing_come_before_those_that_failed_once():

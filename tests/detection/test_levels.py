@@ -56,9 +56,10 @@ def failing(first, last, cases=100):
     return ~np.isin(np.arange(cases), range(first, last))
 
 
-def test_the_end_of_a_small_gain_is_no_drop():
-    history = History(100).add(30, failing(0, 30)).add(4, failing(2, 30)).add(12, failing(0, 30))
-    assert incidents(history, "accuracy") == []
+@pytest.mark.parametrize(("cases", "gained"), [(100, 2), (20, 3)])
+def test_the_end_of_a_small_gain_is_no_drop(cases, gained):
+    usual, better = failing(0, 5, cases), failing(gained, 5, cases)
+    assert incidents(History(cases).add(30, usual).add(4, better).add(12, usual), "accuracy") == []
 
 
 def test_gains_in_other_cases_do_not_excuse_a_large_drop():
@@ -71,6 +72,19 @@ def test_a_cost_incident_ends_with_its_cases_and_hides_no_later_rise():
     history.keys = [f"new {key}" for key in history.keys]
     history.add(8).add(2, scale={"cost_usd": 3})
     assert [one.resolution for one in incidents(history, "cost")] == ["closed", None]
+
+
+def test_more_cases_do_not_end_a_cost_incident():
+    history = History(100).add(10).add(10, scale={"cost_usd": 2})
+    for run in history.runs[:14]:
+        run.measures["cost_usd"][40:] = np.nan
+    assert [one.state for one in incidents(history, "cost")] == ["open"]
+
+
+def test_latency_that_is_neither_back_nor_much_slower_settles():
+    history = History(every=timedelta(days=1)).add(20).add(4, scale={"latency_ms": 2})
+    history.add(12, scale={"latency_ms": 1.18})
+    assert [one.resolution for one in incidents(history, "latency")] == ["settled"]
 
 
 def test_a_slow_level_that_has_just_ended_does_not_settle():
