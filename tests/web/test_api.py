@@ -44,6 +44,8 @@ def test_the_api_pages_answers_and_acts(on_both, server):
         in service.http.get("/openapi.json").json()["components"]["schemas"]["Run"]["properties"]
     )
 
+    assert post("/api/v1/incidents/1/ack", json={"seen_run": "3"}).status_code == 409
+    assert post("/api/v1/monitors/m/baseline/undo", json={"incident": "1"}).status_code == 409
     assert post("/api/v1/incidents/1/ack").json()["acknowledged_at"]
     assert post("/api/v1/monitors/m/silence", json={"for": "1h"}).json()["silenced_until"]
     as_a_form = {"content-type": "application/x-www-form-urlencoded"}
