@@ -242,7 +242,7 @@ def test_errors_and_slowness_name_their_deployment(project, gateway):
     gateway.headers = lambda number: {"x-litellm-model-id": two_deployments(number)}
     project.endpoint["concurrency"] = 20
     project.save()
-    project.run(4)
+    project.run(8)  # so that one or two that a busy machine slows do not pass for the spread
 
     def on_b(trouble):
         def answer(body):
