@@ -31,8 +31,8 @@ class Bar(NamedTuple):
     errors: float  # by which latency, cost and tokens must leave the baseline
 
 
-# An e-value of 100 is reached by chance in at most 1 look of 100, and in simulations in about 3 of
-# 10,000. `low` and `high` have about a tenth and three times those false alerts.
+# An e-value of 100 is reached by chance in at most 1 look of 100, and in simulations in 1 to 3 of
+# 10,000. `low` and `high` have about a quarter and four times those false alerts.
 BARS = {"low": Bar(log(2000), 5.5), "normal": Bar(log(100), 4), "high": Bar(log(25), 3.25)}
 
 
