@@ -242,7 +242,9 @@ def test_errors_and_slowness_name_their_deployment(project, gateway):
     gateway.headers = lambda number: {"x-litellm-model-id": two_deployments(number)}
     project.endpoint["concurrency"] = 20
     project.save()
-    project.run(8)  # so that one or two that a busy machine slows do not pass for the spread
+    # A fixed delay, so that the baseline's spread is not that of a busy machine.
+    project.server.answer = lambda body: time.sleep(0.3) or gateway.answer(body)
+    project.run(6)
 
     def on_b(trouble):
         def answer(body):
@@ -252,7 +254,7 @@ def test_errors_and_slowness_name_their_deployment(project, gateway):
 
         project.server.answer = answer
 
-    on_b(lambda headers, reply: time.sleep(1) or (200, headers, reply))
+    on_b(lambda headers, reply: time.sleep(5) or (200, headers, reply))
     [slow] = [project.cli("run", "m") for _ in range(3)] and project.json("incidents")
     assert [(one["name"], one["is_blamed"]) for one in slow["evidence"]["deployments"]] == [
         ("dep-b", True),
