@@ -1,6 +1,7 @@
 """Numbers and times for people, the same in alerts, tables and pages. Unknown is a dash."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 # Characters that could steer a terminal or reorder the text around them.
@@ -14,6 +15,18 @@ def plain(text: object) -> str:
 
 def iso(time: datetime) -> str:
     return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def read_time(cell: str) -> datetime:
+    """ISO 8601, which is UTC unless it says otherwise, or Unix time."""
+    text = re.sub(r"(?i)\s*(UTC|GMT|z)$", "Z", cell.strip())
+    text = re.sub(r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3", re.sub(r" (\d:)", r" 0\1", text))
+    with suppress(ValueError, OverflowError):
+        if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
+            return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
+        time = datetime.fromisoformat(text)
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    raise ValueError("should be a time in ISO 8601, such as 2026-01-31T18:00:00Z")
 
 
 def moment(time: datetime | None) -> str:

@@ -15,7 +15,7 @@ from monitor.domain.alert import Alert
 from monitor.domain.probe import Check
 from monitor.domain.run import Run
 from monitor.history.digest import digest_of
-from monitor.runs import roster
+from monitor.monitors import roster
 from monitor.store import outbox, probes, runs, spend
 from monitor.store.migrate import open_database
 from tests.waiting import wait_for

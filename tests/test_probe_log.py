@@ -9,7 +9,7 @@ import pytest
 
 from monitor.domain.probe import Check, ProbeReply
 from monitor.errors import InputError
-from monitor.history.probe_log import backtest, read_log, write_log
+from monitor.transfer.probe_log import backtest, read_log, write_log
 from tests.shared import SHARED, needs_shared
 
 START = datetime(2026, 1, 1, tzinfo=UTC)

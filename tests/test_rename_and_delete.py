@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from monitor.clock import now
 from monitor.config.load import load_config
-from monitor.runs.roster import synchronise
+from monitor.monitors.roster import synchronise
 from monitor.store import deletion, monitors, queue, tables
 from monitor.store.leases import new_owner
 from monitor.store.migrate import open_database

@@ -182,3 +182,10 @@ def send_tests(config: Config, only: str | None) -> list[ChannelTest]:
         error = failure.reason if failure else None
         outcomes.append(ChannelTest(channel=name, delivered=not error, error=error))
     return outcomes
+
+
+async def deliver_now(database: Database, config: Config) -> None:
+    """Try each waiting alert once, for a command that is about to exit."""
+    courier = Courier(database, lambda: config)
+    await courier.dispatch(early=True)
+    await courier.settle()

@@ -8,10 +8,10 @@ from typing import get_args
 from monitor.alerts.wording import evidence_of
 from monitor.config.detect import Sensitivity
 from monitor.detection.findings import Event, MagnitudeChange, Settled
+from monitor.detection.replay import Replay
 from monitor.detection.run_data import RunData
 from monitor.domain.incident import Evidence, Incident, Resolution, Severity, Step
 from monitor.domain.metrics import METRICS
-from monitor.history.replay import Replay
 
 ENDINGS: dict[str, Resolution] = {"resolved": "recovered", "closed": "closed", "notice": "notice"}
 

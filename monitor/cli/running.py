@@ -6,12 +6,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from monitor.alerts.delivery import deliver_now
+from monitor.asking.context import Context
+from monitor.asking.plan import Plan
 from monitor.domain.run import Purpose, Run
 from monitor.logs import set_up_logs
-from monitor.runs.context import Context
-from monitor.runs.on_demand import deliver_now, run_now, run_trial
-from monitor.runs.plan import Plan
-from monitor.runs.runner import Progress
+from monitor.running.on_demand import run_now, run_trial
+from monitor.running.runner import Progress
 from monitor.store.database import Database
 from monitor.timing import favour_the_clock
 
@@ -27,7 +28,7 @@ def run_with_progress(database: Database, plan: Plan, purpose: Purpose) -> Run:
             if purpose != "monitor":
                 return await run_trial(context, plan, purpose, bar(purpose))
             finished = await run_now(context, plan, bar)
-            await deliver_now(context)
+            await deliver_now(context.database, context.config)
             return finished
         finally:
             await context.endpoints.close()

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from monitor.asking.context import Context
+from monitor.asking.evaluation import grade
+from monitor.asking.plan import Plan
 from monitor.clock import now
 from monitor.demo.model import SimulatedModel
 from monitor.domain.price import cost
 from monitor.domain.result import Result
 from monitor.domain.run import Run
 from monitor.graders.grading import Grading
-from monitor.runs import roster
-from monitor.runs.context import Context
-from monitor.runs.evaluation import grade
-from monitor.runs.finish import Ending, finish
-from monitor.runs.plan import Plan
+from monitor.monitors import roster
+from monitor.running.finish import Ending, finish
 from monitor.store import incidents, results, runs
 from monitor.store.leases import new_owner
 

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from shutil import which
 
+from monitor.asking.context import Context
 from monitor.clock import now
 from monitor.config.load import load_config
 from monitor.demo.endpoint import SimulatedEndpoint
@@ -21,7 +22,6 @@ from monitor.history.overview import overview
 from monitor.history.probe_status import describe
 from monitor.logs import set_up_logs
 from monitor.probes.checking import check_if_free
-from monitor.runs.context import Context
 from monitor.store import incidents, probes, queue
 from monitor.store.migrate import open_database
 from monitor.terminal import say

@@ -1,1 +1,1 @@
-"""Questions about stored runs, and their way in and out as CSV."""
+"""Answers to questions about stored runs, shared by the CLI, the API and the dashboard."""

@@ -9,7 +9,7 @@ from monitor.clock import now
 from monitor.config.section import parse_duration
 from monitor.domain.run import RunScore
 from monitor.errors import InputError, NotFoundError, suggest
-from monitor.history.cells import read_time
+from monitor.formats import read_time
 from monitor.store import monitors, runs
 from monitor.store.database import Connection
 from monitor.store.runs import RunFilter

@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 from monitor.alerts.routing import tell
+from monitor.asking.budget import save_spending
+from monitor.asking.context import Context
 from monitor.domain.hashes import digest
 from monitor.domain.probe import Check, ProbeReply
 from monitor.domain.reply import Reply
@@ -13,8 +15,6 @@ from monitor.domain.reply_ids import ReplyIds
 from monitor.probes.calls import Asked, Calls, has_failed
 from monitor.probes.offer import NoOfferError, Offer, Search, first_word, has_answer, has_reasoned
 from monitor.probes.steady_cases import check_steady_cases
-from monitor.runs.budget import save_spending
-from monitor.runs.context import Context
 
 __all__ = ["Offer", "make_check"]
 

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from statistics import fmean
 
+from monitor.asking.budget import MeteredEndpoint, OverBudgetError
 from monitor.clock import now
 from monitor.domain.probe import Check, ProbeReply
 from monitor.domain.reply import Reply
 from monitor.domain.reply_ids import ReplyIds
 from monitor.domain.request import Request
-from monitor.runs.budget import MeteredEndpoint, OverBudgetError
 
 TIMEOUT_SECONDS = 30.0
 FAILURES_IN_A_ROW = 4  # end a check

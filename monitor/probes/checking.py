@@ -6,6 +6,8 @@ from contextlib import suppress
 from datetime import timedelta
 
 from monitor.alerts.changes import settle_changes
+from monitor.alerts.delivery import deliver_now
+from monitor.asking.context import Context
 from monitor.clock import now
 from monitor.config.application import Secrets
 from monitor.config.endpoint import EndpointConfig
@@ -24,8 +26,6 @@ from monitor.probes.follow_up import (
     obstacle_to_runs,
     start_owed_runs,
 )
-from monitor.runs.context import Context
-from monitor.runs.on_demand import deliver_now
 from monitor.store import probes
 from monitor.store.database import Connection, DatabaseUnavailableError
 from monitor.store.leases import is_held, new_owner
@@ -39,7 +39,7 @@ async def check_now(context: Context, endpoint: str) -> Check:
     while not context.leaving.is_set():
         if check := await check_if_free(context, endpoint):
             await asyncio.to_thread(settle_changes, context.database, context.config)
-            await deliver_now(context)
+            await deliver_now(context.database, context.config)
             return check
         await asyncio.sleep(0.2)
     raise CannotMeasureError("interrupted; the check was not stored")

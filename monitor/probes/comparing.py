@@ -3,6 +3,7 @@
 import asyncio
 from typing import Literal
 
+from monitor.asking.context import Context
 from monitor.domain.probe import ProbeReply
 from monitor.domain.probe_comparison import SignalComparison
 from monitor.domain.record import Record
@@ -11,7 +12,6 @@ from monitor.probes.asking import PROMPTS, ask_prompts, calling, check_of
 from monitor.probes.calls import Calls
 from monitor.probes.offer import LONG_CAPS, NoOfferError, Offer, Search
 from monitor.probes.permutation import compare
-from monitor.runs.context import Context
 
 CHECKS, FEWEST_CHECKS = 10, 8  # of each endpoint; too few could never reach the test's level
 

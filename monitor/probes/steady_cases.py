@@ -6,6 +6,10 @@ from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
+from monitor.asking.context import Context
+from monitor.asking.evaluation import grade
+from monitor.asking.plan import Plan
+from monitor.asking.tool_loop import converse
 from monitor.domain.case import Case
 from monitor.domain.hashes import digest
 from monitor.domain.probe import Check, ProbeReply
@@ -18,10 +22,6 @@ from monitor.errors import InputError
 from monitor.graders.grading import Grading, revision_of
 from monitor.graders.judge import Judge
 from monitor.probes.calls import TIMEOUT_SECONDS, Calls, has_failed
-from monitor.runs.context import Context
-from monitor.runs.evaluation import grade
-from monitor.runs.plan import Plan
-from monitor.runs.tool_loop import converse
 from monitor.store import results, runs
 from monitor.store.database import Connection
 

@@ -3,10 +3,10 @@
 import asyncio
 from statistics import fmean
 
+from monitor.asking.budget import MeteredEndpoint
+from monitor.planning.preflight import ProbeCheck
 from monitor.probes.asking import PROMPTS, check_model
 from monitor.probes.calls import Calls
-from monitor.runs.budget import MeteredEndpoint
-from monitor.runs.preflight import ProbeCheck
 
 
 async def try_probe(name: str, metered: MeteredEndpoint) -> ProbeCheck:

@@ -6,12 +6,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Set
 
+from monitor.asking.context import Context
 from monitor.domain.run import Run
 from monitor.errors import InputError
 from monitor.formats import percent
-from monitor.runs.context import Context
-from monitor.runs.finish import abandon
-from monitor.runs.runner import give_up, perform
+from monitor.running.finish import abandon
+from monitor.running.runner import give_up, perform
 from monitor.service.fleet import MAX_JOBS, Fleet
 from monitor.service.prober import Prober
 from monitor.store import queue

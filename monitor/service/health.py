@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from monitor.runs.context import Stalls
+from monitor.asking.context import Stalls
 
 STUCK_SECONDS = 60
 

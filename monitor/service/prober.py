@@ -5,10 +5,10 @@ import logging
 from collections.abc import Callable, Mapping, Set
 from datetime import timedelta
 
+from monitor.asking.context import Context
 from monitor.domain.probe import Check, ProbeState
 from monitor.probes import pace
 from monitor.probes.checking import check_if_free
-from monitor.runs.context import Context
 from monitor.store import probes
 from monitor.store.database import DatabaseUnavailableError
 from monitor.store.leases import is_held

@@ -8,14 +8,14 @@ from datetime import datetime
 
 from monitor.alerts.delivery import Courier
 from monitor.alerts.routing import tell
+from monitor.asking.context import Context
 from monitor.clock import now
 from monitor.config.load import Config, load_config
 from monitor.domain.hashes import digest
 from monitor.errors import InputError
 from monitor.files import file_stamps
-from monitor.runs import roster
-from monitor.runs.context import Context
-from monitor.runs.preflight import CheckedConfig, check_config, warnings_about
+from monitor.monitors import roster
+from monitor.planning.preflight import CheckedConfig, check_config, warnings_about
 from monitor.service import truncation
 from monitor.service.dispatcher import Dispatcher
 from monitor.service.fleet import Fleet

@@ -11,11 +11,11 @@ from monitor.alerts import reminders
 from monitor.alerts.changes import settle_changes
 from monitor.alerts.channels import is_paging, send
 from monitor.alerts.digest import queue_digests
+from monitor.asking.context import Context
 from monitor.clock import now
 from monitor.domain.alert import Alert, AlertType
-from monitor.runs.context import Context
-from monitor.runs.retention import drop_old_replies
-from monitor.runs.roster import tidy_orphans
+from monitor.monitors.retention import drop_old_replies
+from monitor.running.finish import tidy_orphans
 from monitor.service.health import Health
 from monitor.store import facts, probes
 from monitor.store.database import DatabaseUnavailableError

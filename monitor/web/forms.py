@@ -8,7 +8,7 @@ from fastapi import APIRouter, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
 from monitor.alerts.incidents import acknowledge, silence
-from monitor.runs.baseline import accept_baseline, undo_baseline
+from monitor.monitors.baseline import accept_baseline, undo_baseline
 from monitor.web.confirmations import confirm
 from monitor.web.guard import COOKIE, SESSION_LENGTH, same
 from monitor.web.prefix import cookie_path, link, quoted, with_prefix

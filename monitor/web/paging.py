@@ -11,11 +11,11 @@ from monitor.domain.incident import Incident
 from monitor.domain.record import Record
 from monitor.domain.run import Run
 from monitor.errors import InputError
-from monitor.history.exporting import as_csv_table
 from monitor.store import runs
 from monitor.store.columns import parse_id
 from monitor.store.database import Connection
 from monitor.store.runs import RunFilter
+from monitor.transfer.exporting import as_csv_table
 
 RUNS_A_PAGE = 50
 

@@ -12,7 +12,7 @@ from starlette.requests import cookie_parser
 from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from monitor.runs.context import Context
+from monitor.asking.context import Context
 
 # Not an argument of `link`, so that no template or imported macro can forget to pass it on.
 _PREFIX = ContextVar("prefix", default="")

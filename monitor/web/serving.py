@@ -11,11 +11,11 @@ from collections.abc import Awaitable, Callable
 
 import uvicorn
 
+from monitor.asking.context import Context
+from monitor.asking.plan import Planner
 from monitor.config.load import Config
 from monitor.errors import InputError
-from monitor.runs.context import Context
-from monitor.runs.plan import Planner
-from monitor.runs.preflight import check_config
+from monitor.planning.preflight import check_config
 from monitor.service.service import Service
 from monitor.store import facts
 from monitor.store.database import Database

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from monitor.runs.context import Context
+from monitor.asking.context import Context
 from monitor.service.health import Health
 from monitor.store import queue, sessions
 from monitor.store.database import Connection

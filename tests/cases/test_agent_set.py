@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from monitor.asking import tool_loop
 from monitor.cases.load import load_evalset
 from monitor.config.evalset import EvalSetSpec
 from monitor.domain.reply import ToolCall
-from monitor.runs import tool_loop
 from tests.grade import grade_all
 
 CODE = r"[A-Z]{2}-\d{4}"

@@ -14,7 +14,7 @@ from monitor.cases.load import load_evalset
 from monitor.config.load import load_config
 from monitor.errors import InputError
 from monitor.files import read_text_file
-from monitor.history.results_csv import ResultsFile
+from monitor.transfer.results_csv import ResultsFile
 from tests.cases.test_files import CASES, CSV, YAML, load
 from tests.grade import grade_all, load_cases
 

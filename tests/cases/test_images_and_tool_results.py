@@ -5,10 +5,10 @@ import json
 import pytest
 import yaml
 
+from monitor.asking.plan import file_stamps
 from monitor.cases.load import load_evalset
 from monitor.config.evalset import EvalSetSpec
 from monitor.errors import InputError
-from monitor.runs.plan import file_stamps
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 URL = "data:image/png;base64," + base64.b64encode(PNG).decode()

@@ -10,7 +10,7 @@ import pytest
 from monitor.cases.load import builtin_names, load_evalset
 from monitor.config.endpoint import EndpointConfig
 from monitor.graders.code import Code
-from monitor.runs.audit import audit
+from monitor.planning.audit import audit
 from tests.grade import load_cases
 
 ANYTHING = {"type": "regex", "pattern": "yes|"}

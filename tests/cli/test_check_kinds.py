@@ -4,7 +4,7 @@ from itertools import count
 import pytest
 
 from monitor.domain.case import Case
-from monitor.runs.request_kinds import kinds_of
+from monitor.planning.request_kinds import kinds_of
 
 SAY = {"role": "user", "content": "Say 1"}
 PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,QUJD"}}

@@ -1,9 +1,9 @@
 import pytest
 import yaml
 
+from monitor.asking.plan import Planner
 from monitor.config.load import load_config
 from monitor.errors import InputError
-from monitor.runs.plan import Planner
 from monitor.service.truncation import refuse_if_cut_off
 
 HEAD = """\

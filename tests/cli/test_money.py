@@ -8,13 +8,13 @@ import pytest
 import yaml
 
 from benchmarks.plan_accuracy import expected_and_taken
+from monitor.asking.budget import Endpoints, OverBudgetError, save_spending
 from monitor.clock import now
 from monitor.config.endpoint import Budget
 from monitor.config.load import load_config
 from monitor.domain.message import Message
 from monitor.domain.probe import Check, Reading
 from monitor.domain.request import Request
-from monitor.runs.budget import Endpoints, OverBudgetError, save_spending
 from monitor.store import probes
 from monitor.store.migrate import open_database
 

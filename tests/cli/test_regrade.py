@@ -8,7 +8,7 @@ import pytest
 from monitor.cli.commands import regrade as command
 from monitor.graders import Grade
 from monitor.graders.judge import Judge
-from monitor.runs import regrade
+from monitor.regrading import regrade
 from monitor.store.tables import grades
 from tests.waiting import wait_for
 
@@ -157,14 +157,14 @@ def test_a_judge_is_paid_only_when_allowed_within_its_budget_and_once_a_reply(
     assert [one["body"]["model"] for one in server.requests] == ["judge"] * 5
 
 
-@pytest.mark.parametrize("step", ["mending._total", "replaying.close_quietly"])
+@pytest.mark.parametrize("step", ["regrading.storing._total", "monitors.replaying.close_quietly"])
 def test_a_regrade_that_crashed_is_finished_by_the_next(project, server, monkeypatch, step):
     project.regress()
     allow(project, range(16))
     with monkeypatch.context() as patch:
-        patch.setattr(f"monitor.runs.{step}", lambda *_: 1 / 0)
+        patch.setattr(f"monitor.{step}", lambda *_: 1 / 0)
         assert project.cli("regrade", "m").code == 3
-    assert accuracies(project)[0] == (0.6 if step == "mending._total" else 1)
+    assert accuracies(project)[0] == (0.6 if step == "regrading.storing._total" else 1)
     assert project.json("regrade", "m")["closed_incidents"]
 
 

@@ -6,13 +6,13 @@ import random
 
 import pytest
 
+from monitor.asking.tool_loop import Tools, why_unfinished
 from monitor.domain.case import Case
 from monitor.domain.reply import Reply, ToolCall
 from monitor.domain.result import NOT_STORED, Result
 from monitor.endpoints.redaction import MASK, Redactor
 from monitor.graders.grounding import UngroundedUrls
-from monitor.runs.new_grades import has_reply
-from monitor.runs.tool_loop import Tools, why_unfinished
+from monitor.regrading.new_grades import has_reply
 from monitor.store import results
 from monitor.store.migrate import open_database
 from tests.fakes import chunk, events

@@ -1,8 +1,8 @@
 import pytest
 
+from monitor.asking.plan import Planner
 from monitor.config.load import load_config
 from monitor.errors import InputError
-from monitor.runs.plan import Planner
 from tests.config.test_mistakes import GOOD
 
 SECRET = "Zq7hunter"

@@ -4,15 +4,15 @@ from datetime import timedelta
 from random import Random
 
 from monitor.alerts.incidents import acknowledge, silence
+from monitor.asking.context import Context
 from monitor.clock import now
 from monitor.config.load import load_config
 from monitor.domain.result import Result
 from monitor.domain.run import Run
 from monitor.history.baseline import not_watched
-from monitor.runs import baseline, roster
-from monitor.runs.context import Context
-from monitor.runs.finish import Ending, finish
-from monitor.runs.replaying import Replayer, adopt_regrade
+from monitor.monitors import baseline, roster
+from monitor.monitors.replaying import Replayer, adopt_regrade
+from monitor.running.finish import Ending, finish
 from monitor.store import incidents, monitors, outbox, results, runs
 from monitor.store.leases import new_owner
 from monitor.store.migrate import open_database

@@ -5,8 +5,8 @@ import pytest
 
 from monitor.alerts.lifecycle import backtest
 from monitor.config.detect import Rules
+from monitor.detection.replay import Replay
 from monitor.domain.run import Served
-from monitor.history.replay import Replay
 from tests.simulation import History, shifted
 
 

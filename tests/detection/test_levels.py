@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from monitor.alerts.lifecycle import backtest
-from monitor.history.results_csv import ResultsFile
+from monitor.transfer.results_csv import ResultsFile
 from tests.shared import SHARED, needs_shared
 from tests.simulation import History
 

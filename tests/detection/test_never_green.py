@@ -5,7 +5,7 @@ import pytest
 
 from monitor.alerts.lifecycle import backtest
 from monitor.domain.run import Served
-from monitor.history.results_csv import ResultsFile
+from monitor.transfer.results_csv import ResultsFile
 from tests.detection.live import LiveMonitor
 from tests.shared import SHARED, needs_shared
 from tests.simulation import History

@@ -9,13 +9,13 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
+from monitor.asking.plan import Planner
 from monitor.config.endpoint import EndpointConfig
 from monitor.config.load import load_config
 from monitor.domain.case import Case
 from monitor.domain.hashes import digest
 from monitor.domain.request import Request
 from monitor.endpoints.endpoint import open_endpoint
-from monitor.runs.plan import Planner
 from tests.waiting import wait_for
 
 AWKWARD = 'a "b"\r\nX-Other: 1 &c=d+e #f ../?%41 \\ é {{tenant}}'

@@ -1,7 +1,7 @@
 import pytest
 
 from monitor.errors import InputError
-from monitor.history.results_csv import ResultsFile
+from monitor.transfer.results_csv import ResultsFile
 
 CLEAN = """\
 monitor,run,time,case,correct,latency_ms

@@ -6,11 +6,11 @@ from contextlib import closing
 
 import pytest
 
+from monitor.asking.context import Context
 from monitor.config.load import load_config
 from monitor.domain.request import Request
 from monitor.probes import offer as offers
 from monitor.probes.asking import PROMPTS, Offer, make_check
-from monitor.runs.context import Context
 from monitor.store.migrate import open_database
 from tests.fakes import chunk, events
 from tests.waiting import free_port

@@ -1,10 +1,10 @@
 import asyncio
 from contextlib import closing
 
+from monitor.asking.context import Context
+from monitor.asking.plan import Planner
 from monitor.config.load import load_config
-from monitor.runs.context import Context
-from monitor.runs.plan import Planner
-from monitor.runs.preflight import check_config
+from monitor.planning.preflight import check_config
 from monitor.service.service import Service
 from monitor.store.migrate import open_database
 

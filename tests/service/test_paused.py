@@ -1,12 +1,12 @@
 from datetime import timedelta
 
 from monitor.alerts import reminders
+from monitor.asking.plan import Planner
 from monitor.clock import now
 from monitor.config.load import load_config
 from monitor.history.overview import overview
+from monitor.monitors import roster
 from monitor.probes.follow_up import follow_new_dialect
-from monitor.runs import roster
-from monitor.runs.plan import Planner
 from monitor.store import monitors, outbox, queue
 from tests.waiting import wait_for
 

@@ -18,7 +18,7 @@ from monitor.alerts.reminders import alert_on_overdue
 from monitor.clock import now
 from monitor.config.load import load_config
 from monitor.errors import InputError
-from monitor.runs.roster import synchronise
+from monitor.monitors.roster import synchronise
 from monitor.service.truncation import refuse_if_cut_off
 from monitor.store import future, tables
 from monitor.store.columns import UtcTime

@@ -4,8 +4,8 @@ from contextlib import contextmanager
 
 from fastapi.testclient import TestClient
 
+from monitor.asking.context import Context
 from monitor.config.load import load_config
-from monitor.runs.context import Context
 from monitor.service.health import Health
 from monitor.store.migrate import open_database
 from monitor.web.app import create_app

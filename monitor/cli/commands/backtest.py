@@ -36,7 +36,7 @@ def backtest(
     from monitor.alerts import lifecycle
 
     if file:
-        from monitor.history.results_csv import ResultsFile
+        from monitor.transfer.results_csv import ResultsFile
 
         runs = ResultsFile(file, encoding).runs(monitor)
     else:

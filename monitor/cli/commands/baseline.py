@@ -20,7 +20,7 @@ from monitor.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
     from monitor.history.baseline import Baseline
-    from monitor.runs.baseline import BaselineMove
+    from monitor.monitors.baseline import BaselineMove
 
 SHOWN_DECISIONS = 5
 
@@ -50,7 +50,7 @@ def accept(
 ) -> None:
     """Take how the model behaves now as normal, and close its incidents."""
     from monitor.cli.opening import config_and_database
-    from monitor.runs.baseline import accept_baseline
+    from monitor.monitors.baseline import accept_baseline
 
     loaded, database = config_and_database(config)
     move = accept_baseline(database, loaded, monitor, metric, incident, seen, by=_user())
@@ -74,7 +74,7 @@ def set_to(
 ) -> None:
     """Fix the baseline to chosen runs or to a model version."""
     from monitor.cli.opening import config_and_database
-    from monitor.runs.baseline import set_baseline
+    from monitor.monitors.baseline import set_baseline
 
     names = [name for text in (*(runs or ()), *(listed or ())) for name in text.split(",") if name]
     names += [f"version:{model_version}"] if model_version else []
@@ -93,7 +93,7 @@ def undo(
 ) -> None:
     """Take back the latest accept or set that stands, and reopen what is still wrong."""
     from monitor.cli.opening import config_and_database
-    from monitor.runs.baseline import undo_baseline
+    from monitor.monitors.baseline import undo_baseline
 
     loaded, database = config_and_database(config)
     _report(monitor, config, as_json, undo_baseline(database, loaded, monitor, incident))

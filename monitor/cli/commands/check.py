@@ -9,7 +9,7 @@ from monitor.formats import dollars, milliseconds
 from monitor.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from monitor.runs.preflight import Preflight
+    from monitor.planning.preflight import Preflight
 
 app = typer.Typer()
 
@@ -29,8 +29,8 @@ def check(
 ) -> None:
     """Validate everything, try a few cases and estimate the cost."""
     from monitor.config.load import load_config
+    from monitor.planning.preflight import preflight
     from monitor.probes.trial import try_probe
-    from monitor.runs.preflight import preflight
 
     loaded = load_config(config)
     report = preflight(loaded, monitor, cases, lambda text: note(f"warning: {text}"), try_probe)

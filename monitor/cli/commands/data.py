@@ -35,7 +35,7 @@ def import_file(
 ) -> None:
     """Add a results CSV to the history. Never alerts, and adds no run twice."""
     from monitor.cli.opening import database_of
-    from monitor.history.importing import import_results, read_for_import
+    from monitor.transfer.importing import import_results, read_for_import
 
     checked = read_for_import(file, encoding)
     added = import_results(database_of(config, "write"), checked)
@@ -58,8 +58,8 @@ def export(
 ) -> None:
     """Per-case results as a results CSV, oldest first."""
     from monitor.cli.opening import database_of
-    from monitor.history.exporting import export_results
     from monitor.history.filters import run_filter
+    from monitor.transfer.exporting import export_results
 
     database = database_of(config, "read")
     with database.read() as connection:

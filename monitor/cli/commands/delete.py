@@ -21,7 +21,7 @@ def delete(
 ) -> None:
     """Delete all data of a monitor that is no longer configured. It cannot be undone."""
     from monitor.cli.opening import config_and_database
-    from monitor.runs.deletion import delete_monitor, survey
+    from monitor.monitors.deletion import delete_monitor, survey
 
     loaded, database = config_and_database(config)
     report = (delete_monitor if yes else survey)(database, loaded, monitor)

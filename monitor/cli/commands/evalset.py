@@ -51,7 +51,7 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Read a set, check it, and print its pin."""
-    from monitor.runs.audit import audit
+    from monitor.planning.audit import audit
 
     evalset, endpoint = _find(source, config)
     found = audit(evalset).sent_to(endpoint) if endpoint else audit(evalset)

@@ -50,10 +50,10 @@ def history(
     """Runs, newest first."""
     from monitor.cli.opening import database_of
     from monitor.domain.run import Run
-    from monitor.history.exporting import RUN_COLUMNS, as_csv_table
     from monitor.history.filters import run_filter
-    from monitor.history.streaming import csv_parts
     from monitor.store import runs
+    from monitor.transfer.exporting import RUN_COLUMNS, as_csv_table
+    from monitor.transfer.streaming import csv_parts
 
     with closing(database_of(config, "read")) as database:
         with database.read() as connection:
@@ -85,8 +85,9 @@ def show(
 ) -> None:
     """One run with its results."""
     from monitor.cli.opening import database_of
-    from monitor.history import answers, streaming
+    from monitor.history import answers
     from monitor.store import results, runs
+    from monitor.transfer import streaming
 
     with closing(database_of(config, "read")) as database:
         with database.read() as connection:
@@ -124,8 +125,8 @@ def versions(
     """Each served version: first and last seen, and how it scored."""
     from monitor.cli.opening import reading
     from monitor.history import versions as queries
-    from monitor.history.exporting import VERSION_COLUMNS, as_csv_table
     from monitor.history.filters import run_filter
+    from monitor.transfer.exporting import VERSION_COLUMNS, as_csv_table
 
     limit = limit or (MAX_ROWS if as_csv else ROWS)
     with reading(config) as connection:
@@ -153,7 +154,8 @@ def case(
 ) -> None:
     """One case's answers over time."""
     from monitor.cli.opening import database_of
-    from monitor.history import answers, streaming
+    from monitor.history import answers
+    from monitor.transfer import streaming
 
     with closing(database_of(config, "read")) as database:
         with database.read() as connection:

@@ -12,7 +12,7 @@ from monitor.formats import dollars, span
 from monitor.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from monitor.runs.forecast import DropForecast, Forecast, Report
+    from monitor.planning.forecast import DropForecast, Forecast, Report
 
 app = typer.Typer()
 
@@ -28,7 +28,7 @@ def plan(
 ) -> None:
     """Forecast the monthly cost and the time to catch a change. Calls no endpoint."""
     from monitor.config.load import load_config
-    from monitor.runs.forecast import make_report
+    from monitor.planning.forecast import make_report
 
     if budget is not None and not 0 <= budget < math.inf:
         raise InputError("--budget should be dollars a month, such as 300")

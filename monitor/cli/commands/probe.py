@@ -30,9 +30,9 @@ def compare(
     import asyncio
     from contextlib import closing
 
+    from monitor.asking.context import Context
     from monitor.config.load import load_config
     from monitor.probes.comparing import compare_endpoints
-    from monitor.runs.context import Context
     from monitor.store.migrate import open_database
 
     async def work(context: Context) -> "EndpointComparison":

@@ -34,10 +34,10 @@ def run(
     import asyncio
     from contextlib import closing
 
+    from monitor.asking.context import Context
     from monitor.cli.running import OUTAGE_SECONDS
     from monitor.config.load import load_config
     from monitor.probes.checking import check_now
-    from monitor.runs.context import Context
     from monitor.store.migrate import open_database
 
     loaded = load_config(config)
@@ -100,8 +100,8 @@ def export(
     from contextlib import closing
 
     from monitor.cli.opening import database_of
-    from monitor.history.probe_log import write_log
     from monitor.store import probes
+    from monitor.transfer.probe_log import write_log
 
     with closing(database_of(config, "read")) as database:
         with database.read() as connection:

@@ -18,7 +18,7 @@ def backtest(
     as_json: JsonOption = False,
 ) -> None:
     """The changes that a probe log would have shown. Needs no config, and stores nothing."""
-    from monitor.history import probe_log
+    from monitor.transfer import probe_log
 
     result = probe_log.backtest(probe_log.read_log(file, encoding))
     for endpoint in result.unwatched:

@@ -68,11 +68,11 @@ def record(
     as_json: JsonOption = False,
 ) -> None:
     """Write a monitor's cases with its latest replies as their expected answers."""
+    from monitor.asking.plan import Planner
     from monitor.cases.questions import write_cases
     from monitor.config.load import load_config
     from monitor.endpoints.application.templates import Templates
-    from monitor.runs import references
-    from monitor.runs.plan import Planner
+    from monitor.running import references
 
     _check_output(output, force)
     plan = Planner().plan(load_config(config), monitor, graded=False)

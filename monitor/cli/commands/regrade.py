@@ -38,10 +38,10 @@ def regrade(
     import asyncio
     import signal
 
+    from monitor.asking.context import Context
+    from monitor.asking.plan import Planner
     from monitor.cli.opening import config_and_database
-    from monitor.runs import regrade as regrading
-    from monitor.runs.context import Context
-    from monitor.runs.plan import Planner
+    from monitor.regrading import regrade as regrading
 
     settings, database = config_and_database(config)
     plan, context = Planner().plan(settings, monitor), Context(settings, database)

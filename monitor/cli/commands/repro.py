@@ -22,10 +22,10 @@ def repro(
     as_json: JsonOption = False,
 ) -> None:
     """A curl command for one request, with no secret in it."""
+    from monitor.asking.plan import Planner
     from monitor.cli.opening import reading
     from monitor.config.load import load_config
-    from monitor.runs.plan import Planner
-    from monitor.runs.repro import reproduce
+    from monitor.running.repro import reproduce
 
     loaded, index = load_config(config), repeat and repeat - 1
     with reading(config) as connection:

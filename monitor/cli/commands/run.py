@@ -51,12 +51,12 @@ def run(
 ) -> None:
     """Run a monitor now. Exits 1 on a regression or a broken limit, and 3 if unmeasured."""
     from monitor.alerts.wording import present_line
+    from monitor.asking.plan import Planner
     from monitor.cli.opening import write_file
     from monitor.cli.running import run_with_progress
     from monitor.config.load import load_config
     from monitor.domain.run import Purpose
-    from monitor.runs import gate, gate_report
-    from monitor.runs.plan import Planner
+    from monitor.running import gate
     from monitor.store.migrate import open_database
 
     if (junit or markdown) and not against:
@@ -84,9 +84,9 @@ def run(
             for check in judged.limits:
                 say(("Failed: " if check.state == "broken" else "") + check.summary)
         if junit:
-            write_file(junit, gate_report.junit(judged))
+            write_file(junit, gate.junit(judged))
         if markdown:
-            write_file(markdown, gate_report.markdown(judged))
+            write_file(markdown, gate.markdown(judged))
         raise typer.Exit(EXIT_CODES.get(judged.verdict or "unmeasured", 0))
     unresolved = _open_incidents(database, finished)
     if as_json:
@@ -104,10 +104,10 @@ def run(
 
 def _run_all(path: Path | None, split: Split, as_json: bool) -> int:
     """One after another. A monitor that cannot run does not stop the rest, but Ctrl-C does."""
+    from monitor.asking.plan import Planner
     from monitor.cli.running import run_with_progress
     from monitor.config.load import load_config
-    from monitor.runs.plan import Planner
-    from monitor.runs.roster import enrol
+    from monitor.monitors.roster import enrol
     from monitor.store.migrate import open_database
 
     config, planner = load_config(path), Planner()

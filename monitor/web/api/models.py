@@ -7,10 +7,10 @@ from fastapi import APIRouter, Query, Response
 from monitor.domain.comparison import Comparison
 from monitor.history import versions
 from monitor.history.compare import compare_stored
-from monitor.history.exporting import VERSION_COLUMNS
 from monitor.history.filters import run_filter
 from monitor.history.rank import Ranked, rank, read_weights
 from monitor.history.versions import Version
+from monitor.transfer.exporting import VERSION_COLUMNS
 from monitor.web.paging import Cursor, Format, Page, checked_cursor, csv_page
 from monitor.web.site import Reading
 

@@ -14,8 +14,8 @@ from monitor.domain.incident import Incident
 from monitor.domain.record import Record
 from monitor.history.baseline import Baseline, describe_baseline, export_baseline
 from monitor.history.overview import MonitorStatus, overview
-from monitor.runs import baseline
-from monitor.runs.baseline import BaselineMove
+from monitor.monitors import baseline
+from monitor.monitors.baseline import BaselineMove
 from monitor.store import incidents, outbox
 from monitor.web.paging import Cursor, Limit, Page, checked_cursor, next_cursor
 from monitor.web.site import Reading, TheSite

@@ -7,11 +7,12 @@ from fastapi.responses import StreamingResponse
 
 from monitor.domain.run import Run
 from monitor.errors import NotFoundError
-from monitor.history import answers, streaming
+from monitor.history import answers
 from monitor.history.answers import Answer, Outcome, RunWithResults
-from monitor.history.exporting import RUN_COLUMNS
 from monitor.history.filters import run_filter
 from monitor.store import results, runs
+from monitor.transfer import streaming
+from monitor.transfer.exporting import RUN_COLUMNS
 from monitor.web.paging import (
     Cursor,
     Format,

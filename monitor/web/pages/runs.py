@@ -11,7 +11,7 @@ from monitor.errors import InputError, NotFoundError, suggest
 from monitor.formats import plain
 from monitor.history import answers
 from monitor.history.filters import run_filter
-from monitor.runs.repro import BlindCaseError, reproduce
+from monitor.running.repro import BlindCaseError, reproduce
 from monitor.store import results, runs
 from monitor.store.runs import RunFilter
 from monitor.web.paging import PageNumber, page_of_runs

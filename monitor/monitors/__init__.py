@@ -1,0 +1,1 @@
+"""The life of a monitor: enrolling, pausing, renaming, moving its baseline and deleting it."""

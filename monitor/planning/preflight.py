@@ -1,0 +1,207 @@
+"""Checking a config before it is used: all that it refers to, and then a few real calls."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from monitor.alerts.channels import check_channels
+from monitor.asking.budget import Endpoints, MeteredEndpoint, not_counted, save_spending
+from monitor.asking.plan import Plan, Planner
+from monitor.config.load import Config
+from monitor.domain.record import Record
+from monitor.domain.request import with_defaults
+from monitor.endpoints.endpoint import open_endpoint
+from monitor.endpoints.prices import PriceList, Service, is_priced, unknown_tier
+from monitor.errors import InputError
+from monitor.planning.audit import Audit, audit
+from monitor.planning.costs import Bill, Cost, costs_of, save_check_cost, stored_history
+from monitor.planning.trial import MonitorCheck, try_monitor
+from monitor.store.database import Database
+from monitor.store.migrate import open_database
+
+
+@dataclass(frozen=True)
+class CheckedConfig:
+    config: Config
+    plans: dict[str, Plan]
+    broken: dict[str, InputError]
+
+
+class ProbeCheck(Record):
+    endpoint: str
+    ok: bool
+    problem: str | None
+    logprobs: bool
+    cost_per_check_usd: float | None
+
+
+TryProbe = Callable[[str, MeteredEndpoint], Awaitable[ProbeCheck]]
+
+
+class Preflight(Record):
+    ok: bool
+    monitors: list[MonitorCheck]
+    probes: list[ProbeCheck]
+    monthly_cost_usd: float | None  # of the monitors that were tried, and of probes
+    probes_monthly_usd: float | None
+    warnings: list[str]
+    audits: dict[str, Audit]  # by monitor
+
+
+def check_config(config: Config, planner: Planner) -> CheckedConfig:
+    """Raises InputError, unless the mistake is in the eval sets of only some monitors."""
+    config.require()
+    check_channels(config)
+    for name, endpoint in config.endpoints.items():
+        open_endpoint(name, endpoint)  # tries its proxy and certificate, and loads the price list
+    plans, broken = {}, {}
+    for name in config.monitors:
+        try:
+            plans[name] = planner.plan(config, name)
+        except InputError as error:
+            broken[name] = error
+    if broken and not plans:
+        raise next(iter(broken.values()))
+    return CheckedConfig(config, plans, broken)
+
+
+def warnings_about(config: Config) -> list[str]:
+    found = [] if config.monitors else ["the config has no monitors"]
+    if encoding := config.source.encoding:
+        found.append(f"the config was read as {encoding}; save it as UTF-8 if that is wrong")
+    for name, monitor in config.monitors.items():
+        if monitor.paused:
+            found.append(f"{name} is paused, so nothing watches it")
+            continue
+        if not monitor.schedule:
+            found.append(f"{name} has no schedule, so it runs only on demand")
+        endpoint = config.endpoints[monitor.endpoint]
+        service = Service.asked(with_defaults(monitor.params, endpoint.params))
+        quote = PriceList(endpoint).quote(service=service) if service.tier else None
+        if quote and not quote.is_tier_known:
+            found.append(f"{name}: {unknown_tier(endpoint.model, service)}")
+        if "provider" in monitor.params and endpoint.probe:
+            found.append(
+                f"{name} pins a `provider`, which the probe of {monitor.endpoint} does not send; "
+                "move it to the endpoint's params"
+            )
+        if not config.channels_of(name):
+            found.append(f"{name} has no alert channel, so nobody will hear of a regression")
+    if config.budget:
+        found += [
+            not_counted(name)
+            for name, endpoint in config.endpoints.items()
+            if not (endpoint.reply.cost_usd or is_priced(endpoint))
+        ]
+    return found
+
+
+def preflight(
+    config: Config, only: str | None, sample: int, warn: Callable[[str], None], try_probe: TryProbe
+) -> Preflight:
+    """Asks `sample` cases of each monitor, and makes a check of each probe. Stores neither.
+
+    `warn` gets each warning as soon as it is known, so that a person can stop before paying.
+    """
+    if only:
+        config.monitor(only)
+    checked = check_config(config, Planner())
+    for error in checked.broken.values():
+        raise error
+    unpaused = [plan for plan in checked.plans.values() if not plan.monitor.paused]
+    plans = [checked.plans[only]] if only else unpaused
+    audits = _audit_all(plans)
+    before = [
+        *warnings_about(config),
+        *(
+            f"{name}: its cases were read as {encoding}; set `encoding` if that is wrong"
+            for name, plan in checked.plans.items()
+            if (encoding := plan.evalset.encoding)
+        ),
+        *(f"{name}: {warning}" for name, one in audits.items() for warning in one.warnings),
+    ]
+    for warning in before:
+        warn(warning)
+    probed = {plan.monitor.endpoint for plan in plans} if only else config.endpoints
+    # An application's probe asks cases that have passed in runs, which the sample stands for.
+    models = [
+        name
+        for name, endpoint in config.endpoints.items()
+        if sample and name in probed and endpoint.probe and not endpoint.is_application
+    ]
+    tried, checks = asyncio.run(
+        _try_all(config, plans if sample else [], sample, models, try_probe)
+    )
+    after = [f"{one.monitor}: {warning}" for one in tried for warning in one.warnings]
+    bill = _bill(checked, tried)
+    for overrun in bill.overruns():
+        after.append(str(overrun))
+        for one in tried:
+            one.warnings += [str(overrun)] if one.monitor in overrun.monitors else []
+    for warning in after:
+        warn(warning)
+    probes = [one.monthly_usd for name, one in bill.probes.items() if name in probed and sample]
+    costs = [*(one.monthly_cost_usd for one in tried if one.runs_per_month), *probes]
+    return Preflight(
+        ok=all(one.ok for one in tried) and all(one.ok for one in checks),
+        monitors=tried,
+        probes=checks,
+        monthly_cost_usd=_total(costs),
+        probes_monthly_usd=_total(probes),
+        warnings=before + after,
+        audits=audits,
+    )
+
+
+def _total(costs: list[float | None]) -> float | None:
+    return sum(filter(None, costs)) if costs and None not in costs else None
+
+
+def _bill(checked: CheckedConfig, tried: list[MonitorCheck]) -> Bill:
+    """Monitors that were not tried share the budgets too, so they count as `plan` has them."""
+    config = checked.config
+    sampled = {
+        one.monitor: Cost.of_run(checked.plans[one.monitor], whole - judges, judges, "sample")
+        for one in tried
+        if (whole := one.cost_per_run_usd) is not None
+        for judges in [one.judge_cost_per_run_usd or 0]
+    }
+    is_limited = config.budget or any(one.budget or one.probe for one in config.endpoints.values())
+    if not is_limited:
+        return Bill(config, {}, {})
+    with stored_history(config) as connection:
+        return Bill.as_configured(config, *costs_of(connection, config, checked.plans, sampled))
+
+
+def _audit_all(plans: list[Plan]) -> dict[str, Audit]:
+    """Monitors that share an eval set share its trial."""
+    sets = {id(plan.evalset): plan.evalset for plan in plans}
+    audits = {key: audit(evalset) for key, evalset in sets.items()}
+    return {plan.name: audits[id(plan.evalset)].sent_to(plan.endpoint) for plan in plans}
+
+
+async def _try_all(
+    config: Config, plans: list[Plan], sample: int, probed: list[str], try_probe: TryProbe
+) -> tuple[list[MonitorCheck], list[ProbeCheck]]:
+    endpoints = Endpoints(warn=lambda _: None)  # unknown prices have been named already
+    names = {*probed, *(name for plan in plans for name in plan.endpoints)}
+    used = {name: await endpoints.get(config, name) for name in names}
+    # These calls count against a budget too, and `plan` needs a probe's cost. Without either, a
+    # check need create no database.
+    file = Database(config.settings.database).file
+    is_needed = probed or any(one.spending.is_limited for one in used.values())
+    is_there = file is None or file.exists()
+    database = open_database(config.settings.database, "write") if is_needed or is_there else None
+    try:
+        if database:
+            await save_spending(database, used.values(), refresh=True)
+        tried = await asyncio.gather(*(try_monitor(plan, endpoints, sample) for plan in plans))
+        checks = await asyncio.gather(*(try_probe(name, used[name]) for name in probed))
+        for one in checks:
+            if database and (usd := one.cost_per_check_usd) is not None:
+                await database.writing(save_check_cost, config.endpoints[one.endpoint], usd)
+        return tried, checks
+    finally:
+        await endpoints.close()
+        if database:
+            await save_spending(database, used.values())

@@ -1,0 +1,269 @@
+"""Working out a run's new grades from its stored replies. Nothing is stored here."""
+
+import asyncio
+from collections import OrderedDict, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple
+
+from monitor.asking.budget import MeteredEndpoint, OverBudgetError, save_spending
+from monitor.asking.context import Context
+from monitor.asking.evaluation import STREAKS, grade
+from monitor.asking.plan import Plan
+from monitor.domain.case import Case
+from monitor.domain.hashes import digest
+from monitor.domain.regrade import (
+    CaseChange,
+    Example,
+    NewGrade,
+    Obstacle,
+    RegradeReport,
+    RunChange,
+    Skipped,
+)
+from monitor.domain.reply import Reply
+from monitor.domain.request import Request
+from monitor.domain.result import FROM_THE_REPLY, NOT_STORED, REPLY_TEXT, Result
+from monitor.domain.run import Run
+from monitor.endpoints.redaction import MASK
+from monitor.formats import shorten
+from monitor.graders.custom import Custom
+from monitor.graders.grading import Grading, revision_of
+from monitor.graders.judge import Judge
+from monitor.regrading.matching import Asked, Matcher
+from monitor.store import results
+from monitor.store.database import Connection
+
+JUDGE_STREAK = 5  # failures in a row that end a regrade
+REMEMBERED = 100_000  # grades of distinct replies, which is some 50 MB
+NAMED_CASES = 10
+CONTENT = (*REPLY_TEXT, "reply_status", "finish_reason")
+MEASUREMENTS = tuple(name for name in FROM_THE_REPLY if name not in CONTENT)
+_SURVEYED = ("asked_hash", "case_hash", "case", "grader_revision", "status")
+
+
+@dataclass
+class RunGrades:
+    run: Run
+    grades: list[NewGrade] = field(default_factory=list)
+    renamed: dict[str, Case] = field(default_factory=dict)  # by the hash that the grade had
+
+
+class _Outcome(NamedTuple):
+    grade: NewGrade
+    awaits_judge: bool
+
+
+class Regrader:
+    """Adds what it finds to `report`. Until `may_pay` is set, judges are only counted."""
+
+    def __init__(self, context: Context, plan: Plan, only: Collection[str] | None = None) -> None:
+        """With `only`, nothing but those of today's cases is looked at."""
+        self.context, self.plan, self._only = context, plan, only
+        self.judges: Mapping[str, MeteredEndpoint] = {}
+        self._matcher, self._grading = Matcher(plan), Grading()
+        self._revisions = {key: revision_of(own) for key, own in plan.evalset.graders.items()}
+        self._known: OrderedDict[str, _Outcome] = OrderedDict()
+        self._faults = 0
+        self.begin(dry_run=True)
+
+    def begin(self, *, dry_run: bool, may_pay: bool = False) -> None:
+        """A new report. Grades that were worked out for the last one are used again."""
+        self.report = RegradeReport(monitor=self.plan.name, dry_run=dry_run)
+        self.lost: set[str] = set()  # today's cases with a result that was skipped
+        self._may_pay = may_pay
+        self._cases: dict[str, CaseChange] = {}
+
+    async def grades_of(self, run: Run) -> RunGrades:
+        database, found = self.context.database, RunGrades(run)
+        cases, stale, unmatched = await database.reading(self._survey, run)
+        for case_id in unmatched:
+            self._skip("no_case", case_id)
+        flips: list[tuple[bool | None, Result]] = []
+        for start in range(0, len(stale), results.TEXTS_AT_ONCE):
+            some = stale[start : start + results.TEXTS_AT_ONCE]
+            batch = await database.reading(results.of_run, run.id, some)
+            flips += await self._regrade(batch, cases, found)
+            await save_spending(database, self.judges.values())
+        if self.report.problem:
+            # Half a run would be biased: replies that fail need no judge, and those that pass do.
+            ids = {key: case.id for key, case in cases.items()}
+            for one in found.grades:
+                self._skip("stopped", ids[one.asked_hash])
+            return RunGrades(run)
+        if found.grades:
+            self._note(found, flips)
+        return found
+
+    def _survey(
+        self, connection: Connection, run: Run
+    ) -> tuple[Mapping[str, Case], list[str], list[str]]:
+        """Today's cases by asked hash, the hashes with grades to make, and ids with no case."""
+        rows = list(zip(*results.columns(connection, run.id, _SURVEYED).values(), strict=True))
+        if self._only is not None:
+            rows = [row for row in rows if row[1] in self._only]
+        asked = list(dict.fromkeys(Asked(*row[:3]) for row in rows))
+        cases = self._matcher.match(connection, run.setup or "", asked)
+        stale = {row[1] for row in rows if row[0] in cases and self._is_stale(row[1], *row[3:])}
+        return cases, sorted(stale), [row[2] for row in rows if row[0] not in cases]
+
+    def _is_stale(self, case_hash: str, revision: int, status: str) -> bool:
+        return self._revisions.get(case_hash) != revision or status == "ungraded"
+
+    async def _regrade(
+        self, batch: Sequence[Result], cases: Mapping[str, Case], found: RunGrades
+    ) -> list[tuple[bool | None, Result]]:
+        """Returns each result that changes, as it may be shown, after what it was before."""
+        flips: list[tuple[bool | None, Result]] = []
+        by_case: defaultdict[str, list[Result]] = defaultdict(list)
+        for result in batch:
+            is_stale = self._is_stale(result.case_hash, result.grader_revision, result.status)
+            if is_stale and result.asked_hash in cases:
+                by_case[result.asked_hash].append(result)
+
+        async def work(case: Case, repeats: Sequence[Result]) -> None:
+            for old in repeats:  # in turn, so that identical ones are graded once
+                if not (new := await self._new_grade(case, old)):
+                    continue
+                found.grades.append(new)
+                found.renamed[old.case_hash] = case
+                if new.correct != old.correct:
+                    flips.append((old.correct, _shown(case, old, new)))
+
+        await asyncio.gather(*(work(cases[key], own) for key, own in by_case.items()))
+        return flips
+
+    async def _new_grade(self, case: Case, old: Result) -> NewGrade | None:
+        if not has_reply(old):
+            self._skip("no_text", case.id)
+        else:
+            new, awaits_judge = await self._outcome(case, old)
+            if new.status != "ungraded":
+                return new._replace(asked_hash=old.asked_hash, repeat=old.repeat)
+            if self.report.problem:
+                self._skip("stopped", case.id)
+            elif not awaits_judge:
+                self._skip("ungraded", case.id, _shown(case, old, new).reason)
+        self.lost.add(case.hash)
+        return None
+
+    async def _outcome(self, case: Case, old: Result) -> _Outcome:
+        key = digest([case.hash, *(getattr(old, name) for name in CONTENT)], 32)
+        is_custom = any(isinstance(one, Custom) for one in self.plan.evalset.graders[case.hash])
+        exact = digest([key, *(getattr(old, one) for one in MEASUREMENTS)], 32) if is_custom else ""
+        for one in (key, exact):
+            if (known := self._known.get(one)) and not (known.awaits_judge and self._may_pay):
+                self._known.move_to_end(one)
+                return known
+        awaits_judge = False
+
+        async def ask(name: str, request: Request) -> Reply:
+            nonlocal awaits_judge
+            if self._may_pay:
+                return await self._ask(name, request)
+            awaits_judge = True
+            graders = self.plan.evalset.graders[case.hash]
+            calls = max(one.calls for one in graders if isinstance(one, Judge))
+            return self._estimate(name, request, calls)
+
+        reply, new = _WatchedReply.of(old.reply) if is_custom else old.reply, replace(old)
+        await grade(self._grading.judged_by(ask), self.plan.evalset, case, reply, new)
+        outcome = _Outcome(NewGrade(*(getattr(new, one) for one in NewGrade._fields)), awaits_judge)
+        self.report.to_judge += awaits_judge
+        if new.status != "ungraded" or not self._may_pay:  # a judge that failed may work next time
+            self._known[exact if getattr(reply, "was_measured", False) else key] = outcome
+        if len(self._known) > REMEMBERED:
+            self._known.popitem(last=False)
+        return outcome
+
+    def _estimate(self, name: str, request: Request, calls: int) -> Reply:
+        usd = self.judges[name].endpoint.estimate_usd(request) if name in self.judges else None
+        total = self.report.judge_estimate_usd
+        self.report.judge_estimate_usd = (
+            None if usd is None or total is None else total + calls * usd
+        )
+        return Reply(status="error", error="not asked")
+
+    async def _ask(self, name: str, request: Request) -> Reply:
+        report, judge, reply = self.report, self.judges[name], None
+        try:
+            reply = await judge.ask(request, self.is_going_on)
+        except OverBudgetError as error:
+            report.problem = report.problem or str(error)
+        if reply is None:
+            return Reply(status="error", error="not asked")
+        report.judge_cost_usd += reply.spent_usd
+        self._faults = self._faults + 1 if reply.fault else 0
+        if reply.fault and self._faults >= STREAKS.get(reply.fault, JUDGE_STREAK):
+            report.problem = report.problem or f"{name}: {reply.error_summary}"
+        return replace(reply, text=judge.endpoint.redactor.answer(reply.text))
+
+    def is_going_on(self) -> bool:
+        if self.context.leaving.is_set() and self._only is None:
+            self.report.problem = self.report.problem or "it was interrupted"
+        return self.report.problem is None
+
+    def _skip(self, cause: Obstacle, case_id: str, detail: str | None = None) -> None:
+        if not (entry := next((one for one in self.report.skipped if one.cause == cause), None)):
+            self.report.skipped.append(entry := Skipped(cause=cause))
+        entry.results += 1
+        entry.detail = entry.detail or detail
+        if len(entry.cases) < NAMED_CASES and case_id not in entry.cases:
+            entry.cases.append(case_id)
+
+    def _note(self, found: RunGrades, flips: Sequence[tuple[bool | None, Result]]) -> None:
+        run, report = found.run, self.report
+        graded, correct = run.graded or 0, run.correct or 0
+        for before, new in flips:
+            graded += before is None
+            correct += bool(new.correct) - bool(before)
+            if new.case_hash not in self._cases:
+                shown = Example(
+                    run=run.id, correct=new.correct, output=new.output, reason=new.reason
+                )
+                report.cases.append(CaseChange(case=new.case, blind=new.blind, example=shown))
+                self._cases[new.case_hash] = report.cases[-1]
+            self._cases[new.case_hash].now_pass += new.correct is True
+            self._cases[new.case_hash].now_fail += new.correct is False
+        report.regraded += len(found.grades)
+        report.changed += len(flips)
+        results_in_run = run.answered + (run.errors or 0)
+        change = RunChange(
+            run=run.id,
+            regraded=len(found.grades),
+            changed=len(flips),
+            accuracy_before=run.accuracy,
+            accuracy_after=correct / graded if graded and 2 * graded >= results_in_run else None,
+        )
+        report.runs.append(change)
+
+
+def has_reply(result: Result) -> bool:
+    """Whether all that a grader would need is still stored, as it came."""
+    stored = str([getattr(result, name) for name in REPLY_TEXT])
+    if MASK in stored or result.document == NOT_STORED:
+        return False
+    return result.output is not None or result.reply_status in ("error", "unsupported")
+
+
+def _shown(case: Case, old: Result, new: NewGrade) -> Result:
+    """With no more text than an example needs. The case may have become blind since."""
+    text: dict[str, Any] = dict.fromkeys((*REPLY_TEXT, "messages", "expected"))
+    text["output"] = old.output and shorten(old.output, 200)
+    blind = old.blind or case.blind
+    return replace(old, **new._asdict(), **text, case=case.id, blind=blind).as_shown()
+
+
+class _WatchedReply(Reply):
+    """A custom grader may read latency or tokens, and then the same text can get another grade."""
+
+    was_measured = False
+
+    @classmethod
+    def of(cls, reply: Reply) -> "_WatchedReply":
+        return cls(**{one.name: getattr(reply, one.name) for one in fields(reply)})
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in MEASUREMENTS:
+            self.was_measured = True
+        return super().__getattribute__(name)

@@ -1,0 +1,56 @@
+"""Storing new grades together with the totals and the evidence that rest on them."""
+
+from collections.abc import Mapping, Sequence
+
+from monitor.asking.plan import Plan
+from monitor.domain.columns import Columns
+from monitor.domain.hashes import pin_of
+from monitor.domain.incident import Incident
+from monitor.domain.run import Run
+from monitor.domain.totals import totals_of
+from monitor.regrading.new_grades import RunGrades
+from monitor.store import blind, incidents, monitors, results, runs
+from monitor.store.database import Connection
+
+
+def store(connection: Connection, plan: Plan, regraded: Sequence[RunGrades]) -> None:
+    monitor = monitors.get(connection, plan.name, lock=True)
+    if not (regraded := [one for one in regraded if one.grades]):
+        return
+    monitor.regradings += 1
+    monitor.needs_replay = True
+    monitors.save(connection, monitor)
+    blind.hold_back(connection, plan.name, plan.evalset.cases)
+    places, renamed = plan.context_places, {one.run.id: one.renamed for one in regraded}
+    for setup in sorted({one.run.setup or "" for one in regraded}):
+        own = (one.renamed.values() for one in regraded if (one.run.setup or "") == setup)
+        results.add_cases(connection, setup, list({c.hash: c for cs in own for c in cs}.values()))
+    for one in regraded:
+        results.replace_grades(connection, one.run.id, one.grades)
+        if (run := runs.get(connection, one.run.id)).finished_at:
+            _total(connection, plan, run, places)
+    for incident in incidents.page(connection, plan.name):
+        if cases := renamed.get(incident.evidence.run or incident.opened_run or ""):
+            _rename(incident, {old: case.hash for old, case in cases.items()})
+            incidents.save(connection, incident)
+
+
+def _total(
+    connection: Connection, plan: Plan, run: Run, places: Mapping[str, tuple[float, float]]
+) -> None:
+    scores = results.scores(connection, run.id)
+    totals = totals_of(scores, places)
+    totals.price = run.price  # an import's is not on its results
+    was_graded, run = run.graded or 0, run.model_copy(update=dict(totals))
+    if pin_of({one.case_hash for one in scores}) == plan.evalset.pin:
+        run.evalset_pin = plan.evalset.pin
+    if (run.graded or 0) > was_graded and run.purpose != "abandoned":
+        run.problem = run.problem if run.failed else None
+        if run.verdict == "unmeasured" and Columns.of(scores).is_measured:
+            run.verdict = "learning"  # measured now, but never compared with a baseline
+    runs.save(connection, run)
+
+
+def _rename(incident: Incident, renamed: Mapping[str, str]) -> None:
+    for case in incident.evidence.broken_cases:
+        case.key = renamed.get(case.key, case.key)

@@ -1,0 +1,136 @@
+"""Ending a run. Its totals, its verdict, the incidents and their alerts commit together."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from monitor.alerts.incidents import reconcile, record_events
+from monitor.alerts.routing import tell
+from monitor.asking.budget import OverBudgetError
+from monitor.asking.context import Context, StoredDetector
+from monitor.asking.plan import Plan
+from monitor.clock import now
+from monitor.config.detect import Rules
+from monitor.detection.detector import Detector
+from monitor.detection.run_data import RunData
+from monitor.domain.monitor import MonitorState
+from monitor.domain.run import Run
+from monitor.domain.totals import totals_of
+from monitor.monitors.roster import warm_up
+from monitor.store import monitors, queue, results, run_data, runs
+from monitor.store.database import Connection
+
+
+@dataclass(frozen=True)
+class Ending:
+    run: Run  # as it was claimed
+    plan: Plan | None  # None if the run could not begin
+    problem: str | None = None
+    over_budget: OverBudgetError | None = None
+    follow_ups: Collection[str] = queue.FOLLOW_UPS
+
+
+def finish(context: Context, ending: Ending) -> Run:
+    """Blocks. The slow reading is done before the transaction, which holds locks."""
+    database, name = context.database, ending.run.monitor
+    with database.read() as connection:
+        run = _with_totals(connection, ending.run.id, ending.plan)
+        run.problem = ending.problem or _commonest_failure(connection, run, not run.graded)
+        data = run_data.load(connection, run)
+        stored = StoredDetector.read(connection, name)
+    run.over_budget = ending.over_budget is not None
+    detector = context.detectors.take(database, name, stored) if run.purpose == "monitor" else None
+    with database.write() as connection:
+        if not (monitor := monitors.find(connection, name, lock=True)):
+            raise queue.LeaseLostError  # to a rename or a deletion
+        queue.renew(connection, ending.run, context.lease)
+        run.finished_at = now()
+        if detector:
+            if (latest := StoredDetector.read(connection, name)) != stored:
+                detector = context.detectors.take(database, name, latest)  # a person moved it
+            _detect(connection, context, ending, run, data, monitor, detector)
+        else:
+            run.set_verdict("learning" if data.is_measured else "unmeasured")
+            runs.save(connection, run)
+    if detector:
+        context.detectors.give_back(name, detector, monitor.regradings)
+    return run
+
+
+def abandon(connection: Connection, run_id: str, problem: str) -> None:
+    """Its results stay, but detection never sees them."""
+    run = _with_totals(connection, run_id, None)
+    run.purpose, run.problem = "abandoned", problem
+    run.set_verdict("unmeasured")
+    run.finished_at = now()
+    runs.save(connection, run)
+
+
+def tidy_orphans(connection: Connection) -> None:
+    """End the runs that nobody will resume: of removed monitors, and interrupted trials."""
+    if not (orphans := [run for run in queue.unfinished(connection) if not run.is_held]):
+        return
+    removed = {one.name for one in monitors.every(connection) if not one.configured}
+    for run in orphans:
+        if run.monitor in removed or run.purpose != "monitor":
+            if run.started_at:
+                abandon(connection, run.id, "interrupted, and not resumed")
+            else:
+                queue.cancel_waiting(connection, [run.id])
+
+
+def _with_totals(connection: Connection, run_id: str, plan: Plan | None) -> Run:
+    totals = totals_of(results.scores(connection, run_id), plan.context_places if plan else None)
+    run = runs.get(connection, run_id).model_copy(update=dict(totals))
+    run.started_at, run.owner, run.lease_until = run.started_at or now(), None, None
+    return run
+
+
+def _commonest_failure(connection: Connection, run: Run, with_unsupported: bool) -> str | None:
+    if not run.failed and not (with_unsupported and run.unsupported):
+        return None
+    statuses = ("error", "ungraded", *(("unsupported",) if with_unsupported else ()))
+    failures = results.of_run(connection, run.id, statuses=statuses)
+    reasons = Counter(filter(None, (one.as_shown().reason for one in failures))).most_common(1)
+    return f"{len(failures)} not graded" + (f", as in: {reasons[0][0]}" if reasons else "")
+
+
+def _detect(
+    connection: Connection,
+    context: Context,
+    ending: Ending,
+    run: Run,
+    data: RunData,
+    monitor: MonitorState,
+    detector: Detector,
+) -> None:
+    config, name = context.config, monitor.name
+    settings = config.monitors.get(name) or (ending.plan and ending.plan.monitor)
+    rules = settings.rules if settings else Rules()
+    outcome = detector.observe(data, rules)
+    run.set_verdict(outcome.verdict)
+    run.revision, run.watched = outcome.revision, outcome.watched
+    if not ending.problem and (run.verdict == "partial" or "errors" in detector.open_metrics()):
+        run.problem = _commonest_failure(connection, run, with_unsupported=True)
+    run.rules = rules.model_dump(exclude_defaults=True)
+    runs.save(connection, run)
+    if outcome.relabelled_runs:
+        runs.relabel(connection, outcome.relabelled_runs, outcome.revision)
+    monitor.last_run_id = run.id
+    if outcome.verdict != "unmeasured":
+        monitor.last_measured_at = now()
+    monitors.save(connection, monitor)
+    monitors.save_detector_state(connection, name, detector.state.dump())
+    if not monitor.configured:  # removed while it ran
+        return
+    presents, uncovered = detector.presents(), monitor.uncovered
+    record_events(connection, config, name, outcome.events, run, presents)
+    reconcile(connection, config, monitor, detector.open_metrics(), presents, run)
+    if monitor.uncovered != uncovered:
+        monitors.save(connection, monitor)
+    if spent := ending.over_budget:
+        tell(connection, config, name, str(spent), spent.advice, once=spent.key)
+    if outcome.next_run == "warmup" and "warmup" in ending.follow_ups:
+        warm_up(connection, name, rules.detect)
+    elif outcome.next_run and outcome.next_run in ending.follow_ups:
+        queue.add(connection, name, outcome.next_run)

@@ -1,0 +1,131 @@
+"""The CI gate: one run, judged against stored runs or a baseline file, and against its limits."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from xml.etree import ElementTree
+
+from monitor.asking.plan import Plan
+from monitor.config.detect import Limits
+from monitor.detection.limits import broken_limits
+from monitor.domain.columns import Columns
+from monitor.domain.comparison import Comparison, Scorecard
+from monitor.domain.metrics import MEASURES
+from monitor.domain.record import Record
+from monitor.domain.run import Run
+from monitor.errors import CannotMeasureError
+from monitor.history import reports
+from monitor.history.compare import MIN_PAIRED, compare
+from monitor.history.scorecards import find_scorecard, read_scorecard, scorecard_of
+from monitor.store import run_data, runs
+from monitor.store.database import Database
+from monitor.store.migrate import open_database
+
+
+class LimitCheck(Record):
+    measure: str
+    limit: float
+    value: float | None
+    state: Literal["within", "broken", "unknown"]
+    summary: str
+
+
+@dataclass(frozen=True)
+class Judgement:
+    comparison: Comparison
+    limits: list[LimitCheck]
+
+    @property
+    def breaks_a_limit(self) -> bool:
+        return any(check.state == "broken" for check in self.limits)
+
+    @property
+    def verdict(self) -> Literal["regressed", "healthy"] | None:
+        """None if it cannot be said."""
+        if self.breaks_a_limit or self.comparison.verdict == "worse":
+            return "regressed"
+        return "healthy" if self.comparison.comparable else None
+
+
+def find_reference(plan: Plan, against: str, *, with_blind: bool) -> Scorecard:
+    """Refuses one that too few cases pair with, before anything is paid for."""
+    is_stored = against.isdecimal() or against.startswith(("version:", "monitor:"))
+    if is_stored and not Path(against).is_file():
+        database = open_database(plan.config.settings.database, "read")
+        with closing(database), database.read() as connection:
+            reference = find_scorecard(connection, against, plan.name)
+    else:
+        reference = read_scorecard(Path(against))
+    cases = [case for case in plan.evalset.cases if with_blind or not case.blind]
+    for case in plan.evalset.cases:
+        if case.blind and not with_blind:
+            reference.cases.pop(case.hash, None)
+    shared = sum(case.hash in reference.cases or case.id in reference.cases for case in cases)
+    if shared < MIN_PAIRED * (most := max(len(cases), len(reference.cases))):
+        raise CannotMeasureError(
+            f"only {shared} of {most} cases pair with {against}, under {MIN_PAIRED:.0%}, "
+            "so nothing was run; export a new baseline"
+        )
+    return reference
+
+
+def judge(database: Database, reference: Scorecard, run: Run, limits: Limits) -> Judgement:
+    """Gives the run its verdict, and stores that."""
+    with database.read() as connection:
+        card = scorecard_of(connection, [run], f"run {run.id}")
+        data = run_data.load(connection, run)
+    if not data.is_measured:  # its few grades must give neither an accuracy nor a verdict
+        for score in card.cases.values():
+            score.correct = score.graded = 0
+    checks = [_check(data, name, limit) for name, limit in limits if limit is not None]
+    judgement = Judgement(compare(reference, card), checks)
+    if not data.is_measured:
+        judgement.comparison.summary.append("B could not be measured, so no grade of it counts.")
+    if judgement.verdict:
+        run.set_verdict(judgement.verdict)
+        with database.write() as connection:
+            runs.save(connection, run)
+    return judgement
+
+
+def _check(run: Columns, name: str, limit: float) -> LimitCheck:
+    measure = MEASURES[name]
+    bound = f"the limit of {measure.show(limit)}"
+    state: Literal["within", "broken", "unknown"]
+    if (value := measure.of(run) if run.is_measured else None) is None:
+        state, words = "unknown", f"unknown, so {bound} was not checked"
+    elif broken_limits(run, Limits.model_validate({name: limit})):
+        side = "below" if measure.worse == "lower" else "above"
+        state, words = "broken", f"{measure.show(value)}, {side} {bound}"
+    else:
+        state, words = "within", f"{measure.show(value)}, within {bound}"
+    summary = f"{measure.heading} is {words}."
+    return LimitCheck(measure=name, limit=limit, value=value, state=state, summary=summary)
+
+
+def junit(judgement: Judgement) -> str:
+    """Each limit is a test of its own, which is skipped if the run lacks its figure."""
+    suites = ElementTree.fromstring(reports.junit(judgement.comparison))
+    suite = suites[0]
+    for check in judgement.limits:
+        name = f"{check.measure} is within its limit"
+        test = ElementTree.SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
+        if check.state == "within":
+            ElementTree.SubElement(test, "system-out").text = check.summary
+        else:
+            kind = "failure" if check.state == "broken" else "skipped"
+            ElementTree.SubElement(test, kind, message=check.summary)
+    for total, tag in {"tests": "testcase", "failures": "failure", "skipped": "skipped"}.items():
+        suite.set(total, str(len(suite.findall(f".//{tag}"))))
+    ElementTree.indent(suites)
+    return ElementTree.tostring(suites, "unicode") + "\n"
+
+
+def markdown(judgement: Judgement) -> str:
+    """A broken limit comes first, since the comparison's heading may be good news."""
+    compared = reports.markdown(judgement.comparison)
+    lines = "".join(f"- {check.summary}\n" for check in judgement.limits)
+    if judgement.breaks_a_limit:
+        return f"### driftbell: failed, a limit is broken\n\n{lines}\n{compared}"
+    return f"{compared}\nLimits:\n\n{lines}" if lines else compared

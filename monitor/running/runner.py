@@ -1,0 +1,179 @@
+"""Performing one claimed run from wherever it had got to, and recording results as they come."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Collection
+
+from monitor.asking.budget import MeteredEndpoint, save_spending
+from monitor.asking.context import Context
+from monitor.asking.evaluation import Evaluation, Question
+from monitor.asking.plan import Plan
+from monitor.clock import now
+from monitor.domain.reply_ids import REMEMBERED
+from monitor.domain.result import Result
+from monitor.domain.run import Run, RunScore
+from monitor.regrading.regrade import refresh_baseline
+from monitor.running.finish import Ending, abandon, finish
+from monitor.store import blind, queue, results, runs
+from monitor.store.database import Connection
+from monitor.waiting import wait_for_event
+
+log = logging.getLogger(__name__)
+
+Progress = Callable[[int, int], None]  # results so far, and in all
+
+LEAVING_SECONDS = 5  # for replies in flight, within the ten that Docker allows
+GATHER_SECONDS = 0.05  # after a result arrives, for others to join its batch
+MAX_UNSAVED = 2000  # beyond this the run waits, so as not to pay for what it cannot keep
+
+
+async def perform(
+    context: Context,
+    plan: Plan,
+    run: Run,
+    *,
+    follow_ups: Collection[str] = queue.FOLLOW_UPS,
+    progress: Progress = lambda done, total: None,
+) -> Run | None:
+    """The finished run, or None if it was left for later. Raises LeaseLostError.
+
+    The caller keeps the lease meanwhile, with `context.keeping_lease`.
+    """
+    database = context.database
+    endpoints = {name: await context.endpoints.get(plan.config, name) for name in plan.endpoints}
+    done = await context.retrying(lambda: database.writing(begin, context, plan, run))
+    if done is None:
+        return None
+    await context.retrying(lambda: save_spending(database, endpoints.values(), refresh=True))
+    questions = [
+        Question(position, case, repeat)
+        for position, case in enumerate(plan.evalset.cases)
+        for repeat in range(plan.monitor.repeats)
+        if (case.hash, repeat) not in done
+        if not (case.blind and run.purpose == "dev")
+    ]
+    kept, total = len(done), len(done) + len(questions)
+    ids = await context.retrying(lambda: database.reading(earlier_ids, plan.name))
+    evaluation = Evaluation(plan, endpoints, context.leaving, ids)
+    recorder = Recorder(context, run, endpoints.values())
+
+    async def keep(result: Result) -> None:
+        nonlocal kept
+        kept += 1
+        progress(kept, total)
+        await recorder.keep(result)
+
+    async def work() -> None:
+        if run.purpose == "monitor":
+            await context.retrying(lambda: refresh_baseline(context, plan, run))
+        await evaluation.ask_all(questions, keep)
+
+    progress(kept, total)
+    working = asyncio.create_task(work())
+    await recorder.record_during(working)
+    if kept < total or working.cancelled():
+        await database.writing(queue.release, run)
+        return None
+    return await _end(
+        context, Ending(run, plan, evaluation.problem, evaluation.over_budget, follow_ups)
+    )
+
+
+async def give_up(context: Context, run: Run, problem: str) -> Run:
+    """End a run that cannot be done. It counts as unmeasured, so that someone hears of it."""
+    return await _end(context, Ending(run, None, problem))
+
+
+async def _end(context: Context, ending: Ending) -> Run:
+    return await context.retrying(lambda: asyncio.to_thread(finish, context, ending))
+
+
+def begin(
+    connection: Connection, context: Context, plan: Plan, run: Run
+) -> set[tuple[str, int]] | None:
+    """The results that the run has already. None if it was replaced by a fresh run."""
+    queue.renew(connection, run, context.lease)
+    blind.hold_back(connection, plan.name, plan.evalset.cases)
+    if not run.started_at:
+        runs.save(connection, run.model_copy(update=dict(plan.run_config, started_at=now())))
+        results.add_cases(connection, plan.setup, plan.evalset.cases)
+        return set()
+    if plan.can_resume(run):
+        log.info("%s: resuming run %s", plan.name, run.id)
+        return results.done(connection, run.id)
+    abandon(connection, run.id, "interrupted, and the monitor changed before it could resume")
+    queue.add(connection, plan.name, run.trigger)
+    return None
+
+
+def earlier_ids(connection: Connection, monitor: str) -> dict[str, list[str]]:
+    """By case, the oldest first. A run that stopped early must not push out the measured ones."""
+    every = runs.RunFilter(monitor)
+    measured = runs.page(connection, RunScore, every.measured(), REMEMBERED)
+    latest = runs.page(connection, RunScore, every, 2)  # one of them is the run that now begins
+    ids: dict[str, list[str]] = {}
+    for run_id in dict.fromkeys(run.id for run in (*reversed(measured), *reversed(latest))):
+        for case, reply_id in results.reply_ids(connection, run_id).items():
+            ids.setdefault(case, []).append(reply_id)
+    return ids
+
+
+class Recorder:
+    """Writes results in small batches, and notices if the run's lease is lost."""
+
+    def __init__(self, context: Context, run: Run, endpoints: Collection[MeteredEndpoint]) -> None:
+        self._context, self._run, self._endpoints = context, run, endpoints
+        self._unsaved: list[Result] = []
+        self._arrived, self._has_room, self._closed = (asyncio.Event() for _ in range(3))
+
+    async def keep(self, result: Result) -> None:
+        self._unsaved.append(result)
+        self._arrived.set()
+        while len(self._unsaved) > MAX_UNSAVED:
+            self._has_room.clear()
+            await self._has_room.wait()
+
+    async def record_during(self, working: asyncio.Task[None]) -> None:
+        """Until it ends, or is cut off as the process leaves. Raises LeaseLostError."""
+        writing = asyncio.create_task(self._write_until_closed())
+        leaving = asyncio.create_task(self._context.leaving.wait())
+        try:
+            await asyncio.wait((working, writing, leaving), return_when=asyncio.FIRST_COMPLETED)
+            if not working.done() and not writing.done():
+                await asyncio.wait([working], timeout=LEAVING_SECONDS)
+            working.cancel()
+            await asyncio.wait([working])
+            self._closed.set()
+            self._arrived.set()
+            await writing
+            if not working.cancelled():
+                working.result()
+        finally:
+            for task in (working, writing, leaving):
+                task.cancel()
+
+    async def _write_until_closed(self) -> None:
+        renew_seconds = self._context.lease.total_seconds() / 4
+        took = 0.0
+        while True:
+            await wait_for_event(self._arrived, renew_seconds)
+            await wait_for_event(self._closed, max(GATHER_SECONDS, min(4 * took, 0.25)))
+            is_last = self._closed.is_set()
+            self._arrived.clear()
+            began = time.monotonic()
+            await self._context.retrying(self._save)
+            took = time.monotonic() - began
+            if is_last:
+                return
+
+    async def _save(self) -> None:
+        database, batch = self._context.database, list(self._unsaved)
+        await save_spending(database, self._endpoints)
+        await database.writing(self._write, batch)
+        del self._unsaved[: len(batch)]
+        self._has_room.set()
+
+    def _write(self, connection: Connection, batch: list[Result]) -> None:
+        queue.renew(connection, self._run, self._context.lease)
+        results.add(connection, self._run.id, batch)

@@ -1,1 +1,0 @@
-"""Doing a run: planning it, asking, grading, recording and finishing."""

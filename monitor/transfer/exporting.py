@@ -1,0 +1,110 @@
+"""History as CSV: every result, or a list of runs or versions for a spreadsheet."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import lru_cache
+from itertools import chain, islice, repeat
+from typing import TextIO
+
+from pydantic_core import to_jsonable_python
+
+from monitor.domain.columns import QUANTITIES
+from monitor.domain.record import Record
+from monitor.formats import iso, plain
+from monitor.history.answers import streamed
+from monitor.store import decisions, results, runs
+from monitor.store.database import Database
+from monitor.transfer.cells import as_cell
+
+# Released columns keep their places, so a new one goes last.
+OF_THE_RUN = ("monitor", "run", "time", "trigger", "setup")
+LABELS = (
+    *("case", "correct", "status", "repeat", "case_hash", "category", "blind", "model_version"),
+    *("fingerprint", "weights", "upstream"),
+)
+ADDED = ("grader_revision", "reply_scan", "fallbacks")
+TEXT = ("output", "reasoning", "reason")
+FIELDS = [{"model_version": "served_model"}.get(name, name) for name in LABELS]
+# On a run's first row, as JSON: what `backtest` needs to decide as the live detector did.
+DETAILS = ("model", "evalset", "evalset_pin", "metadata", "price", "rules", "judge_model")
+
+RUN_COLUMNS = (
+    *("id", "monitor", "slot", "started_at", "finished_at", "trigger", "purpose", "verdict"),
+    *("problem", "label", "endpoint", "model", "model_version", "revision", "evalset"),
+    *("evalset_pin", "setup", "product_version", "cases", "repeats", "graded", "correct", "errors"),
+    *("ungraded", "unsupported", "refused", "truncated", "accuracy", "latency_p50_ms"),
+    *("latency_p95_ms", "ttft_p50_ms", "tokens_per_second", "input_tokens", "cached_tokens"),
+    *("output_tokens", "reasoning_tokens", "cost_usd", "cost_per_correct_usd", "judge_cost_usd"),
+    "watched",
+)
+VERSION_COLUMNS = (
+    *("monitor", "model_version", "revision", "first_seen", "last_seen", "runs", "accuracy"),
+    *("low", "high", "latency_p95_ms", "cost_per_correct_usd", "evalset_count"),
+)
+
+
+def as_csv_table(records: Iterable[Record], columns: Sequence[str]) -> str:
+    writer = csv.writer(out := io.StringIO(), lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_cell(getattr(record, name)) for name in columns] for record in records)
+    return out.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, datetime):
+        return iso(value)
+    return as_cell(plain(value)) if isinstance(value, str) else value
+
+
+def export_results(
+    database: Database, which: runs.RunFilter, out: TextIO, *, replies: bool, reveal: bool
+) -> None:
+    def write(lines: str) -> None:
+        # Carriage returns and changes of direction are text in a file, but mislead on a screen.
+        out.write(plain(lines) if out.isatty() else lines)
+
+    text = TEXT if replies else ()
+    write(_csv(*OF_THE_RUN, *LABELS, *QUANTITIES, "run_details", *text, *ADDED) + "\n")
+    for run in runs.oldest_first(database, which.recorded()):
+        with database.read() as connection:
+            found = results.columns(connection, run.id, (*FIELDS, *QUANTITIES, *ADDED))
+            scores = results.scores(connection, run.id) if replies else []
+            decided = decisions.before_run(connection, run.monitor, run.id)
+        if not found["case"]:  # one row names the run all the same
+            found = dict.fromkeys(found, (None,))
+        trigger = run.recorded_trigger or run.trigger
+        recorded = {name: getattr(run, name) for name in DETAILS}
+        recorded["baseline_changes"] = [row.decision for row in decided] or None
+        details = json.dumps(to_jsonable_python(recorded))
+        shown = chain.from_iterable(streamed(database, run.id, scores, reveal=reveal))
+        # The csv module looks at every character, which is slow. So numbers go round it, and
+        # labels, which repeat from run to run, are written once.
+        parts = [
+            repeat(_csv(run.monitor, run.id, iso(run.time), trigger, run.setup)),
+            map(_labels, *(found[name] for name in FIELDS)),
+            *(_numbers(found[name]) for name in QUANTITIES),
+            chain([_csv(details)], repeat("")),
+        ]
+        if replies:
+            written = (_csv(*(getattr(result, name) for name in TEXT)) for result in shown)
+            parts.append(chain(written, [_csv(None, None, None)]))
+        parts += [_numbers(found[name]) for name in ADDED]
+        lines = map(",".join, zip(*parts, strict=False))
+        while some := list(islice(lines, results.TEXTS_AT_ONCE)):
+            write("\n".join(some) + "\n")
+
+
+def _numbers(values: Sequence[float | None]) -> list[str]:
+    return ["" if value is None else str(value) for value in values]
+
+
+def _csv(*values: str | int | None) -> str:
+    cells = (int(one) if isinstance(one, int) else as_cell(one) for one in values)
+    csv.writer(line := io.StringIO()).writerow(cells)
+    return line.getvalue().removesuffix("\r\n")
+
+
+_labels = lru_cache(maxsize=2**15)(_csv)

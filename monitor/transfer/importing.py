@@ -1,0 +1,123 @@
+"""Storing the runs of a results CSV. They are history only: no alert, no live baseline."""
+
+import math
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from monitor.detection.findings import Outcome
+from monitor.detection.replay import Replay
+from monitor.detection.run_data import RunData, hash_of
+from monitor.domain.baseline import DecisionRow
+from monitor.domain.columns import STATUSES
+from monitor.domain.record import Record
+from monitor.domain.result import Result
+from monitor.domain.run import Run
+from monitor.domain.totals import totals_of
+from monitor.store import decisions, monitors, results, runs
+from monitor.store.database import Connection, Database
+from monitor.transfer.results_csv import ResultsFile
+
+
+class Imported(Record):
+    runs: int = 0
+    results: int = 0
+    skipped_runs: int = 0  # that were stored already
+
+
+def read_for_import(path: Path, encoding: str | None) -> ResultsFile:
+    """A mistake anywhere in the file shows before anything is stored."""
+    file = ResultsFile(path, encoding)
+    for _ in file.runs():
+        pass
+    return file
+
+
+def import_results(database: Database, file: ResultsFile) -> Imported:
+    imported = Imported()
+    for monitor, own in groupby(file.runs(), key=lambda pair: pair[0]):
+        replay, ids = Replay(), dict[str, str]()  # by label
+        for _, data in own:
+            _, outcome = replay.observe(data)
+            with database.write() as connection:
+                monitors.ensure(connection, monitor)
+                if stored := runs.find_stored(connection, monitor, data.id, data.time):
+                    ids[data.id] = stored
+                    imported.skipped_runs += 1
+                    continue
+                ids[data.id] = _store(connection, monitor, data, outcome, ids)
+            imported.runs += 1
+            imported.results += len(data.keys)
+    return imported
+
+
+def _store(
+    connection: Connection, monitor: str, data: RunData, outcome: Outcome, ids: dict[str, str]
+) -> str:
+    for decision in data.decisions if ids else ():
+        row = DecisionRow(
+            monitor=monitor,
+            decision=decision.with_runs(ids),
+            after_run=list(ids.values())[-1],
+            made_at=data.time,
+        )
+        decisions.add(connection, row, None)
+    named = {name: data.details.get(name) for name in ("model", "evalset", "evalset_pin")}
+    own = _results(data)
+    run = Run(
+        monitor=monitor,
+        trigger="import",
+        purpose="import",
+        label=data.id,
+        recorded_trigger=data.trigger,
+        started_at=data.time,
+        finished_at=data.time,
+        verdict=outcome.verdict,
+        revision=outcome.revision,
+        watched=outcome.watched,
+        setup=data.setup,
+        metadata=dict(data.metadata),
+        repeats=round(len(data.keys) / len(set(data.keys))) if data.keys else None,
+        rules=data.rules.model_dump(exclude_defaults=True) if data.rules else None,
+        **{name: value and str(value) for name, value in named.items()},
+        **dict(totals_of(own), price=data.price, judge_model=data.judge),
+    )
+    results.add(connection, runs.add(connection, run).id, own)
+    if relabelled := [ids[label] for label in outcome.relabelled_runs]:
+        runs.relabel(connection, relabelled, outcome.revision)
+    return run.id
+
+
+def _results(data: RunData) -> list[Result]:
+    quantities = {name: values.tolist() for name, values in data.measures.items()}
+    found = []
+    for at, key in enumerate(data.keys):
+        status = STATUSES[data.status[at]]
+        model, fingerprint, weights, upstream = data.details["served"][at]
+        found.append(
+            Result(
+                case=data.case_ids[at],
+                case_hash=hash_of(key),
+                asked_hash=hash_of(key),
+                repeat=int(data.repeats[at]),
+                position=at,
+                category=data.categories[at],
+                blind=data.details["blind"][at] == 1,
+                reply_status="ok" if status == "ungraded" else status,
+                status=status,
+                correct=None if data.correct[at] < 0 else bool(data.correct[at]),
+                grader_revision=data.details["revisions"][at],
+                served_model=model,
+                fingerprint=fingerprint,
+                weights=weights,
+                upstream=upstream,
+                **{name: _stored(name, values[at]) for name, values in quantities.items()},
+            )
+        )
+    return found
+
+
+def _stored(name: str, value: float) -> Any:
+    if math.isnan(value):
+        return None
+    return round(value) if name.endswith(("_tokens", "_scan", "fallbacks")) else value
