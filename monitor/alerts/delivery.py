@@ -14,7 +14,7 @@ from monitor.domain.alert import Alert, AlertType
 from monitor.domain.record import Record
 from monitor.errors import suggest
 from monitor.formats import count
-from monitor.store import outbox, renames
+from monitor.store import incidents, outbox
 from monitor.store.database import Connection, Database, DatabaseUnavailableError
 from monitor.store.leases import new_owner
 from monitor.waiting import in_own_thread
@@ -90,7 +90,9 @@ class Courier:
             return Failure("the config has no such channel")
         if unset := config.unset_under("alerts", alert.channel):
             return Failure(f"${{{unset}}} is not set")
-        key = alert.incident_id and await self._database.reading(renames.pager_key, alert)
+        key = alert.incident_id and await self._database.reading(
+            incidents.pager_key, alert.incident_id
+        )
         try:
             async with asyncio.timeout(SEND_SECONDS + 5):
                 return await in_own_thread(send, config.alerts[alert.channel], alert, key)

@@ -28,7 +28,9 @@ def queue_digests(database: Database, config: Config) -> None:
             digests.forget(connection, name)
     for name, line in wanted.items():
         time, state = now(), states.get(name)
-        fresh = DigestState(schedule=line, timezone=config.alerts[name].timezone, slot=time)
+        fresh = DigestState(
+            channel=name, schedule=line, timezone=config.alerts[name].timezone, slot=time
+        )
         if state and state.slot <= time + CLOCK_SLACK:  # or the clock was ahead
             if (state.schedule, state.timezone) == (fresh.schedule, fresh.timezone):
                 _queue_if_due(database, config, name, state)
@@ -36,7 +38,7 @@ def queue_digests(database: Database, config: Config) -> None:
             fresh.covered_until = state.covered_until
         # Slots from before the channel had this schedule are not owed.
         with database.write() as connection:
-            digests.advance(connection, name, state, fresh)
+            digests.advance(connection, state, fresh)
 
 
 def _queue_if_due(database: Database, config: Config, channel: str, state: DigestState) -> None:
@@ -54,7 +56,7 @@ def _queue_if_due(database: Database, config: Config, channel: str, state: Diges
     alert.once = f"{ONCE}{slot.isoformat()}"
     done = state.model_copy(update={"slot": slot, "covered_until": time})
     with database.write() as connection:
-        if digests.advance(connection, channel, state, done):
+        if digests.advance(connection, state, done):
             outbox.add(connection, alert)
 
 

@@ -18,6 +18,7 @@ class MonitorState(Record):
     model: str | None = None
     schedule: str | None = None
     timezone: str | None = None
+    paused: bool = False
 
     scheduled_at: datetime | None = None  # when it was last added, or given another schedule
     last_slot: datetime | None = None  # every slot up to this one has been dealt with

@@ -13,7 +13,7 @@ from monitor.domain.record import Record
 from monitor.domain.run import Run
 from monitor.history.overview import MonitorStatus, State, overview
 from monitor.history.probe_status import ProbeStatus, probe_statuses
-from monitor.store import digests, facts, outbox, probes, runs, spend
+from monitor.store import incidents, outbox, probes, runs, service, spend
 from monitor.store.database import Connection
 from monitor.store.runs import RunFilter, VersionSpan
 
@@ -88,13 +88,13 @@ def digest_of(
         )
         for name in sorted(names)
     ]
-    ended = digests.incidents_ended(connection, since, until)
+    ended = incidents.ended_between(connection, since, until)
     total, *each = (_spent(connection, config, name, until.date()) for name in (None, *endpoints))
     return Digest(
         channel=channel,
         since=since,
         until=until,
-        is_served=facts.is_served(connection, SERVED_WITHIN),
+        is_served=service.is_served(connection, SERVED_WITHIN),
         monitors=sorted(
             summaries, key=lambda one: (get_args(State).index(one.state), one.change or 0)
         ),

@@ -10,7 +10,7 @@ from monitor.domain.metrics import REGRESSIONS
 from monitor.domain.monitor import MonitorState
 from monitor.domain.record import Record
 from monitor.domain.run import Run
-from monitor.store import incidents, monitors, pauses, queue, results, runs
+from monitor.store import incidents, monitors, queue, results, runs
 from monitor.store.database import Connection
 from monitor.store.queue import QueuedRun
 
@@ -57,13 +57,12 @@ def overview(connection: Connection, only: str | None = None) -> list[MonitorSta
     unresolved = incidents.page(connection, only, state="open")
     waiting = reversed(queue.unfinished(connection, only))
     busy = {run.monitor: run for run in waiting if run.purpose == "monitor"}
-    paused = pauses.names(connection)
     found = []
     for monitor in chosen:
         recorded = runs.RunFilter(monitor.name).recorded()
         run = last.get(monitor.name) or next(iter(runs.page(connection, Run, recorded, 1)), None)
         own = [one for one in unresolved if one.monitor == monitor.name]
-        is_paused = monitor.configured and monitor.name in paused
+        is_paused = monitor.configured and monitor.paused
         is_stalled = _is_stalled(connection, busy.get(monitor.name), run)
         found.append(
             MonitorStatus(

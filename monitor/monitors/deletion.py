@@ -9,7 +9,7 @@ from monitor.config.load import Config
 from monitor.domain.record import Record
 from monitor.errors import ConflictError
 from monitor.monitors import roster
-from monitor.store import deletion, facts, monitors, queue
+from monitor.store import deletion, monitors, queue, service
 from monitor.store.database import Connection, Database
 
 SIGN_OF_LIFE = timedelta(seconds=5)  # a service writes one every two seconds
@@ -65,7 +65,7 @@ def _wait_for_reload(database: Database, name: str) -> None:
     while True:
         with database.read() as connection:
             is_configured = monitors.get(connection, name).configured
-            if not (is_configured and facts.is_served(connection, SIGN_OF_LIFE)):
+            if not (is_configured and service.is_served(connection, SIGN_OF_LIFE)):
                 return
         if time.monotonic() > deadline:
             raise ConflictError(f"a running service still has {name}; remove it from its config")

@@ -8,10 +8,8 @@ from monitor.asking.plan import Plan
 from monitor.clock import now
 from monitor.config.detect import Detect
 from monitor.config.load import Config
-from monitor.config.model import Monitor
-from monitor.domain.monitor import MonitorState
 from monitor.monitors import renaming
-from monitor.store import blind, monitors, outbox, pauses, queue, run_data, runs
+from monitor.store import blind, monitors, outbox, queue, run_data, runs
 from monitor.store.database import Connection, Database
 
 UNASKED = ("schedule", "warmup", "probe", "confirm")  # the triggers that a pause stops
@@ -26,12 +24,15 @@ def enrol(connection: Connection, config: Config, name: str) -> None:
     monitor.configured = True
     monitor.endpoint, monitor.model = settings.endpoint, config.endpoints[settings.endpoint].model
     monitor.schedule, monitor.timezone = settings.schedule, settings.timezone
-    if not stored.configured or (stored.schedule, stored.timezone) != (
-        settings.schedule,
-        settings.timezone,
-    ):
-        monitor.scheduled_at = now()
-    _follow_pause(connection, monitor, settings)
+    monitor.paused = settings.paused
+    is_rescheduled = (stored.schedule, stored.timezone) != (monitor.schedule, monitor.timezone)
+    is_resumed = stored.paused and not monitor.paused
+    if not stored.configured or is_rescheduled or is_resumed:
+        monitor.scheduled_at = now()  # no run was owed until now, so it is not overdue
+    if monitor.paused and not stored.paused:
+        line = queue.line(connection, name)
+        unasked = [run.id for run in line if run.trigger in UNASKED and not run.is_held]
+        queue.cancel_waiting(connection, unasked)
     if monitor != stored:
         monitors.save(connection, monitor)
 
@@ -81,22 +82,8 @@ def _warm_up_if_new(connection: Connection, config: Config, name: str) -> None:
 
 def warm_up(connection: Connection, monitor: str, detect: Detect) -> None:
     """Queue a warm-up run, unless a set that keeps changing has used up the day's share."""
-    if pauses.is_paused(connection, monitor):
+    if monitors.get(connection, monitor).paused:
         return
     since = now() - timedelta(days=1)
     if runs.count_started(connection, monitor, "warmup", since) < WARM_UPS_A_DAY * detect.warmup:
         queue.add(connection, monitor, "warmup")
-
-
-def _follow_pause(connection: Connection, monitor: MonitorState, settings: Monitor) -> None:
-    """The caller holds the monitor's lock, and saves it."""
-    if not settings.paused:
-        names = filter(None, (monitor.name, settings.renamed_from))
-        if sum(pauses.remove(connection, name) for name in names):
-            monitor.scheduled_at = now()  # no run was owed until now, so it is not overdue
-    elif not pauses.is_paused(connection, monitor.name):
-        pauses.add(connection, monitor.name)
-        line = queue.line(connection, monitor.name)
-        queue.cancel_waiting(
-            connection, [run.id for run in line if run.trigger in UNASKED and not run.is_held]
-        )

@@ -25,7 +25,7 @@ from monitor.endpoints.prices import Billing, PriceList
 from monitor.formats import dollars
 from monitor.graders.judge import Judge
 from monitor.planning.request_kinds import kinds_of
-from monitor.store import facts, probes, runs
+from monitor.store import probes, runs, spend
 from monitor.store.database import Connection, Database
 from monitor.store.migrate import open_database
 
@@ -225,11 +225,11 @@ def costs_of(
 
 def save_check_cost(connection: Connection, endpoint: EndpointConfig, usd: float) -> None:
     """As `driftbell check` has measured it, for use until the probe has a history."""
-    facts.put(connection, _check_cost_key(endpoint), str(usd))
+    spend.save_check_cost(connection, _priced_target(endpoint), usd)
 
 
-def _check_cost_key(endpoint: EndpointConfig) -> str:
-    return f"check cost {digest([endpoint.target, endpoint.price and dict(endpoint.price)])}"
+def _priced_target(endpoint: EndpointConfig) -> str:
+    return digest([endpoint.target, endpoint.price and dict(endpoint.price)])
 
 
 def _check_cost(
@@ -243,8 +243,9 @@ def _check_cost(
     checks = probes.checks(connection, name, limit=LATEST) if connection else []
     if paid := [one.cost_usd for one in checks if one.cost_usd is not None and not one.problem]:
         return Cost({name: fmean(paid)}, "history")
-    if connection and (sampled := facts.get(connection, _check_cost_key(endpoint))):
-        return Cost({name: float(sampled)}, "sample")
+    sampled = spend.check_cost(connection, _priced_target(endpoint)) if connection else None
+    if sampled is not None:
+        return Cost({name: sampled}, "sample")
     usd = None
     if endpoint.is_application:
         a_case = [

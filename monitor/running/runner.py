@@ -93,8 +93,9 @@ def begin(
     connection: Connection, context: Context, plan: Plan, run: Run
 ) -> set[tuple[str, int]] | None:
     """The results that the run has already. None if it was replaced by a fresh run."""
-    queue.renew(connection, run, context.lease)
+    # In this order, since a monitor's lock is taken before that of its run.
     blind.hold_back(connection, plan.name, plan.evalset.cases)
+    queue.renew(connection, run, context.lease)
     if not run.started_at:
         runs.save(connection, run.model_copy(update=dict(plan.run_config, started_at=now())))
         results.add_cases(connection, plan.setup, plan.evalset.cases)

@@ -12,12 +12,11 @@ from monitor.alerts.changes import settle_changes
 from monitor.alerts.channels import is_paging, send
 from monitor.alerts.digest import queue_digests
 from monitor.asking.context import Context
-from monitor.clock import now
 from monitor.domain.alert import Alert, AlertType
 from monitor.monitors.retention import drop_old_replies
 from monitor.running.finish import tidy_orphans
 from monitor.service.health import Health
-from monitor.store import facts, probes
+from monitor.store import probes, service
 from monitor.store.database import DatabaseUnavailableError
 from monitor.waiting import in_own_thread
 
@@ -42,7 +41,7 @@ class Upkeep:
         silent = f"the database {database.place} does not answer"
         health.stalls.note(self, health.database_problem or silent)
         try:
-            await database.writing(facts.put, facts.LAST_SEEN, now().isoformat())
+            await database.writing(service.note_alive)
         except DatabaseUnavailableError as error:
             if not health.database_problem:
                 log.error("%s", error)

@@ -14,9 +14,8 @@ from monitor.domain.case import Case
 from monitor.domain.defects import QUOTATION
 from monitor.domain.hashes import digest
 from monitor.domain.result import HELD_BACK
-from monitor.store import facts
 from monitor.store.database import upsert
-from monitor.store.tables import alerts, blind_cases, cases, grades, replies, runs
+from monitor.store.tables import alerts, blind_cases, cases, grades, monitors, replies, runs
 
 _run = runs.alias("own_run")
 IS_BLIND = or_(
@@ -34,10 +33,11 @@ OPENING = 20  # characters by which a shortened quotation is recognised
 def hold_back(connection: Connection, monitor: str, today: Sequence[Case]) -> None:
     """Given the monitor's cases as they are now. One lookup, unless its blind ones have changed."""
     blind = [case for case in today if case.blind]
-    fact, state = f"blind {monitor}", digest(sorted((case.hash, case.id) for case in blind))
-    if (facts.get(connection, fact) or digest([])) == state:
+    state = digest(sorted((case.hash, case.id) for case in blind))
+    own_row = monitors.c.name == monitor
+    if connection.scalar(select(monitors.c.blind_digest).where(own_row)) == state:
         return
-    facts.put(connection, fact, state)
+    connection.execute(update(monitors).where(own_row).values(blind_digest=state))
     last_run = connection.scalar(select(func.max(runs.c.id)))
     if not blind or last_run is None:
         return

@@ -11,9 +11,11 @@ from sqlalchemy import Connection, func, insert, select, text
 from monitor.errors import InputError
 from monitor.store.database import Database
 from monitor.store.migrate import OutdatedDatabaseError, open_database
-from monitor.store.tables import metadata
+from monitor.store.tables import check_costs, digests, ended_sessions, metadata, service
 
 BATCH = 2000
+# A database that has only been checked or served has rows in these, and still counts as empty.
+HOLD_NO_HISTORY = (check_costs, digests, ended_sessions, service)
 
 
 def back_up(source: Database, file: Path) -> dict[str, int]:
@@ -49,9 +51,10 @@ def copy_database(source: Database, target: Database) -> dict[str, int]:
         if not source.is_sqlite:
             reading.execution_options(isolation_level="REPEATABLE READ")
         for table in metadata.sorted_tables:
-            if table.name != "facts" and writing.execute(select(table).limit(1)).first():
+            if table in HOLD_NO_HISTORY:
+                writing.execute(table.delete())
+            elif writing.execute(select(table).limit(1)).first():
                 raise InputError("the database is not empty; nothing was copied", target.place)
-        writing.execute(metadata.tables["facts"].delete())
         for table in metadata.sorted_tables:
             counts[table.name] = 0
             rows = reading.execute(select(table).execution_options(yield_per=BATCH)).mappings()

@@ -149,6 +149,12 @@ def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
     return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
 
 
+def put(connection: Connection, table: Table, **values: Any) -> None:
+    """Add the row, or change these columns of the one that has its key."""
+    adding = upsert(connection, table).values(values)
+    connection.execute(adding.on_conflict_do_update(index_elements=table.primary_key, set_=values))
+
+
 @cache
 def select_as(kind: type[Record], table: Table) -> Select[Any]:
     return select(*table.c[tuple(kind.model_fields)])

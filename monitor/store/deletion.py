@@ -12,7 +12,7 @@ from sqlalchemy import (
     update,
 )
 
-from monitor.store import facts, monitors, pauses, renames, tables
+from monitor.store import monitors, renames, tables
 from monitor.store.outbox import PENDING
 from monitor.store.tables import (
     alerts,
@@ -57,9 +57,7 @@ def delete_some(connection: Connection, name: str) -> bool:
         or _delete_rows(connection, tables.blind_cases, name)
     ):
         return True
-    pauses.remove(connection, name)
     renames.forget(connection, name)
-    facts.forget(connection, [f"blind {name}"])
     connection.execute(delete(tables.monitors).where(tables.monitors.c.name == name))
     return False
 
@@ -83,7 +81,6 @@ def _delete_rows(connection: Connection, table: Table, name: str) -> bool:
         return False
     if table is incidents:
         ids = [key.id for key in keys]
-        facts.forget(connection, [renames.PAGED_AS + one for one in ids])
         for column in (alerts.c.incident_id, probe_changes.c.incident):
             connection.execute(update(column.table).where(column.in_(ids)).values({column: None}))
     connection.execute(delete(table).where(tuple_(*table.primary_key).in_(keys)))

@@ -1,5 +1,6 @@
 """The incidents table. Whoever changes an incident holds its monitor's lock."""
 
+from datetime import datetime
 from typing import Literal
 
 from sqlalchemy import Connection, insert, select, update
@@ -51,6 +52,13 @@ def page(
     return found
 
 
+def ended_between(connection: Connection, since: datetime, until: datetime) -> list[Incident]:
+    """Newest first."""
+    ended = incidents.c.resolved_at
+    query = select_as(Incident, incidents).where(ended >= since, ended < until)
+    return records(connection, Incident, query.order_by(incidents.c.id.desc()))
+
+
 def open_by_metric(connection: Connection, monitor: str) -> dict[str, Incident]:
     return {one.metric: one for one in page(connection, monitor, state="open")}
 
@@ -76,5 +84,11 @@ def save(connection: Connection, incident: Incident) -> None:
         del row["monitor"]
         connection.execute(update(incidents).where(incidents.c.id == incident.id), row)
     else:
-        insertion = insert(incidents).returning(incidents.c.id)
+        insertion = insert(incidents).values(opened_as=incident.monitor).returning(incidents.c.id)
         incident.id = connection.execute(insertion, row).scalar_one()
+
+
+def pager_key(connection: Connection, incident_id: str) -> str:
+    """What a paging service knows the incident by. A rename does not change it."""
+    name = connection.scalar(select(incidents.c.opened_as).where(incidents.c.id == incident_id))
+    return f"driftbell-{name}-{incident_id}"

@@ -16,6 +16,7 @@ from monitor.store.database import SQLITE_LOCK_WAIT_SECONDS, Database, sqlite_co
 
 # Not Alembic's default name, so that the database can be shared with another application.
 VERSION_TABLE = "driftbell_version"
+FORMER_TABLES = ("results", "facts")  # which the migrations make, and later drop
 MIGRATION_LOCK = 0x64726966_74000001
 
 Access = Literal["read", "write", "migrate"]
@@ -118,7 +119,7 @@ def _upgrade(database: Database) -> None:
 def _refuse_foreign_tables(connection: Connection, database: Database) -> None:
     from monitor.store.tables import metadata
 
-    ours = {*metadata.tables, "results", "procrastinate_jobs"}  # migrations pass through `results`
+    ours = {*metadata.tables, *FORMER_TABLES, "procrastinate_jobs"}
     if taken := sorted(ours & set(inspect(connection).get_table_names())):
         cause = f"another application has tables here ({', '.join(taken)}); use an empty database"
         raise InputError(cause, database.place)

@@ -7,11 +7,9 @@ from sqlalchemy import Connection, select, update
 from monitor.clock import now
 from monitor.domain.monitor import MonitorState
 from monitor.errors import NotFoundError, suggest
-from monitor.store import facts
 from monitor.store.database import records, row_of, select_as, upsert
-from monitor.store.tables import metadata, monitors
+from monitor.store.tables import former_names, metadata, monitors
 
-RENAMED = "renamed "  # and a former name: the fact that holds today's
 OWNED = [table for table in metadata.sorted_tables if "monitor" in table.c]
 
 
@@ -38,7 +36,9 @@ def get(connection: Connection, name: str, *, lock: bool = False) -> MonitorStat
 
 def successor(connection: Connection, name: str) -> str | None:
     """The monitor that has taken over from this name."""
-    return facts.get(connection, RENAMED + name)
+    query = select(former_names.c.successor).where(former_names.c.name == name)
+    found: str | None = connection.scalar(query.where(~former_names.c.is_reused))
+    return found
 
 
 def lock_if_current(connection: Connection, name: str) -> MonitorState | None:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, delete, update
 from monitor.clock import now
 from monitor.domain.record import Record
 from monitor.domain.run import Purpose, Run
-from monitor.store import monitors, pauses, runs
+from monitor.store import monitors, runs
 from monitor.store.database import records, select_as
 from monitor.store.leases import is_held
 from monitor.store.tables import runs as table
@@ -72,7 +72,7 @@ def add(connection: Connection, monitor: str, trigger: str, slot: datetime | Non
 def add_slot(connection: Connection, name: str, slot: datetime) -> str | None:
     """Queue a slot's run, unless it is dealt with, the monitor is paused, or one already waits."""
     monitor = monitors.lock_if_current(connection, name)
-    if not monitor or pauses.is_paused(connection, name):
+    if not monitor or monitor.paused:
         return None
     if slot <= (monitor.last_slot or monitor.created_at):
         return None

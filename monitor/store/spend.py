@@ -1,12 +1,12 @@
-"""What each endpoint has cost, by UTC day. Budgets are checked against this."""
+"""What each endpoint has cost by UTC day, for budgets, and what a sampled probe check cost."""
 
 from collections.abc import Mapping
 from datetime import date
 
 from sqlalchemy import Connection, func, select
 
-from monitor.store.database import upsert
-from monitor.store.tables import spend
+from monitor.store.database import put, upsert
+from monitor.store.tables import check_costs, spend
 
 
 def add(
@@ -28,3 +28,14 @@ def month_so_far(connection: Connection, endpoint: str | None, today: date) -> d
     if endpoint is not None:
         query = query.where(spend.c.endpoint == endpoint)
     return {row[0]: row[1] for row in connection.execute(query.group_by(spend.c.day))}
+
+
+def check_cost(connection: Connection, target: str) -> float | None:
+    usd: float | None = connection.scalar(
+        select(check_costs.c.usd).where(check_costs.c.target == target)
+    )
+    return usd
+
+
+def save_check_cost(connection: Connection, target: str, usd: float) -> None:
+    put(connection, check_costs, target=target, usd=usd)

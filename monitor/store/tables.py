@@ -51,6 +51,17 @@ monitors = Table(
     Column("regradings", Integer),
     Column("needs_replay", Boolean),
     Column("uncovered", Json),
+    Column("paused", Boolean),
+    Column("blind_digest", CleanText),  # of the blind cases whose history has been held back
+)
+
+# Names that `renamed_from` took over. One that is reused has since gone to a new monitor.
+former_names = Table(
+    "former_names",
+    metadata,
+    Column("name", CleanText, primary_key=True),
+    Column("is_reused", Boolean, primary_key=True),
+    Column("successor", CleanText, nullable=False),
 )
 
 runs = Table(
@@ -220,6 +231,7 @@ incidents = Table(
     Column("evidence", Json, nullable=False),
     Column("worsened_in_silence", Boolean),
     Column("endpoint", CleanText),
+    Column("opened_as", CleanText),  # its monitor's name then, by which pagers know it
     Index("incidents_by_monitor", "monitor", "id"),
     _partial("incidents_open", "monitor", "metric", where="resolved_at IS NULL", unique=True),
     sqlite_autoincrement=True,
@@ -354,9 +366,37 @@ spend = Table(
     Column("usd", Double, nullable=False),
 )
 
-facts = Table(
-    "facts",
+# What `driftbell check` measured, for use until the probe has a history.
+check_costs = Table(
+    "check_costs",
     metadata,
-    Column("name", CleanText, primary_key=True),
-    Column("value", CleanText, nullable=False),
+    Column("target", CleanText, primary_key=True),  # a hash of what was asked, and its price
+    Column("usd", Double, nullable=False),
+)
+
+digests = Table(
+    "digests",
+    metadata,
+    Column("channel", CleanText, primary_key=True),
+    Column("schedule", CleanText, nullable=False),
+    Column("timezone", CleanText, nullable=False),
+    Column("slot", UtcTime, nullable=False),
+    Column("covered_until", UtcTime),
+)
+
+# Dashboard sessions that were signed out of, until they would have expired.
+ended_sessions = Table(
+    "ended_sessions",
+    metadata,
+    Column("session", CleanText, primary_key=True),
+    Column("expires_at", UtcTime, nullable=False),
+)
+
+# At most one row, which all workers share.
+service = Table(
+    "service",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("token", CleanText),  # made by `serve`, if the user gave none
+    Column("seen_at", UtcTime),
 )

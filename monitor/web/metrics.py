@@ -13,7 +13,7 @@ from monitor.clock import now
 from monitor.domain.metrics import MEASURES, REGRESSIONS
 from monitor.domain.record import Record
 from monitor.history.probe_status import ProbeStatus, State, probe_statuses
-from monitor.store import incidents, monitors, outbox, pauses, runs, spend
+from monitor.store import incidents, monitors, outbox, runs, spend
 from monitor.store.database import DatabaseUnavailableError
 from monitor.web.site import Site, TheSite, site_of
 
@@ -81,7 +81,7 @@ class _Gauges(Collector):
         config, today = self._site.context.config, now().date()
         with self._site.context.database.read() as connection:
             active = {row.name: row for row in monitors.every(connection) if row.configured}
-            paused = pauses.names(connection)
+            paused = {name for name, row in active.items() if row.paused}
             last = [run for run in runs.last_of_monitors(connection) if run.monitor in active]
             unresolved = {
                 (one.monitor, one.metric) for one in incidents.page(connection, state="open")

@@ -17,9 +17,9 @@ from monitor.config.load import Config
 from monitor.errors import InputError
 from monitor.planning.preflight import check_config
 from monitor.service.service import Service
-from monitor.store import facts
 from monitor.store.database import Database
 from monitor.store.migrate import only_server, open_database
+from monitor.store.service import propose_token
 from monitor.timing import favour_the_clock
 from monitor.web.app import create_app
 from monitor.web.guard import Guard, is_loopback
@@ -83,7 +83,7 @@ def _token(config: Config, database: Database, host: str) -> str | None:
     if is_loopback(host):
         return None
     with database.write() as connection:
-        token = facts.set_default(connection, facts.TOKEN, secrets.token_urlsafe(32))
+        token = propose_token(connection, secrets.token_urlsafe(32))
     log.warning("DRIFTBELL_TOKEN is not set, so a token was made; `driftbell token` prints it")
     return token
 

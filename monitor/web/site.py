@@ -8,7 +8,7 @@ from fastapi import Depends, Request
 
 from monitor.asking.context import Context
 from monitor.service.health import Health
-from monitor.store import queue, sessions
+from monitor.store import queue, service
 from monitor.store.database import Connection
 from monitor.web.guard import Guard, Session
 
@@ -26,11 +26,11 @@ class Site:
 
     def end(self, session: Session) -> None:
         with self.context.database.write() as connection:
-            sessions.end(connection, session.id, session.expires_at)
+            service.end_session(connection, session.id, session.expires_at)
 
     def has_ended(self, session: Session) -> bool:
         with self.context.database.read() as connection:
-            return sessions.has_ended(connection, session.id)
+            return service.has_session_ended(connection, session.id)
 
 
 def site_of(request: Request) -> Site:

@@ -11,7 +11,8 @@ from monitor.config.load import load_config
 from monitor.domain.probe import Check, EndpointChange, ProbeReply, ProbeState, Reading
 from monitor.probes import pace
 from monitor.probes.follow_up import follow_change
-from monitor.store import facts, future, probes, queue
+from monitor.store import future, probes, queue, service
+from monitor.store.database import Connection
 from monitor.store.migrate import open_database
 from tests.fakes import FakeServer
 from tests.project import Project
@@ -38,7 +39,7 @@ class Probed(Project):
     def check(self, code=0, served=True):
         """As beside a service, whose part the tests play with `run`."""
         if served:
-            self.use(facts.put, facts.LAST_SEEN, now().isoformat())
+            self.use(service.note_alive)
         return self.json("probe", "run", "main", code=code)
 
     def swap(self, wrong, served=True):
@@ -125,7 +126,9 @@ def test_a_change_is_listed_for_every_monitor_and_outlasts_a_rename_and_a_deleti
     project.swap(HARMLESS)
     started = {name: project.run(name=name)["id"] for name in "amz"}
     project.check()
-    project.use(facts.forget, [facts.LAST_SEEN])  # or a deletion waits for the service
+    project.use(
+        Connection.exec_driver_sql, "DELETE FROM service"
+    )  # or a deletion waits for the service
     [incident] = project.json("incidents")
     assert incident["endpoint"] == "main"
     for name in "amz":

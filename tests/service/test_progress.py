@@ -115,7 +115,7 @@ def test_a_full_data_disk_is_told_although_small_writes_pass(project, server, mo
         service.http.post("/api/v1/monitors/m/run")
         (warning,) = wait_for(lambda: server.alerts_of("warning"))
         assert "No space left" in warning["message"]
-        own.execute("UPDATE facts SET value = value")
+        own.execute("UPDATE service SET token = token")
         assert service.http.get("/healthz").status_code == 503
 
         # A new heartbeat is due at once, so its absence shows that it is held back.

@@ -4,7 +4,7 @@ from datetime import timedelta
 from unittest.mock import patch
 
 from monitor.clock import now
-from monitor.store import sessions
+from monitor.store.service import end_session, has_session_ended
 from monitor.web.guard import COOKIE
 from tests.web.in_process import TOKEN, client_of
 
@@ -39,8 +39,8 @@ def test_signing_out_ends_that_session_on_every_worker_and_no_other(project):
 def test_an_ended_session_is_kept_only_until_it_would_have_expired(database):
     with database.write() as connection:
         for name, days in (("old", -1), ("recent", 1), ("new", 30)):
-            sessions.end(connection, name, now() + timedelta(days=days))
-        kept = [sessions.has_ended(connection, name) for name in ("old", "recent", "new")]
+            end_session(connection, name, now() + timedelta(days=days))
+        kept = [has_session_ended(connection, name) for name in ("old", "recent", "new")]
     assert kept == [False, True, True]
 
 

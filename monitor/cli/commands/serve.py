@@ -35,12 +35,12 @@ def token(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Print the access token that `serve` made."""
     from monitor.cli.opening import reading
     from monitor.config.settings import load_settings
-    from monitor.store import facts
+    from monitor.store import service
 
     if load_settings(config).token:
         raise InputError("the token is the value of DRIFTBELL_TOKEN")
     with reading(config) as connection:
-        made = facts.get(connection, facts.TOKEN)
+        made = service.token(connection)
     if made is None:
         raise InputError("there is no token: `serve` makes one when it listens beyond loopback")
     return print_json({"token": made}) if as_json else say(made)
