@@ -8,8 +8,7 @@ from sqlalchemy import func, select
 from monitor.clock import now
 from monitor.config.load import load_config
 from monitor.monitors.roster import synchronise
-from monitor.store import deletion, monitors, queue, tables
-from monitor.store.leases import new_owner
+from monitor.store import deletion, leases, monitors, queue, tables
 from monitor.store.migrate import open_database
 
 
@@ -43,7 +42,7 @@ def test_a_rename_keeps_the_incident_and_outlasts_a_worker_with_the_old_config(
     with opened() as database:
         with database.write() as connection:
             queue.request(connection, "m")
-            under_way = queue.claim(connection, "m", new_owner(), lease)
+            under_way = queue.claim(connection, "m", lease)
         new = name_it(project, "n", renamed_from="m")
         assert project.run(name="n", code=1)["id"] == under_way.id
         assert list(synchronise(database, old, {})) == ["m"]
@@ -51,8 +50,8 @@ def test_a_rename_keeps_the_incident_and_outlasts_a_worker_with_the_old_config(
         with database.write() as connection:
             assert queue.add_slot(connection, "m", now()) is None
             assert [one.name for one in monitors.every(connection)] == ["n"]
-            with pytest.raises(queue.LeaseLostError):
-                queue.renew(connection, under_way, lease)
+            with pytest.raises(leases.LeaseLostError):
+                leases.renew(connection, under_way, lease)
     assert open_incidents(project) == [(incident, "n")]
     assert len(server.alerts_of()) == told
     name_it(project, "m")

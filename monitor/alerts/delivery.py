@@ -16,7 +16,6 @@ from monitor.errors import suggest
 from monitor.formats import count
 from monitor.store import incidents, outbox
 from monitor.store.database import Connection, Database, DatabaseUnavailableError
-from monitor.store.leases import new_owner
 from monitor.waiting import in_own_thread
 
 log = logging.getLogger(__name__)
@@ -56,9 +55,7 @@ class Courier:
     async def _empty(self, first: Alert, early: bool) -> None:
         channel = first.channel
         try:
-            while alert := await self._database.writing(
-                outbox.claim, channel, new_owner(), LEASE, early=early
-            ):
+            while alert := await self._database.writing(outbox.claim, channel, LEASE, early=early):
                 failure = None if alert.id in self._unrecorded else await self._deliver(alert)
                 if failure is None:
                     self._unrecorded.add(alert.id)

@@ -16,8 +16,8 @@ from monitor.config.load import Config
 from monitor.detection.detector import Detector
 from monitor.detection.run_data import RunData
 from monitor.detection.state import Stored
-from monitor.domain.run import Run
-from monitor.store import future, monitors, queue, run_data
+from monitor.domain.lease import Leased
+from monitor.store import future, leases, monitors, run_data
 from monitor.store.database import Connection, Database, DatabaseUnavailableError
 
 log = logging.getLogger(__name__)
@@ -130,14 +130,15 @@ class Context:
             self.stalls.clear(attempt)
 
     @asynccontextmanager
-    async def keeping_lease(self, run: Run) -> AsyncIterator[None]:
+    async def keeping_lease(self, work: Leased) -> AsyncIterator[None]:
         """Planning or finishing a large run can outlast a lease, and so can a full disk."""
 
         async def keep() -> None:
             while True:
                 await asyncio.sleep(self.lease.total_seconds() / 4)
-                with suppress(DatabaseUnavailableError):
-                    await self.database.writing(queue.keep, run, self.lease)
+                # The work learns of a lost lease itself, when it next writes.
+                with suppress(DatabaseUnavailableError, leases.LeaseLostError):
+                    await self.database.writing(leases.renew, work, self.lease)
 
         keeping = asyncio.create_task(keep())
         try:

@@ -15,8 +15,7 @@ from monitor.domain.run import Run
 from monitor.graders.grading import Grading
 from monitor.monitors import roster
 from monitor.running.finish import Ending, finish
-from monitor.store import incidents, results, runs
-from monitor.store.leases import new_owner
+from monitor.store import incidents, leases, results, runs
 
 RUNS = 20
 EVERY = timedelta(hours=6)
@@ -46,11 +45,11 @@ async def _make_run(context: Context, plan: Plan, model: SimulatedModel, time: d
         graded.append(Result.of(case, position, 0, reply, None))
         await grade(grading, plan.evalset, case, reply, graded[-1])
     run = Run(monitor=plan.name, trigger="schedule", started_at=time, **dict(plan.run_config))
-    run.owner = new_owner()
     with database.write() as connection:
         roster.enrol(connection, plan.config, plan.name)
         results.add_cases(connection, plan.setup, plan.evalset.cases)
         results.add(connection, runs.add(connection, run).id, graded)
+        leases.take(connection, run, context.lease)
     run = finish(context, Ending(run, plan, follow_ups=()))
     with database.write() as connection:
         run.finished_at = time

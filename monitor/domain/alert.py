@@ -7,6 +7,7 @@ from pydantic import Field
 
 from monitor.clock import now
 from monitor.domain.incident import Incident
+from monitor.domain.lease import Leased
 from monitor.domain.record import Internal, Record
 
 AlertType = Literal["info", "success", "warning", "failure"]  # Apprise's
@@ -18,7 +19,7 @@ def event_key(kind: EventType, occasion: str = "") -> str:
     return f"{EVENT}{kind} {occasion}"
 
 
-class Alert(Record):
+class Alert(Leased):
     id: str = ""
     channel: str  # its name, since URLs hold secrets
     monitor: str | None = None
@@ -37,8 +38,6 @@ class Alert(Record):
     incident_id: Internal[str | None] = None  # set for paging channels and events
     once: Internal[str | None] = None  # a key under which a channel gets only one alert
     missed: Internal[bool] = False  # dropped, and the channel has taken nothing since
-    owner: Internal[str | None] = None
-    lease_until: Internal[datetime | None] = None
 
     @property
     def event(self) -> EventType | None:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from monitor.domain.lease import Leased
 from monitor.domain.record import Record
 
 Signal = Literal["logprobs", "answers", "input_tokens", "steady_cases", "served_model"]
@@ -93,7 +94,7 @@ class EndpointChange(Change):
     incident: str | None = None
 
 
-class ProbeState(Record):
+class ProbeState(Leased):
     """Where an endpoint's probe has got to."""
 
     endpoint: str
@@ -105,8 +106,6 @@ class ProbeState(Record):
     outage_runs: int = 0  # failed checks that called for runs, until the end is known
     setup: str | None = None
     target: str | None = None  # a hash of what was last asked, which outlasts the endpoint's name
-    owner: str | None = None
-    lease_until: datetime | None = None
 
 
 class ProbeMemory(Record):

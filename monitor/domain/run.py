@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, computed_field, model_validator
 
+from monitor.domain.lease import Leased
 from monitor.domain.record import Internal, Record
 
 Verdict = Literal[
@@ -164,7 +165,7 @@ class RunScore(Score):
         return self.started_at
 
 
-class Run(Totals, RunConfig, RunScore):
+class Run(Totals, RunConfig, RunScore, Leased):
     monitor: str
     trigger: str
     purpose: Purpose = "monitor"
@@ -176,8 +177,6 @@ class Run(Totals, RunConfig, RunScore):
 
     recorded_trigger: Internal[str | None] = None  # and its trigger there
     over_budget: Internal[bool | None] = None
-    owner: Internal[str | None] = None
-    lease_until: Internal[datetime | None] = None
     # What detection was told, for an exact replay:
     rules: Internal[dict[str, Any] | None] = None
 

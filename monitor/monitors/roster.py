@@ -9,7 +9,7 @@ from monitor.clock import now
 from monitor.config.detect import Detect
 from monitor.config.load import Config
 from monitor.monitors import renaming
-from monitor.store import blind, monitors, outbox, queue, run_data, runs
+from monitor.store import blind, leases, monitors, outbox, queue, run_data, runs
 from monitor.store.database import Connection, Database
 
 UNASKED = ("schedule", "warmup", "probe", "confirm")  # the triggers that a pause stops
@@ -31,7 +31,7 @@ def enrol(connection: Connection, config: Config, name: str) -> None:
         monitor.scheduled_at = now()  # no run was owed until now, so it is not overdue
     if monitor.paused and not stored.paused:
         line = queue.line(connection, name)
-        unasked = [run.id for run in line if run.trigger in UNASKED and not run.is_held]
+        unasked = [run.id for run in line if run.trigger in UNASKED and not leases.is_held(run)]
         queue.cancel_waiting(connection, unasked)
     if monitor != stored:
         monitors.save(connection, monitor)

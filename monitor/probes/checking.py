@@ -26,9 +26,8 @@ from monitor.probes.follow_up import (
     obstacle_to_runs,
     start_owed_runs,
 )
-from monitor.store import probes
+from monitor.store import leases, probes
 from monitor.store.database import Connection, DatabaseUnavailableError
-from monitor.store.leases import is_held, new_owner
 
 log = logging.getLogger(__name__)
 
@@ -57,22 +56,25 @@ async def check_if_free(
         return None
     state, memory = claimed
     asking = asyncio.create_task(_ask(context, state, memory))
-    keeping = asyncio.create_task(_keep_lease(context, state))
     leaving = asyncio.create_task(context.leaving.wait())
     try:
-        await asyncio.wait((asking, leaving), return_when=asyncio.FIRST_COMPLETED)
-        if context.leaving.is_set():  # half a check would look like an outage
-            return None
-        check, memory = asking.result()
-        return await context.retrying(
-            lambda: database.writing(_record, context, state.owner, check, memory, bool(every))
-        )
+        async with context.keeping_lease(state):
+            await asyncio.wait((asking, leaving), return_when=asyncio.FIRST_COMPLETED)
+            if context.leaving.is_set():  # half a check would look like an outage
+                return None
+            check, memory = asking.result()
+            return await context.retrying(
+                lambda: database.writing(_record, context, state, check, memory, bool(every))
+            )
+    except leases.LeaseLostError:
+        log.warning("%s: another worker has taken over the check", endpoint)
+        return None
     finally:
-        for task in (asking, keeping, leaving):
-            task.cancel()
-        await asyncio.wait((asking, keeping))
+        asking.cancel()
+        leaving.cancel()
+        await asyncio.wait([asking])
         with suppress(DatabaseUnavailableError):  # the lease then lapses
-            await database.writing(probes.release, state)
+            await database.writing(leases.release, state)
 
 
 def _claim(
@@ -82,15 +84,15 @@ def _claim(
         return None
     if former := _former_name(connection, context.config, endpoint):
         locked = {name: probes.lock(connection, name) for name in sorted((former, endpoint))}
-        if any(is_held(one.owner, one.lease_until) for one in locked.values()):
+        if any(map(leases.is_held, locked.values())):
             return None
         if not locked[endpoint].rounds:  # or another worker has just done this
             probes.rename(connection, former, endpoint)
             log.info("%s has taken over the probe of %s", endpoint, former)
     state = probes.lock(connection, endpoint)
-    if is_held(state.owner, state.lease_until) or (every and not pace.is_due(state, every)):
+    if leases.is_held(state) or (every and not pace.is_due(state, every)):
         return None
-    state.owner, state.lease_until = new_owner(), now() + context.lease
+    leases.take(connection, state, context.lease)
     state.target = _target(context.config.endpoints[endpoint])
     # Already now, so that a check which crashes its worker is not made again at once.
     state.checked_at, state.is_eager = now(), False
@@ -113,13 +115,6 @@ def _target(endpoint: EndpointConfig) -> str:
     return endpoint.target
 
 
-async def _keep_lease(context: Context, state: ProbeState) -> None:
-    while True:
-        await asyncio.sleep(context.lease.total_seconds() / 4)
-        with suppress(DatabaseUnavailableError):
-            await context.database.writing(probes.keep, state, context.lease)
-
-
 async def _ask(
     context: Context, state: ProbeState, memory: ProbeMemory
 ) -> tuple[Check, ProbeMemory]:
@@ -136,16 +131,14 @@ async def _ask(
 def _record(
     connection: Connection,
     context: Context,
-    owner: str | None,
+    claimed: ProbeState,
     check: Check,
     memory: ProbeMemory,
     in_service: bool,
-) -> Check | None:
+) -> Check:
     """It changes no argument, since a transaction that fails is tried again."""
+    leases.renew(connection, claimed, context.lease)
     state = probes.lock(connection, check.endpoint)
-    if state.owner != owner:
-        log.warning("%s: another worker has taken over the check", check.endpoint)
-        return None
     check, memory = check.model_copy(), memory.model_copy()
     earlier = probes.checks(connection, check.endpoint, limit=pace.DOUBTS_IN_A_ROW)
     probes.add_check(connection, check)

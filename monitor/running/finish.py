@@ -17,7 +17,7 @@ from monitor.domain.monitor import MonitorState
 from monitor.domain.run import Run
 from monitor.domain.totals import totals_of
 from monitor.monitors.roster import warm_up
-from monitor.store import monitors, queue, results, run_data, runs
+from monitor.store import leases, monitors, queue, results, run_data, runs
 from monitor.store.database import Connection
 
 
@@ -42,8 +42,8 @@ def finish(context: Context, ending: Ending) -> Run:
     detector = context.detectors.take(database, name, stored) if run.purpose == "monitor" else None
     with database.write() as connection:
         if not (monitor := monitors.find(connection, name, lock=True)):
-            raise queue.LeaseLostError  # to a rename or a deletion
-        queue.renew(connection, ending.run, context.lease)
+            raise leases.LeaseLostError  # to a rename or a deletion
+        leases.renew(connection, ending.run, context.lease)
         run.finished_at = now()
         if detector:
             if (latest := StoredDetector.read(connection, name)) != stored:
@@ -68,7 +68,7 @@ def abandon(connection: Connection, run_id: str, problem: str) -> None:
 
 def tidy_orphans(connection: Connection) -> None:
     """End the runs that nobody will resume: of removed monitors, and interrupted trials."""
-    if not (orphans := [run for run in queue.unfinished(connection) if not run.is_held]):
+    if not (orphans := [run for run in queue.unfinished(connection) if not leases.is_held(run)]):
         return
     removed = {one.name for one in monitors.every(connection) if not one.configured}
     for run in orphans:

@@ -6,14 +6,12 @@ from collections.abc import Callable
 
 from monitor.asking.context import Context
 from monitor.asking.plan import Plan
-from monitor.clock import now
 from monitor.domain.run import Purpose, Run
 from monitor.errors import CannotMeasureError
 from monitor.monitors import roster
 from monitor.running.runner import Progress, perform
-from monitor.store import monitors, queue, runs
+from monitor.store import leases, monitors, queue, runs
 from monitor.store.database import Connection
-from monitor.store.leases import is_held, new_owner
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +34,7 @@ async def run_now(context: Context, plan: Plan, progress: Callable[[str], Progre
                     done = await perform(
                         context, plan, run, follow_ups=["confirm"], progress=progress(run.trigger)
                     )
-            except queue.LeaseLostError:
+            except leases.LeaseLostError:
                 continue
             if run.id == wanted:
                 last, wanted = done, None
@@ -64,9 +62,9 @@ def _take_turn(
             return None, None
     if (run := runs.get(connection, wanted)).finished_at:
         return run, wanted
-    if is_held(run.owner, run.lease_until):
+    if leases.is_held(run):
         return None, wanted
-    return queue.claim(connection, name, new_owner(), context.lease), wanted
+    return queue.claim(connection, name, context.lease), wanted
 
 
 async def run_trial(context: Context, plan: Plan, purpose: Purpose, progress: Progress) -> Run:
@@ -74,15 +72,15 @@ async def run_trial(context: Context, plan: Plan, purpose: Purpose, progress: Pr
 
     def add(connection: Connection) -> Run:
         monitors.ensure(connection, plan.name)
-        run = Run(monitor=plan.name, trigger="manual", purpose=purpose)
-        run.owner, run.lease_until = new_owner(), now() + context.lease
-        return runs.add(connection, run)
+        run = runs.add(connection, Run(monitor=plan.name, trigger="manual", purpose=purpose))
+        leases.take(connection, run, context.lease)
+        return run
 
     run = await context.database.writing(add)
     try:
         async with context.keeping_lease(run):
             if finished := await perform(context, plan, run, progress=progress):
                 return finished
-    except queue.LeaseLostError:
+    except leases.LeaseLostError:
         raise CannotMeasureError(f"{plan.name} was renamed or deleted while it ran") from None
     raise CannotMeasureError(INTERRUPTED)

@@ -15,7 +15,7 @@ from monitor.domain.result import Result
 from monitor.domain.run import Run, RunScore
 from monitor.regrading.regrade import refresh_baseline
 from monitor.running.finish import Ending, abandon, finish
-from monitor.store import blind, queue, results, runs
+from monitor.store import blind, leases, queue, results, runs
 from monitor.store.database import Connection
 from monitor.waiting import wait_for_event
 
@@ -73,7 +73,7 @@ async def perform(
     working = asyncio.create_task(work())
     await recorder.record_during(working)
     if kept < total or working.cancelled():
-        await database.writing(queue.release, run)
+        await database.writing(leases.release, run)
         return None
     return await _end(
         context, Ending(run, plan, evaluation.problem, evaluation.over_budget, follow_ups)
@@ -95,7 +95,7 @@ def begin(
     """The results that the run has already. None if it was replaced by a fresh run."""
     # In this order, since a monitor's lock is taken before that of its run.
     blind.hold_back(connection, plan.name, plan.evalset.cases)
-    queue.renew(connection, run, context.lease)
+    leases.renew(connection, run, context.lease)
     if not run.started_at:
         runs.save(connection, run.model_copy(update=dict(plan.run_config, started_at=now())))
         results.add_cases(connection, plan.setup, plan.evalset.cases)
@@ -176,5 +176,5 @@ class Recorder:
         self._has_room.set()
 
     def _write(self, connection: Connection, batch: list[Result]) -> None:
-        queue.renew(connection, self._run, self._context.lease)
+        leases.renew(connection, self._run, self._context.lease)
         results.add(connection, self._run.id, batch)

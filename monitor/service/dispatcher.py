@@ -14,9 +14,8 @@ from monitor.running.finish import abandon
 from monitor.running.runner import give_up, perform
 from monitor.service.fleet import MAX_JOBS, Fleet
 from monitor.service.prober import Prober
-from monitor.store import queue
+from monitor.store import leases, queue
 from monitor.store.database import DatabaseUnavailableError
-from monitor.store.leases import new_owner
 
 log = logging.getLogger(__name__)
 
@@ -80,13 +79,13 @@ class Dispatcher:
         context = self._context
         try:
             run = await context.retrying(
-                lambda: context.database.writing(queue.claim, name, new_owner(), context.lease)
+                lambda: context.database.writing(queue.claim, name, context.lease)
             )
             if run:
                 async with context.keeping_lease(run):
                     if finished := await self._perform(name, run):
                         _report(finished)
-        except queue.LeaseLostError:
+        except leases.LeaseLostError:
             log.warning("%s: another worker has taken over the run", name)
         except DatabaseUnavailableError:
             await asyncio.sleep(1)  # the service reports it, and the run waits in the queue
@@ -102,7 +101,7 @@ class Dispatcher:
                 return await perform(context, plan, run)
             except InputError as error:
                 return await give_up(context, run, str(error))
-        except (queue.LeaseLostError, DatabaseUnavailableError):
+        except (leases.LeaseLostError, DatabaseUnavailableError):
             raise
         except Exception as error:
             # Left in the queue it would fail for ever. The overdue alert tells if this goes on.

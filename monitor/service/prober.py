@@ -31,7 +31,7 @@ class Prober:
         stored = await self._context.database.reading(probes.states) if probed else []
         states = {name: ProbeState(endpoint=name) for name in probed}
         states |= {one.endpoint: one for one in stored}
-        held = {name for name, one in states.items() if is_held(one.owner, one.lease_until)}
+        held = {name for name, one in states.items() if is_held(one)}
         self._due = {
             name: every
             for name, every in probed.items()

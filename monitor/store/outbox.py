@@ -7,8 +7,8 @@ from sqlalchemy import ColumnElement, Connection, delete, except_, func, select,
 
 from monitor.clock import now
 from monitor.domain.alert import EVENT, Alert, AlertType, Backlog, FailingChannel, event_key
+from monitor.store import leases
 from monitor.store.database import records, row_of, select_as, upsert
-from monitor.store.leases import is_held
 from monitor.store.tables import alerts
 
 # Spelt out, since SQLite uses a partial index only if it can see the value.
@@ -96,19 +96,16 @@ def _events(channel: str, prefix: str = EVENT) -> ColumnElement[bool]:
     return (alerts.c.channel == channel) & alerts.c.once.startswith(prefix) & is_kept
 
 
-def claim(
-    connection: Connection, channel: str, owner: str, lease: timedelta, *, early: bool
-) -> Alert | None:
+def claim(connection: Connection, channel: str, lease: timedelta, *, early: bool) -> Alert | None:
     """Take the channel's oldest pending alert; the rest wait behind it, to keep their order."""
     query = select_as(Alert, alerts).where(PENDING, alerts.c.channel == channel)
     query = query.order_by(alerts.c.id).limit(1).with_for_update()
     alert = next(iter(records(connection, Alert, query)), None)
-    if alert is None or is_held(alert.owner, alert.lease_until):
+    if alert is None or leases.is_held(alert):
         return None
     if alert.next_attempt_at > now() and not early:
         return None
-    alert.owner, alert.lease_until = owner, now() + lease
-    save(connection, alert)
+    leases.take(connection, alert, lease)
     return alert
 
 

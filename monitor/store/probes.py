@@ -2,13 +2,12 @@
 
 import zlib
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from pydantic_core import from_json
 from sqlalchemy import Connection, Select, delete, func, insert, select, update
 
-from monitor.clock import now
 from monitor.domain.probe import Check, EndpointChange, ProbeMemory, ProbeReply, ProbeState
 from monitor.store.columns import to_json
 from monitor.store.database import Database, records, row_of, select_as, upsert
@@ -194,17 +193,6 @@ def save(connection: Connection, state: ProbeState, learnt: ProbeMemory | None =
     """Of a state that was read with its lock."""
     row = dict(state) | dict(learnt or {})
     connection.execute(update(probes).where(probes.c.endpoint == state.endpoint).values(row))
-
-
-def keep(connection: Connection, state: ProbeState, lease: timedelta) -> None:
-    """Extend the lease, unless it has been released or lost."""
-    mine = probes.c.endpoint == state.endpoint, probes.c.owner == state.owner
-    connection.execute(update(probes).where(*mine).values(lease_until=now() + lease))
-
-
-def release(connection: Connection, state: ProbeState) -> None:
-    mine = probes.c.endpoint == state.endpoint, probes.c.owner == state.owner
-    connection.execute(update(probes).where(*mine).values(owner=None, lease_until=None))
 
 
 def thin(database: Database, endpoint: str) -> None:

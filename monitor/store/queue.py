@@ -9,33 +9,21 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, delete, update
 
-from monitor.clock import now
-from monitor.domain.record import Record
+from monitor.domain.lease import Leased
 from monitor.domain.run import Purpose, Run
-from monitor.store import monitors, runs
+from monitor.store import leases, monitors, runs
 from monitor.store.database import records, select_as
-from monitor.store.leases import is_held
 from monitor.store.tables import runs as table
 
 FOLLOW_UPS = ("warmup", "confirm")
 
 
-class LeaseLostError(Exception):
-    """Another worker has taken the run over."""
-
-
-class QueuedRun(Record):
+class QueuedRun(Leased):
     id: str
     monitor: str
     trigger: str
     purpose: Purpose
     started_at: datetime | None = None
-    owner: str | None = None
-    lease_until: datetime | None = None
-
-    @property
-    def is_held(self) -> bool:
-        return is_held(self.owner, self.lease_until)
 
 
 def unfinished(connection: Connection, monitor: str | None = None) -> list[QueuedRun]:
@@ -46,7 +34,9 @@ def unfinished(connection: Connection, monitor: str | None = None) -> list[Queue
     return sorted(
         records(connection, QueuedRun, query),
         key=lambda run: (
-            *(not run.owner, not run.started_at, run.trigger not in FOLLOW_UPS),
+            not run.owner,
+            not run.started_at,
+            run.trigger not in FOLLOW_UPS,
             int(run.id),
         ),
     )
@@ -61,7 +51,7 @@ def heads(connection: Connection) -> dict[str, bool]:
     held: dict[str, bool] = {}
     for run in unfinished(connection):
         if run.purpose == "monitor" and run.monitor not in held:
-            held[run.monitor] = run.is_held
+            held[run.monitor] = leases.is_held(run)
     return held
 
 
@@ -86,42 +76,22 @@ def add_slot(connection: Connection, name: str, slot: datetime) -> str | None:
 def request(connection: Connection, monitor: str, trigger: str = "manual") -> str:
     """The next run to be done: one that is waiting or was interrupted, else a new one."""
     monitors.get(connection, monitor, lock=True)
-    free = (run.id for run in line(connection, monitor) if not run.is_held)
+    free = (run.id for run in line(connection, monitor) if not leases.is_held(run))
     return next(free, None) or add(connection, monitor, trigger)
 
 
-def claim(connection: Connection, monitor: str, owner: str, lease: timedelta) -> Run | None:
+def claim(connection: Connection, monitor: str, lease: timedelta) -> Run | None:
     """Take the monitor's next run, if it has one and nobody is on it."""
     is_current = monitors.lock_if_current(connection, monitor)
     waiting = line(connection, monitor)
     if not is_current:
         cancel_waiting(connection, [run.id for run in waiting])
         return None
-    if not waiting or waiting[0].is_held:
+    if not waiting or leases.is_held(waiting[0]):
         return None
-    first = update(table).where(table.c.id == waiting[0].id)
-    connection.execute(first.values(owner=owner, lease_until=now() + lease))
-    return runs.get(connection, waiting[0].id)
-
-
-def renew(connection: Connection, run: Run, lease: timedelta) -> None:
-    """Extend the lease, and hold the row so that it cannot change hands before the commit."""
-    run.lease_until = now() + lease
-    mine = update(table).where(table.c.id == run.id, table.c.owner == run.owner)
-    if not connection.execute(mine.values(lease_until=run.lease_until)).rowcount:
-        raise LeaseLostError
-
-
-def keep(connection: Connection, run: Run, lease: timedelta) -> None:
-    """Extend the lease, unless it has been released or lost, or the run has finished."""
-    mine = update(table).where(table.c.id == run.id, table.c.owner == run.owner)
-    held = mine.where(table.c.lease_until.is_not(None))
-    connection.execute(held.values(lease_until=now() + lease))
-
-
-def release(connection: Connection, run: Run) -> None:
-    mine = update(table).where(table.c.id == run.id, table.c.owner == run.owner)
-    connection.execute(mine.values(lease_until=None))
+    run = runs.get(connection, waiting[0].id)
+    leases.take(connection, run, lease)
+    return run
 
 
 def revoke(connection: Connection, monitor: str) -> None:

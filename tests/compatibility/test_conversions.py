@@ -17,9 +17,9 @@ def upgraded_after(database_url):
     def upgraded_after(statements, fixtures=release.AT_0010):
         release.load_database(database_url, fixtures)
         release.execute(database_url, statements)
-        with closing(open_database(database_url, "migrate")) as database:
-            with database.write() as connection:
-                yield connection
+        database = open_database(database_url, "migrate")
+        with closing(database), database.write() as connection:
+            yield connection
 
     return upgraded_after
 

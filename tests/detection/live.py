@@ -13,8 +13,7 @@ from monitor.history.baseline import not_watched
 from monitor.monitors import baseline, roster
 from monitor.monitors.replaying import Replayer, adopt_regrade
 from monitor.running.finish import Ending, finish
-from monitor.store import incidents, monitors, outbox, results, runs
-from monitor.store.leases import new_owner
+from monitor.store import incidents, leases, monitors, outbox, results, runs
 from monitor.store.migrate import open_database
 from monitor.store.tables import grades
 
@@ -89,9 +88,9 @@ class LiveMonitor:
             ]
             started = now() - timedelta(days=365) + len(self.runs) * timedelta(hours=6)
             run = Run(monitor=self.name, trigger="schedule", started_at=started, setup=self.setup)
-            run.owner = new_owner()
             with self.database.write() as connection:
                 results.add(connection, runs.add(connection, run).id, made)
+                leases.take(connection, run, self.context.lease)
             self.runs.append(finish(self.context, Ending(run, None, follow_ups=())))
         return self.runs[-1].verdict
 
