@@ -6,11 +6,19 @@ from datetime import UTC, datetime, timedelta
 
 # Characters that could steer a terminal or reorder the text around them.
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+MARKUP = str.maketrans({"<": "‹", "`": "'", "*": "∗"})
+ZERO_WIDTH = "\u200b"
 
 
 def plain(text: object) -> str:
     """With a visible mark in place of each control character."""
     return CONTROL.sub("\ufffd", str(text))
+
+
+def defuse(text: str) -> str:
+    """Text from a model or a server, on one line and unable to mention, link or inject markup."""
+    line = CONTROL.sub("", re.sub(r"\s+", " ", text)).translate(MARKUP)
+    return re.sub(r"(@|\](?=\()|:(?=//))", rf"\1{ZERO_WIDTH}", line)
 
 
 def iso(time: datetime) -> str:

@@ -8,10 +8,10 @@ import pytest
 
 from monitor.alerts import digest as sending
 from monitor.alerts.channels import fit
-from monitor.alerts.digest_message import alert_of
+from monitor.alerts.digest_message import notice_of
 from monitor.clock import now
 from monitor.config.load import load_config
-from monitor.domain.alert import Alert
+from monitor.domain.alert import Notice
 from monitor.domain.probe import Check
 from monitor.domain.run import Run
 from monitor.history.digest import digest_of
@@ -38,7 +38,7 @@ def chore(project, database, monkeypatch):
         with database.write() as connection:
             queued = outbox.page(connection, 100, undelivered=True)
             for alert in queued if deliver else ():
-                outbox.save(connection, alert.model_copy(update={"state": "delivered"}))
+                outbox.save_attempt(connection, alert.model_copy(update={"state": "delivered"}))
         return queued
 
     return at
@@ -50,10 +50,10 @@ def test_a_fleet_sends_one_digest_for_a_slot_and_one_after_downtime(chore, monke
 
     def once_all_have_read(*arguments):
         together.wait(30)
-        return alert_of(*arguments)
+        return notice_of(*arguments)
 
     with monkeypatch.context() as racing:
-        racing.setattr(sending, "alert_of", once_all_have_read)
+        racing.setattr(sending, "notice_of", once_all_have_read)
         (first,) = chore(MONDAY, workers=3)
     assert first.type == "info"
     assert not chore(MONDAY + HOUR)
@@ -128,7 +128,7 @@ def test_a_hundred_monitors_make_a_short_digest_with_trends_and_versions_as_text
                 runs.add(connection, run)
         digest = digest_of(connection, config, "ops", time - 24 * HOUR, time)
     database.close()
-    alert = alert_of(digest, None)
+    alert = notice_of(digest, None)
     assert len(digest.monitors) == 100
     assert "m0: healthy, 80.0% over 2 runs (-20.0 points)" in alert.body
     assert "v1 -> ‹!channel> @\u200bhere -> v1: m0, m1, m10, m11, m12, and 95 more" in alert.body
@@ -156,7 +156,9 @@ def test_a_digest_names_failing_probes_and_channels_and_a_spent_budget(project):
     database = open_database(load_config(None).settings.database, "migrate")
     with database.write() as connection:
         probes.add_check(connection, Check(endpoint="main", time=now(), calls=4, failed_calls=4))
-        outbox.add(connection, Alert(channel="mail", type="info", title="", body="", error="down"))
+        outbox.add(connection, Notice(type="info", title="", parts=[]), ["mail"])
+        [alert] = outbox.page(connection, 1)
+        outbox.save_attempt(connection, alert.model_copy(update={"error": "down"}))
         spend.add(connection, "main", {now().date(): 9}, now().date())
     database.close()
     text = project.cli("alerts", "digest", "ops").out

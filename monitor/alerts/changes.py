@@ -8,12 +8,12 @@ from monitor.alerts import events, message
 from monitor.alerts.routing import hears_notices
 from monitor.clock import now
 from monitor.config.load import Config
-from monitor.domain.alert import Alert
+from monitor.domain.alert import Notice
 from monitor.domain.incident import Evidence, Incident
 from monitor.domain.metrics import METRICS, REGRESSIONS
 from monitor.domain.probe import EndpointChange, Signal
 from monitor.domain.run import Run
-from monitor.formats import percent, shorten
+from monitor.formats import defuse, percent, shorten
 from monitor.history.notes import before_probe_change
 from monitor.store import incidents, monitors, outbox, probes, queue, runs
 from monitor.store.database import Connection, Database
@@ -40,8 +40,8 @@ UNSETTLED = {
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """Of a change, for one monitor."""
+class Effect:
+    """Of a change, on one monitor."""
 
     kind: Literal["held", "recovered", "regressed", "unknown"]
     words: str
@@ -56,9 +56,9 @@ def onset_note(connection: Connection, run: Run, since_run: str | None) -> str |
     """When the probe saw a change, if it saw one after the last run before a regression."""
     began = runs.get(connection, since_run).time if since_run else run.time
     before = runs.page(connection, Run, runs.RunFilter(run.monitor, until=began).measured(), 1)
-    seen = (
-        probes.changes(connection, run.endpoint, before[0].time) if before and run.endpoint else []
-    )
+    if not before or not run.endpoint:
+        return None
+    seen = probes.changes(connection, run.endpoint, before[0].time)
     return _sighting(seen[-1]) if seen else None
 
 
@@ -131,75 +131,75 @@ def send_notice(
     change.settled_at = now()
     states = [monitors.ensure(connection, name) for name in monitors_of(config, change.endpoint)]
     paused = [one.name for one in states if config.monitors[one.name].paused]
-    outcomes = {
-        one.name: _outcome(connection, change, one.name, why_not_run)
+    effects = {
+        one.name: _effect(connection, change, one.name, why_not_run)
         for one in states
         if one.name not in paused
     }
-    notes = [_sighting(change), *(f"{name} {one.words}." for name, one in outcomes.items())]
+    notes = [_sighting(change), *(f"{name} {one.words}." for name, one in effects.items())]
     notes += [f"{name} is paused, so it was not run." for name in paused]
     if change.routine:
         notes.append("It keeps going back and forth, which is announced at most once a day.")
     if not states:
         notes.append("No monitor uses it, so its scores are not known.")
-    evidence = Evidence(headline=_headline(change) + _gist(outcomes), notes=notes)
+    evidence = Evidence(headline=_headline(change) + _gist(effects), notes=notes)
     footer, incident = "", None
     if change.incident:
         incident = incidents.get(connection, change.incident)
         incident.evidence, incident.announced_at = evidence, now()
         incidents.save(connection, incident)
         footer = message.footer_of(incident, config.public_url)
-    noted = message.note_lines(before_probe_change(connection, change, list(outcomes)))
+    noted = message.note_lines(before_probe_change(connection, change, list(effects)))
     listeners = [one.name for one in states if not one.is_silenced] if states else [None]
     channels = {
         name: channel for one in listeners for name, channel in config.channels_of(one).items()
     }
+    notice = Notice(
+        type="info",
+        monitor=listeners[0] if listeners else None,
+        title=f"{change.endpoint}: {defuse(evidence.headline)}",
+        parts=["\n".join(map(defuse, notes + noted))],
+        footer=footer,
+    )
     for name, channel in channels.items():
         if not hears_notices(channel):
             continue
         if incident and channel.webhook is not None:
-            events.add(connection, name, "notice", incident)
+            outbox.add(connection, events.notice_of("notice", incident), [name])
         else:
-            alert = Alert(
-                channel=name,
-                monitor=listeners[0],
-                type="info",
-                title=f"{change.endpoint}: {message.defuse(evidence.headline)}",
-                body="\n".join(map(message.defuse, notes + noted)),
-                footer=footer,
-            )
-            outbox.add(connection, alert)
+            outbox.add(connection, notice, [name])
 
 
-def _gist(outcomes: dict[str, Outcome]) -> str:
-    kinds = {one.kind for one in outcomes.values()}
-    if worse := [name for name, one in outcomes.items() if one.kind == "regressed"]:
+def _gist(effects: dict[str, Effect]) -> str:
+    kinds = {one.kind for one in effects.values()}
+    if worse := [name for name, one in effects.items() if one.kind == "regressed"]:
         return f", and {', '.join(worse)} regressed"
     if not kinds or "unknown" in kinds:
         return ", and the effect on the scores is not known yet"
     return ", and the scores recovered" if "recovered" in kinds else ", and the scores held"
 
 
-def _outcome(connection: Connection, change: EndpointChange, name: str, why_not: str) -> Outcome:
+def _effect(connection: Connection, change: EndpointChange, name: str, why_not: str) -> Effect:
     if name not in change.runs:
-        return Outcome("unknown", f"was not run, since {why_not}")
+        return Effect("unknown", f"was not run, since {why_not}")
     known = [one for one in incidents.page(connection, name, limit=50) if one.metric in REGRESSIONS]
     unresolved = [one for one in known if not one.resolved_at and one.metric != "availability"]
     for one in unresolved:
         if max([one.opened_at, *(step.time for step in one.evidence.steps)]) >= change.since:
-            return Outcome("regressed", f"regressed: {one.summary}, in incident {one.id}")
+            return Effect("regressed", f"regressed: {one.summary}, in incident {one.id}")
     if _is_running(connection, name):
-        return Outcome("unknown", "has not finished its run, and will alert if it regresses")
+        return Effect("unknown", "has not finished its run, and will alert if it regresses")
     last = monitors.get(connection, name).last_run_id
     run = runs.get(connection, last) if last else None
-    if not run or run.time < change.since or run.verdict == "unmeasured":
-        cause = f" ({run.problem})" if run and run.problem and run.time >= change.since else ""
-        return Outcome("unknown", f"could not be measured{cause}")
+    if not run or run.time < change.since:
+        return Effect("unknown", "could not be measured")
+    if run.verdict == "unmeasured":  # its problem may quote a case, and evidence holds no such text
+        return Effect("unknown", f"could not be measured; run {run.id} says why")
     score = f"accuracy {percent(run.accuracy)} in run {run.id}"
     if run.verdict != "healthy":
         doubt = UNSETTLED.get(run.verdict or "", "still has an incident open from before")
-        return Outcome("unknown", f"{doubt}: {score}")
+        return Effect("unknown", f"{doubt}: {score}")
     recoveries = (one.resolved_at for one in known if one.resolution == "recovered")
     if any(time and time >= change.since for time in recoveries):
-        return Outcome("recovered", f"recovered: {score}")
-    return Outcome("held", f"held its scores: {score}")
+        return Effect("recovered", f"recovered: {score}")
+    return Effect("held", f"held its scores: {score}")

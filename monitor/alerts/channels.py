@@ -1,4 +1,4 @@
-"""Sending one alert to one channel: an Apprise URL or a webhook."""
+"""Sending one notice to one channel: an Apprise URL or a webhook."""
 
 import logging
 import re
@@ -11,7 +11,7 @@ from pydantic import SecretStr
 from monitor.alerts import webhooks
 from monitor.config.channel import Channel
 from monitor.config.load import Config
-from monitor.domain.alert import Alert
+from monitor.domain.alert import Notice
 from monitor.domain.incident import Incident, Severity
 from monitor.domain.metrics import REGRESSIONS
 
@@ -69,11 +69,11 @@ def check_channels(config: Config) -> None:
             raise config.source.error(("alerts", name, "url"), cause)
 
 
-def send(channel: Channel, alert: Alert, key: str | None = None) -> Failure | None:
+def send(channel: Channel, notice: Notice, key: str | None = None) -> Failure | None:
     """None, or why it failed. `key` names the incident on a paging channel. Blocks."""
     url = _address(channel)
     if channel.webhook is not None:
-        return _send_event(url, channel.secret, alert)
+        return _send_event(url, channel.secret, notice)
 
     from apprise import Apprise
 
@@ -81,23 +81,23 @@ def send(channel: Channel, alert: Alert, key: str | None = None) -> Failure | No
         return Failure("Apprise cannot use the channel's URL")
     room = service.body_maxlen
     if service.overflow_amalgamate_title and service.title_maxlen:  # one limit, as on Discord
-        room -= min(len(alert.title), service.title_maxlen) + len("\r\n")
-    title, body = fit(alert.title, alert.body, alert.footer, service.title_maxlen, room)
+        room -= min(len(notice.title), service.title_maxlen) + len("\r\n")
+    title, body = fit(notice.title, notice.body, notice.footer, service.title_maxlen, room)
     if key and (attribute := PAGING.get(_scheme(url))):
         setattr(service, attribute, key)
         service.action = "map"  # success resolves
         if attribute == "alias":
-            if alert.type == "success":
+            if notice.type == "success":
                 return _close_by_alias(_scheme(url), service, body)
             # A request for each responder would be merged into the first, which alone is paged.
             service.batch_size = service.default_batch_size
     result = Apprise(service).notify(
-        body, title, alert.type, body_format="text", timeout=SEND_SECONDS
+        body, title, notice.type, body_format="text", timeout=SEND_SECONDS
     )
     return None if result else _failure([str(entry) for entry in result.logs()])
 
 
-def _send_event(url: str, secret: SecretStr | None, alert: Alert) -> Failure | None:
+def _send_event(url: str, secret: SecretStr | None, notice: Notice) -> Failure | None:
     import requests  # as Apprise does, so that the same proxy and certificates apply
 
     if not _is_http(url):
@@ -105,7 +105,7 @@ def _send_event(url: str, secret: SecretStr | None, alert: Alert) -> Failure | N
     key = None if secret is None else webhooks.key_of(secret)
     if secret is not None and not key:
         return Failure(BAD_SECRET)
-    headers, body = webhooks.request_of(alert, key)
+    headers, body = webhooks.request_of(notice, key)
     try:
         with requests.post(
             url, body, headers=headers, timeout=SEND_SECONDS, allow_redirects=False, stream=True

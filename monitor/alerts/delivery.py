@@ -10,7 +10,7 @@ from monitor.alerts.channels import SEND_SECONDS, Failure, check_channels, is_pa
 from monitor.alerts.routing import UNDELIVERED, report_failing
 from monitor.clock import now
 from monitor.config.load import Config
-from monitor.domain.alert import Alert, AlertType
+from monitor.domain.alert import Alert, AlertType, Notice
 from monitor.domain.record import Record
 from monitor.errors import suggest
 from monitor.formats import count
@@ -87,9 +87,9 @@ class Courier:
             return Failure("the config has no such channel")
         if unset := config.unset_under("alerts", alert.channel):
             return Failure(f"${{{unset}}} is not set")
-        key = alert.incident_id and await self._database.reading(
-            incidents.pager_key, alert.incident_id
-        )
+        key = None
+        if alert.incident_id and is_paging(config.alerts[alert.channel]):
+            key = await self._database.reading(incidents.pager_key, alert.incident_id)
         try:
             async with asyncio.timeout(SEND_SECONDS + 5):
                 return await in_own_thread(send, config.alerts[alert.channel], alert, key)
@@ -102,7 +102,7 @@ def _short_form(alert: Alert) -> Alert:
     headline = alert.title.partition(" (")[0]
     title = re.sub(r"[^\w .,:%+-]", "", headline)[:SHORT_TITLE]
     body = "The full alert was refused. See: driftbell alerts list"
-    return alert.model_copy(update={"title": title, "body": body, "footer": ""})
+    return alert.model_copy(update={"title": title, "parts": [body], "footer": ""})
 
 
 def _is_late(alert: Alert, patience: timedelta) -> bool:
@@ -111,7 +111,7 @@ def _is_late(alert: Alert, patience: timedelta) -> bool:
 
 def _record(connection: Connection, config: Config, alert: Alert, failure: Failure | None) -> None:
     wait = min(2 ** min(alert.attempts, 20), MAX_BACKOFF_SECONDS)
-    alert.attempts, alert.owner = alert.attempts + 1, None
+    alert.attempts += 1
     if failure is None:
         alert.state, alert.delivered_at, alert.error = "delivered", now(), None
         _own_up_to_missed(connection, alert.channel)
@@ -124,7 +124,7 @@ def _record(connection: Connection, config: Config, alert: Alert, failure: Failu
             alert.state, alert.missed = "dropped", is_configured
         if is_configured and (alert.missed or _is_late(alert, config.settings.stalled_after)):
             report_failing(connection, config, alert)
-    outbox.save(connection, alert)
+    outbox.save_attempt(connection, alert)
 
 
 def _is_webhook(config: Config, channel: str) -> bool:
@@ -153,9 +153,7 @@ def _own_up_to_missed(connection: Connection, channel: str) -> None:
     """A channel that works again hears that it missed a regression, as it may be the only one."""
     if missed := outbox.clear_missed(connection, channel).count("failure"):
         title = f"driftbell: this channel missed {count(missed, 'alert')} of a regression"
-        outbox.add(
-            connection, Alert(channel=channel, type="warning", title=title, body=UNDELIVERED)
-        )
+        outbox.add(connection, Notice(type="warning", title=title, parts=[UNDELIVERED]), [channel])
 
 
 class ChannelTest(Record):
@@ -175,8 +173,8 @@ def send_tests(config: Config, only: str | None) -> list[ChannelTest]:
         channel, body = config.alerts[name], f"The channel {name} works."
         kinds: list[AlertType] = ["failure", "success"] if is_paging(channel) else ["info"]
         for kind in kinds:
-            alert = Alert(channel=name, type=kind, title="driftbell: test alert", body=body)
-            if failure := send(channel, alert, "driftbell-test"):
+            notice = Notice(type=kind, title="driftbell: test alert", parts=[body])
+            if failure := send(channel, notice, "driftbell-test"):
                 break
         error = failure.reason if failure else None
         outcomes.append(ChannelTest(channel=name, delivered=not error, error=error))

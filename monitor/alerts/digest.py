@@ -3,11 +3,11 @@
 from datetime import datetime, timedelta
 
 from monitor.alerts.channels import check_channels, is_paging, send
-from monitor.alerts.digest_message import alert_of
+from monitor.alerts.digest_message import notice_of
 from monitor.clock import now
 from monitor.config.load import Config
 from monitor.config.schedule import parse_schedule
-from monitor.domain.alert import Alert
+from monitor.domain.alert import Notice
 from monitor.errors import suggest
 from monitor.history.digest import Digest, digest_of
 from monitor.store import digests, outbox
@@ -16,7 +16,6 @@ from monitor.store.digests import DigestState
 
 FIRST_PERIOD = timedelta(days=7)
 CLOCK_SLACK = timedelta(minutes=5)  # hosts' clocks may differ by this much, which is no jump
-ONCE = "digest "
 
 
 def queue_digests(database: Database, config: Config) -> None:
@@ -47,17 +46,15 @@ def _queue_if_due(database: Database, config: Config, channel: str, state: Diges
         return
     with database.read() as connection:
         # Digests do not pile up for a channel that is down. The next one covers the gap.
-        firsts = (one.first for one in outbox.backlog(connection))
-        if any(one.channel == channel and (one.once or "").startswith(ONCE) for one in firsts):
+        if outbox.is_waiting(connection, channel, kind="digest"):
             return
         digest = digest_of(connection, config, channel, _start(state, time), time)
     digest.is_served = True  # whether or not this service has said so yet
-    alert, slot = alert_of(digest, config.public_url), schedule.last_slot(time)
-    alert.once = f"{ONCE}{slot.isoformat()}"
-    done = state.model_copy(update={"slot": slot, "covered_until": time})
+    notice = notice_of(digest, config.public_url)
+    done = state.model_copy(update={"slot": schedule.last_slot(time), "covered_until": time})
     with database.write() as connection:
         if digests.advance(connection, state, done):
-            outbox.add(connection, alert)
+            outbox.add(connection, notice, [channel])
 
 
 def _start(state: DigestState | None, time: datetime) -> datetime:
@@ -73,7 +70,7 @@ class DigestPreview(Digest):
     error: str | None = None  # why it could not be sent
 
 
-def preview(connection: Connection, config: Config, channel: str) -> tuple[DigestPreview, Alert]:
+def preview(connection: Connection, config: Config, channel: str) -> tuple[DigestPreview, Notice]:
     """The digest that the channel would get now. The scheduled one still covers the same time."""
     if channel not in config.alerts:
         hint = suggest(channel, config.alerts) or "; add one under `alerts`"
@@ -81,17 +78,17 @@ def preview(connection: Connection, config: Config, channel: str) -> tuple[Diges
     time = now()
     since = _start(digests.states(connection).get(channel), time)
     digest = digest_of(connection, config, channel, since, time)
-    alert = alert_of(digest, config.public_url)
-    text = f"{alert.body}\n{alert.footer}"
-    return DigestPreview(**dict(digest), title=alert.title, text=text), alert
+    notice = notice_of(digest, config.public_url)
+    text = f"{notice.body}\n{notice.footer}"
+    return DigestPreview(**dict(digest), title=notice.title, text=text), notice
 
 
-def send_now(config: Config, alert: Alert) -> str | None:
+def send_now(config: Config, name: str, notice: Notice) -> str | None:
     """Past the outbox. None, or why it failed."""
-    channel = config.alerts[alert.channel]
+    channel = config.alerts[name]
     check_channels(config)
     if is_paging(channel):
         cause = "a digest would page someone on this channel; send it to chat or mail"
-        raise config.source.error(["alerts", alert.channel], cause)
-    failure = send(channel, alert)
+        raise config.source.error(["alerts", name], cause)
+    failure = send(channel, notice)
     return failure.reason if failure else None

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from monitor.alerts.message import defuse
-from monitor.domain.alert import Alert
+from monitor.domain.alert import Notice
 from monitor.domain.incident import Incident, Severity
-from monitor.formats import count, dollars, moment, percent, shorten
+from monitor.formats import count, defuse, dollars, moment, percent, shorten
 from monitor.history.digest import Digest, MonitorSummary, Spent
 from monitor.history.probe_status import describe
 
@@ -25,7 +24,7 @@ GAPS = {
 }
 
 
-def alert_of(digest: Digest, public_url: str | None) -> Alert:
+def notice_of(digest: Digest, public_url: str | None) -> Notice:
     sections = (
         _section("Open incidents", [_open(one) for one in _worst_first(digest.open_incidents)]),
         _section("Not being watched", list(_gaps(digest)), limit=2 * SECTION_LINES),
@@ -36,11 +35,11 @@ def alert_of(digest: Digest, public_url: str | None) -> Alert:
         _section("Spending", _spending(digest)),
     )
     link = public_url or f"driftbell alerts digest {digest.channel} --json"
-    return Alert(
-        channel=digest.channel,
+    return Notice(
+        kind="digest",
         type="info",
         title=f"driftbell digest: {_headline(digest)}",
-        body="\n\n".join(filter(None, sections)),
+        parts=["\n\n".join(filter(None, sections))],
         footer=f"\n{moment(digest.since)} to {moment(digest.until)}. More: {link}",
     )
 
@@ -59,7 +58,8 @@ def _headline(digest: Digest) -> str:
 
 def _section(heading: str, lines: Sequence[str], limit: int = SECTION_LINES) -> str:
     shown = [defuse(shorten(line, LINE_LENGTH)) for line in lines[:limit]]
-    shown += [f"and {len(lines) - limit} more"] if len(lines) > limit else []
+    if len(lines) > limit:
+        shown.append(f"and {len(lines) - limit} more")
     return "\n- ".join([f"{heading}:", *shown]) if shown else ""
 
 
@@ -143,9 +143,10 @@ def _is_low(spent: Spent) -> bool:
 
 
 def _spending(digest: Digest) -> list[str]:
-    total, *each = (_spent(one) for one in digest.spending if _is_worth_a_line(one))
-    unpriced = [one.name for one in digest.monitors if one.cost_is_unknown]
-    return [total, *([f"Not counted, with no price: {_some(unpriced)}"] if unpriced else []), *each]
+    lines = [_spent(one) for one in digest.spending if _is_worth_a_line(one)]
+    if unpriced := [one.name for one in digest.monitors if one.cost_is_unknown]:
+        lines.insert(1, f"Not counted, with no price: {_some(unpriced)}")  # after the total
+    return lines
 
 
 def _is_worth_a_line(spent: Spent) -> bool:

@@ -4,14 +4,13 @@ What a webhook is owed follows from the incident and the last event that it was 
 or change of routing can leave it with half of a story. Callers hold the monitor's lock.
 """
 
-from uuid import uuid4
 
 from monitor.alerts.channels import hears
-from monitor.alerts.message import defuse
 from monitor.config.load import Config
-from monitor.domain.alert import Alert, AlertType, EventType, event_key
+from monitor.domain.alert import AlertType, EventType, Notice
 from monitor.domain.incident import Incident
 from monitor.domain.metrics import REGRESSIONS
+from monitor.formats import defuse
 from monitor.store import incidents, monitors, outbox
 from monitor.store.database import Connection, Database
 
@@ -26,28 +25,27 @@ ALERT_TYPES: dict[EventType, AlertType] = {
 def publish(connection: Connection, config: Config, incident: Incident) -> None:
     """Queue the incident's latest step for each webhook that lacks it."""
     for name in _webhooks(config):
-        last = outbox.last_event(connection, name, incident.id)
-        if last:
-            kind = _step_since(last.snapshot, incident)
+        if known := outbox.last_told(connection, name, incident.id):
+            kind = _step_since(known, incident)
         else:
             is_news = not incident.resolved_at or incident.resolution == "notice"
             kind = "incident.opened" if is_news and _is_for(config, name, incident) else None
         if kind:
-            add(connection, name, kind if incident.metric in REGRESSIONS else "notice", incident)
+            event = kind if incident.metric in REGRESSIONS else "notice"
+            outbox.add(connection, notice_of(event, incident), [name])
 
 
-def add(connection: Connection, channel: str, kind: EventType, incident: Incident) -> None:
-    alert = Alert(
-        channel=channel,
+def notice_of(event: EventType, incident: Incident) -> Notice:
+    return Notice(
+        kind="event",
+        type=ALERT_TYPES[event],
         monitor=incident.monitor,
         incident_id=incident.id,
-        once=event_key(kind, uuid4().hex),
-        type=ALERT_TYPES[kind],
-        title=f"{incident.monitor}: {kind}: {defuse(incident.summary)}",
-        body=f"Incident {incident.id}",
-        footer=incident.model_dump_json(),
+        title=f"{incident.monitor}: {event}: {defuse(incident.summary)}",
+        parts=[f"Incident {incident.id}"],
+        event=event,
+        snapshot=incident,
     )
-    outbox.add(connection, alert)
 
 
 def catch_up(database: Database, config: Config) -> None:

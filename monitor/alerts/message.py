@@ -1,25 +1,26 @@
 """What an alert says: the key facts first, since a channel may cut the rest."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from monitor.alerts.wording import example_lines, present_line
+from monitor.alerts.wording import defect_words, present_line
 from monitor.config.model import Monitor
+from monitor.domain.alert import Part, Quote
 from monitor.domain.incident import Evidence, Incident
 from monitor.domain.metrics import METRICS
 from monitor.domain.run import Run
-from monitor.formats import CONTROL, count, dollars, percent, shorten
-from monitor.history.examples import defective_replies
+from monitor.formats import count, defuse, dollars, percent, shorten
+from monitor.history.examples import ShownExample, defective_replies
 from monitor.history.notes import Mention, before_incident
 from monitor.history.rank import fallback_for
-from monitor.store import results, runs
+from monitor.store import quotes, results, runs
 from monitor.store.database import Connection
 
 NAMED_CASES = 3
 NOTE_LENGTH = 160  # so that notes cannot crowd the evidence out of a short message
-MARKUP = str.maketrans({"<": "‹", "`": "'", "*": "∗"})
-ZERO_WIDTH = "\u200b"
+QUOTED_REPLIES = 3
+
+Line = tuple[Part, ...]
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,6 @@ class Update:
         return self.kind in ("resolved", "closed")
 
 
-def defuse(text: str) -> str:
-    """Text from a model or a server, made unable to mention anyone, link or inject markup."""
-    line = CONTROL.sub("", " ".join(text.split())).translate(MARKUP)
-    return re.sub(r"(@|\](?=\()|:(?=//))", rf"\1{ZERO_WIDTH}", line)
-
-
 def title_of(updates: Sequence[Update]) -> str:
     first = updates[0]
     lead = {"worsened": "worse still: ", "reminder": "still open: "}.get(first.kind, "")
@@ -53,21 +48,27 @@ def body_of(
     updates: Sequence[Update],
     run: Run | None,
     configured: Mapping[str, Monitor],
-) -> str:
+) -> list[Part]:
     """`run` is the one that brought the news."""
-    lines = [f"Also: {defuse(update.evidence.headline)}" for update in updates[1:]]
+    lines: list[Line] = [(f"Also: {update.evidence.headline}",) for update in updates[1:]]
     for update in updates:
         incident = update.incident
         if update.is_ending:
             opened = f"{incident.opened_at:%d %b %H:%M} UTC"
-            lines.append(f"Incident {incident.id} opened {opened}: {defuse(incident.summary)}")
+            lines.append((f"Incident {incident.id} opened {opened}: {incident.summary}",))
         else:
-            lines += map(defuse, _facts(connection, incident, run))
+            lines += _facts(connection, incident, run)
     first = updates[0].incident
     is_the_models = METRICS[first.metric].is_regression and not first.evidence.edit
     if run and updates[0].kind in ("opened", "worsened") and is_the_models:
-        lines += _fallback(connection, run, {one.incident.metric for one in updates}, configured)
-    return "\n".join(dict.fromkeys(lines))
+        metrics = {one.incident.metric for one in updates}
+        if fallback := _fallback(connection, run, metrics, configured):
+            lines.append((fallback,))
+    parts: list[Part] = []
+    for line in dict.fromkeys(lines):
+        parts += [defuse(part) if isinstance(part, str) else part for part in line]
+        parts.append("\n")
+    return parts[:-1]
 
 
 def footer_of(incident: Incident, public_url: str | None) -> str:
@@ -87,7 +88,12 @@ def details_of(connection: Connection, incident: Incident) -> list[str]:
     """The facts of an alert, for a terminal."""
     latest = incident.evidence.run or incident.opened_run
     run = runs.get(connection, latest) if latest else None
-    return list(dict.fromkeys(_facts(connection, incident, run)))
+    return [
+        "".join(
+            part if isinstance(part, str) else quotes.text_of(connection, part) for part in line
+        )
+        for line in dict.fromkeys(_facts(connection, incident, run))
+    ]
 
 
 def note_lines(mentions: Sequence[Mention]) -> list[str]:
@@ -102,7 +108,26 @@ def note_lines(mentions: Sequence[Mention]) -> list[str]:
     return lines
 
 
-def _facts(connection: Connection, incident: Incident, run: Run | None) -> list[str]:
+def _facts(connection: Connection, incident: Incident, run: Run | None) -> list[Line]:
+    evidence = incident.evidence
+    lines: list[Line] = [(line,) for line in _timeline(connection, incident)]
+    if run and incident.metric in ("availability", "errors") and run.problem:
+        lines.append(("Cause: ", Quote("problem", run.id)))
+    lines += [(note,) for note in evidence.notes]
+    if evidence.categories:
+        worst = ", ".join(
+            f"{shorten(one.name, 40)} {one.before:.0%} -> {one.after:.0%}"
+            for one in evidence.categories[:3]
+        )
+        lines.append((f"Worst: {worst}.",))
+    if evidence.broken_cases and run:
+        lines.append(_broken_cases(connection, incident, run))
+    lines += map(_example, defective_replies(connection, incident)[:QUOTED_REPLIES])
+    return lines
+
+
+def _timeline(connection: Connection, incident: Incident) -> list[str]:
+    """When the incident began, where it stands, and what else changed then."""
     evidence, lines = incident.evidence, []
     if incident.since_run:
         first = runs.get(connection, incident.since_run)
@@ -116,16 +141,7 @@ def _facts(connection: Connection, incident: Incident, run: Run | None) -> list[
         lines += _versions(connection, incident)
     if evidence.edit and evidence.edit.cause == "setup":
         lines.append(f"Edited then: {evidence.edit.before} -> {evidence.edit.after}")
-    if run and incident.metric in ("availability", "errors") and run.problem:
-        lines.append(f"Cause: {shorten(run.problem, 300)}")
-    worst = ", ".join(
-        f"{shorten(one.name, 40)} {one.before:.0%} -> {one.after:.0%}"
-        for one in evidence.categories[:3]
-    )
-    lines += [*evidence.notes, *([f"Worst: {worst}."] if worst else [])]
-    if evidence.broken_cases and run:
-        lines.append(_broken_cases(connection, incident, run))
-    return lines + example_lines(defective_replies(connection, incident))
+    return lines
 
 
 def _versions(connection: Connection, incident: Incident) -> list[str]:
@@ -151,26 +167,41 @@ def _versions(connection: Connection, incident: Incident) -> list[str]:
     return lines
 
 
-def _broken_cases(connection: Connection, incident: Incident, run: Run) -> str:
+def _broken_cases(connection: Connection, incident: Incident, run: Run) -> Line:
     broken = incident.evidence.broken_cases[:NAMED_CASES]
     found = results.of_run(connection, run.id, [case.key for case in broken])
-    reasons = {one.case_hash: one.as_shown().reason for one in found if not one.correct}
-    named = []
-    for case in broken:
-        details = ": ".join(filter(None, (case.tally, shorten(reasons.get(case.key) or "", 70))))
-        named.append(shorten(case.id, 40) + (f" ({details})" if details else ""))
-    more = incident.evidence.broken_count - len(named)
+    explained = {one.case_hash: one for one in found if not one.correct and one.as_shown().reason}
     lead = "Stuck on errors" if incident.metric == "errors" else "Always passed, now failing"
-    return f"{lead}: {', '.join(named)}" + (f", and {more} more" if more > 0 else "")
+    line: list[Part] = [f"{lead}: "]
+    for case in broken:
+        if case is not broken[0]:
+            line.append(", ")
+        line.append(shorten(case.id, 40))
+        if result := explained.get(case.key):
+            opening = f" ({case.tally}: " if case.tally else " ("
+            line += [opening, Quote("reason", run.id, result.asked_hash), ")"]
+        elif case.tally:
+            line.append(f" ({case.tally})")
+    if (more := incident.evidence.broken_count - len(broken)) > 0:
+        line.append(f", and {more} more")
+    return tuple(line)
+
+
+def _example(shown: ShownExample) -> Line:
+    example, result, excerpt = shown
+    lead = f"Example: {shorten(example.id, 40)} has {defect_words(example.defect, example.after)}"
+    if excerpt:
+        return f"{lead}: «", Quote("defect", example.run, result.asked_hash, example.defect), "»"
+    return (f"{lead} (a blind case)." if result.blind else f"{lead}.",)
 
 
 def _fallback(
     connection: Connection, run: Run, metrics: Collection[str], configured: Mapping[str, Monitor]
-) -> list[str]:
+) -> str | None:
     if not (other := fallback_for(connection, run, metrics, configured)):
-        return []
+        return None
     price = other.cost_per_correct_usd
     cost = "" if price is None else f" at {dollars(price)} per correct answer"
     lead = "Healthy" if other.state == "healthy" else "Up, but still learning,"
     period = f"{count(len(other.runs), 'run')} to {other.last_run_at:%d %b %H:%M} UTC"
-    return [f"{lead} on the same set: {other.monitor}, {percent(other.score)}{cost} ({period})"]
+    return f"{lead} on the same set: {other.monitor}, {percent(other.score)}{cost} ({period})"

@@ -53,10 +53,10 @@ def _remind(connection: Connection, config: Config, name: str, incident_id: str)
             continue
         number = (now() - incident.announced_at) // channel.remind_every
         is_due = number > 0 and incident.metric in REGRESSIONS and hears(channel, incident)
-        if is_due and not outbox.has_reminder(connection, incident.id, channel_name):
-            once = outbox.reminder_key(
-                incident.id, f"{incident.announced_at.timestamp():.0f} {number}"
-            )
+        if is_due and not outbox.is_waiting(
+            connection, channel_name, kind="reminder", incident_id=incident.id
+        ):
+            once = f"reminder {incident.id} {incident.announced_at.timestamp():.0f} {number}"
             post(connection, config, channel_name, [update], run, once)
 
 

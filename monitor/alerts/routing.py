@@ -8,9 +8,10 @@ from monitor.alerts.message import Update
 from monitor.clock import now
 from monitor.config.channel import Channel
 from monitor.config.load import Config
-from monitor.domain.alert import Alert, AlertType
+from monitor.domain.alert import Alert, AlertType, Notice
 from monitor.domain.metrics import METRICS, REGRESSIONS
 from monitor.domain.run import Run
+from monitor.formats import defuse
 from monitor.store import incidents, monitors, outbox
 from monitor.store.database import Connection
 
@@ -33,7 +34,8 @@ def announce(
         is_explained = update.incident.metric == "availability" and run and run.over_budget
         outbox.withdraw_reminders(connection, update.incident.id)  # they are out of date
         if update.is_ending:
-            due += [update] if update.incident.announced_at else []
+            if update.incident.announced_at:
+                due.append(update)
         elif not (is_silenced or is_explained):
             update.incident.announced_at, update.incident.worsened_in_silence = now(), False
             incidents.save(connection, update.incident)
@@ -61,18 +63,19 @@ def post(
     for update in sorted(updates, key=lambda update: -rank_of(update.incident.severity)):
         key = _type_of(update, paging), update.incident.id if paging else None
         groups.setdefault(key, []).append(update)
-    for (kind, incident_id), group in groups.items():
-        alert = Alert(
-            channel=channel,
-            monitor=group[0].incident.monitor,
-            incident_id=incident_id,
-            once=once,
-            type=kind,
+    for (alert_type, _), group in groups.items():
+        first = group[0]
+        notice = Notice(
+            kind="reminder" if first.kind == "reminder" else "news",
+            type=alert_type,
+            monitor=first.incident.monitor,
+            incident_id=first.incident.id,
             title=message.title_of(group),
-            body=message.body_of(connection, group, run, config.monitors),
-            footer=message.footer_of(group[0].incident, config.public_url),
+            parts=message.body_of(connection, group, run, config.monitors),
+            footer=message.footer_of(first.incident, config.public_url),
+            once=once,
         )
-        outbox.add(connection, alert)
+        outbox.add(connection, notice, [channel])
 
 
 def tell(
@@ -88,30 +91,31 @@ def tell(
     """News that is no incident. A warning means that monitoring is impaired, so all hear it."""
     if monitor and kind == "info" and monitors.get(connection, monitor).is_silenced:
         return
-    title, body = f"{monitor or 'driftbell'}: {message.defuse(headline)}", message.defuse(body)
-    for name, channel in config.channels_of(monitor).items():
-        if kind == "warning" or hears_notices(channel):
-            alert = Alert(channel=name, monitor=monitor, type=kind, title=title, body=body)
-            alert.once = once
-            outbox.add(connection, alert)
+    title = f"{monitor or 'driftbell'}: {defuse(headline)}"
+    notice = Notice(type=kind, monitor=monitor, title=title, parts=[defuse(body)], once=once)
+    channels = config.channels_of(monitor)
+    hearing = [name for name, one in channels.items() if kind == "warning" or hears_notices(one)]
+    outbox.add(connection, notice, hearing)
 
 
 def report_failing(connection: Connection, config: Config, alert: Alert) -> None:
     """Tell the other channels, once a day, that this alert's channel fails."""
-    is_notice = alert.type == "info"  # which is no reason to wake anyone
     fate = "Dropped" if alert.state == "dropped" else "Still trying"
-    for name, channel in config.alerts.items():
-        is_urgent = is_paging(channel) or channel.min_severity == "critical"
-        if name != alert.channel and not (is_notice and is_urgent):
-            report = Alert(
-                channel=name,
-                type="warning",
-                title=f"driftbell: alerts are not reaching {alert.channel}",
-                body=f"Cause: {alert.error}.\n{fate}: {alert.title}",
-                footer=UNDELIVERED,
-                once=f"failing {alert.channel} {now().date()} {alert.type == 'failure'}",
-            )
-            outbox.add(connection, report)
+    report = Notice(
+        type="warning",
+        title=f"driftbell: alerts are not reaching {alert.channel}",
+        parts=[f"Cause: {alert.error}.\n{fate}: {alert.title}"],
+        footer=UNDELIVERED,
+        once=f"failing {alert.channel} {now().date()} {alert.type == 'failure'}",
+    )
+    others = [name for name in config.alerts if name != alert.channel]
+    if alert.type == "info":  # which is no reason to wake anyone
+        others = [name for name in others if not _is_urgent(config.alerts[name])]
+    outbox.add(connection, report, others)
+
+
+def _is_urgent(channel: Channel) -> bool:
+    return is_paging(channel) or channel.min_severity == "critical"
 
 
 def hears_notices(channel: Channel) -> bool:

@@ -1,14 +1,13 @@
-"""An alert as a request of the Standard Webhooks specification."""
+"""A notice as a request of the Standard Webhooks specification."""
 
-import hmac
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from datetime import datetime
-from uuid import NAMESPACE_URL, uuid5
 
 from pydantic import SecretStr
+from standardwebhooks import Webhook
 
 from monitor.clock import now
-from monitor.domain.alert import Alert, EventType
+from monitor.domain.alert import EventType, Notice
 from monitor.domain.incident import Evidence, Incident
 from monitor.domain.record import Record
 
@@ -21,7 +20,7 @@ class WebhookEvent(Record):
 
 
 def key_of(secret: SecretStr) -> bytes | None:
-    """None if it is no base64. As in the official libraries, prefix and padding are optional."""
+    """None if it is no base64. The library would skip the other characters without a word."""
     text = secret.get_secret_value().strip().removeprefix("whsec_").rstrip("=")
     try:
         return b64decode(text + "=" * (-len(text) % 4), validate=True) or None
@@ -29,38 +28,34 @@ def key_of(secret: SecretStr) -> bytes | None:
         return None
 
 
-def request_of(alert: Alert, key: bytes | None) -> tuple[dict[str, str], bytes]:
+def request_of(notice: Notice, key: bytes | None) -> tuple[dict[str, str], bytes]:
     """The headers and the body. On a retry, only the attempt's time and signature differ."""
-    # With the time, since a new or restored database gives out the same row ids again.
-    identity = f"{alert.channel} {alert.id} {alert.created_at.timestamp()}"
     event = WebhookEvent(
-        id=f"msg_{uuid5(NAMESPACE_URL, identity).hex}",
-        type=alert.event or "notice",
-        timestamp=alert.created_at,
-        data=alert.snapshot if alert.event else _as_notice(alert),
+        id=f"msg_{notice.uid}",
+        type=notice.event or "notice",
+        timestamp=notice.created_at,
+        data=notice.snapshot or _as_incident(notice),
     )
-    body, time = event.model_dump_json().encode(), str(int(now().timestamp()))
+    body, time = event.model_dump_json(), now()
     headers = {
         "content-type": "application/json",
         "webhook-id": event.id,
-        "webhook-timestamp": time,
+        "webhook-timestamp": str(int(time.timestamp())),
     }
     if key:
-        signature = hmac.digest(key, f"{event.id}.{time}.".encode() + body, "sha256")
-        headers["webhook-signature"] = f"v1,{b64encode(signature).decode()}"
-    return headers, body
+        headers["webhook-signature"] = Webhook(key).sign(event.id, time, body)
+    return headers, body.encode()
 
 
-def _as_notice(alert: Alert) -> Incident:
+def _as_incident(notice: Notice) -> Incident:
     """News that is no incident takes an incident's shape, so that a receiver needs one schema."""
+    lines = f"{notice.body}\n{notice.footer}".strip().splitlines()
     return Incident(
-        monitor=alert.monitor or "",
+        monitor=notice.monitor or "",
         metric="message",
-        severity="warning" if alert.type in ("warning", "failure") else "info",
-        opened_at=alert.created_at,
-        resolved_at=alert.created_at,
+        severity="warning" if notice.type in ("warning", "failure") else "info",
+        opened_at=notice.created_at,
+        resolved_at=notice.created_at,
         resolution="notice",
-        evidence=Evidence(
-            headline=alert.title, notes=f"{alert.body}\n{alert.footer}".strip().splitlines()
-        ),
+        evidence=Evidence(headline=notice.title, notes=lines),
     )

@@ -9,10 +9,8 @@ from monitor.domain import defects
 from monitor.domain.incident import Edit, Evidence, Figures, Present
 from monitor.domain.metrics import MEASURES
 from monitor.formats import count, shorten, span
-from monitor.history.examples import ShownExample
 
 NOTABLE_CHANGE = 0.1
-QUOTED_REPLIES = 3
 NAMED_DEPLOYMENTS = 3
 RESETS = {
     "regrade": "the corrected grades do not show it",
@@ -57,17 +55,6 @@ def present_line(present: Present) -> str:
             f"Recovering: {measure.title} is {level} in {latest}, which is not yet enough to tell."
         )
     return f"Now: {measure.title} is {level}, since run {present.since_run}."
-
-
-def example_lines(shown: list[ShownExample]) -> list[str]:
-    lines = []
-    for example, result, excerpt in shown[:QUOTED_REPLIES]:
-        lead = f"Example: {shorten(example.id, 40)} has {_defect(example.defect, example.after)}"
-        if excerpt:
-            lines.append(f"{lead}: {defects.quoted(excerpt)}")
-        else:
-            lines.append(f"{lead} (a blind case)." if result.blind else f"{lead}.")
-    return lines
 
 
 def _notes(event: Event) -> list[str]:
@@ -248,13 +235,13 @@ def _level_change(figures: Figures) -> str:
     return f"{measure.title} {way}{by} ({sides}{_interval(figures, before, '+.0%')})"
 
 
-def _defect(name: str | None, pile: int | None) -> str:
+def defect_words(name: str | None, pile: int | None) -> str:
     return f"exactly {pile:,} reasoning tokens" if name == defects.PILE else DEFECTS[name or ""]
 
 
 def _defect_share(share: findings.DefectShare, pile: int | None) -> str:
     tally = f"{share.replies} of {share.out_of}; baseline {share.before:.1%}"
-    return f"{share.after:.1%} of replies have {_defect(share.defect, pile)} ({tally})"
+    return f"{share.after:.1%} of replies have {defect_words(share.defect, pile)} ({tally})"
 
 
 def _input_notes(change: findings.InputChange) -> list[str]:

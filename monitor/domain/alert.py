@@ -1,54 +1,67 @@
-"""An alert: one message to one channel, until and after it is delivered."""
+"""A notice is what driftbell has to say. An alert is one notice on its way to one channel."""
 
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Literal
+from uuid import uuid4
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
 from monitor.clock import now
 from monitor.domain.incident import Incident
 from monitor.domain.lease import Leased
 from monitor.domain.record import Internal, Record
+from monitor.domain.result import HELD_BACK
 
 AlertType = Literal["info", "success", "warning", "failure"]  # Apprise's
 EventType = Literal["incident.opened", "incident.worsened", "incident.resolved", "notice"]
-EVENT = "event "  # begins the `once` of a webhook's event
+NoticeKind = Literal["news", "reminder", "digest", "event"]
 
 
-def event_key(kind: EventType, occasion: str = "") -> str:
-    return f"{EVENT}{kind} {occasion}"
+@dataclass(frozen=True)
+class Quote:
+    """Stands for text about a case, which is looked up on reading: the case may become blind."""
+
+    of: Literal["problem", "reason", "defect"]  # a run's, a failed result's or a reply's
+    run: str
+    case: str | None = None  # its hash when it was asked
+    defect: str | None = None
 
 
-class Alert(Leased):
+Part = str | Quote
+
+
+class Notice(Record):
+    kind: Internal[NoticeKind] = "news"
+    type: AlertType
+    monitor: str | None = None
+    incident_id: Internal[str | None] = None
+    title: str
+    parts: Internal[list[Part]]
+    footer: Internal[str] = ""  # the link and the next step, which stay if the body is cut
+    created_at: datetime = Field(default_factory=now)
+    once: Internal[str | None] = None  # a channel gets only one notice with this key
+    uid: Internal[str] = Field(default_factory=lambda: uuid4().hex)  # a webhook's id for it
+    # Of an event:
+    event: Internal[EventType | None] = None
+    snapshot: Internal[Incident | None] = None  # the incident, as it was then
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def body(self) -> str:
+        """The outbox puts quotes into words for those who show or send an alert."""
+        return "".join(part if isinstance(part, str) else HELD_BACK for part in self.parts)
+
+
+class Alert(Notice, Leased):
     id: str = ""
     channel: str  # its name, since URLs hold secrets
-    monitor: str | None = None
-    type: AlertType
-    title: str
-    body: str
-    created_at: datetime = Field(default_factory=now)
     state: Literal["pending", "delivered", "dropped"] = "pending"
     attempts: int = 0
     next_attempt_at: datetime = Field(default_factory=now)
     delivered_at: datetime | None = None
     error: str | None = None
-
-    # The link and the next step, which stay if the body is cut. An event keeps its incident here.
-    footer: Internal[str] = ""
-    incident_id: Internal[str | None] = None  # set for paging channels and events
-    once: Internal[str | None] = None  # a key under which a channel gets only one alert
     missed: Internal[bool] = False  # dropped, and the channel has taken nothing since
-
-    @property
-    def event(self) -> EventType | None:
-        """Set if this is an incident's step, for a webhook."""
-        kinds: tuple[EventType, ...] = get_args(EventType)
-        return next((one for one in kinds if (self.once or "").startswith(event_key(one))), None)
-
-    @property
-    def snapshot(self) -> Incident:
-        """An event's incident, as it was then."""
-        return Incident.model_validate_json(self.footer)
 
 
 class Backlog(Record):

@@ -41,9 +41,6 @@ LONGEST_TURN = 1000
 STRIDE, SAMPLE = 40, 24  # a loop is looked for every so many characters, by so many
 CONTEXT = 40  # characters of an excerpt before the defect; twice as many follow
 
-# How an alert quotes a reply, so that the quotation can be found if its case becomes blind.
-QUOTATION = re.compile(r"«.*»$", re.MULTILINE)
-
 
 def scan(case: Case, reply: Reply) -> int | None:
     """None if no reply came. What the model was shown is no defect when it comes back."""
@@ -74,10 +71,6 @@ def excerpt(result: Result, defect: str) -> str | None:
             start, end = max(at - CONTEXT, 0), at + 2 * CONTEXT
             return "…" * (start > 0) + text[start:end].strip() + "…" * (end < len(text))
     return None
-
-
-def quoted(text: str) -> str:
-    return f"«{text}»"
 
 
 def _place(text: str, defect: str) -> int | None:

@@ -17,7 +17,7 @@ from monitor.domain.monitor import MonitorState
 from monitor.domain.run import Run
 from monitor.domain.totals import totals_of
 from monitor.monitors.roster import warm_up
-from monitor.store import leases, monitors, queue, results, run_data, runs
+from monitor.store import blind, leases, monitors, queue, results, run_data, runs
 from monitor.store.database import Connection
 
 
@@ -52,6 +52,8 @@ def finish(context: Context, ending: Ending) -> Run:
         else:
             run.set_verdict("learning" if data.is_measured else "unmeasured")
             runs.save(connection, run)
+        if run.problem:  # a case may have become blind while it ran
+            blind.hold_back_problems(connection, name, run.id)
     if detector:
         context.detectors.give_back(name, detector, monitor.regradings)
     return run

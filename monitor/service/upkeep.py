@@ -12,7 +12,7 @@ from monitor.alerts.changes import settle_changes
 from monitor.alerts.channels import is_paging, send
 from monitor.alerts.digest import queue_digests
 from monitor.asking.context import Context
-from monitor.domain.alert import Alert, AlertType
+from monitor.domain.alert import AlertType, Notice
 from monitor.monitors.retention import drop_old_replies
 from monitor.running.finish import tidy_orphans
 from monitor.service.health import Health
@@ -107,10 +107,10 @@ class Upkeep:
 
     async def _tell_directly(self, kind: AlertType, news: str, body: str) -> bool:
         """The outbox is in the database. Whether any channel took it."""
-        title = f"driftbell: {news}"
+        notice = Notice(type=kind, title=f"driftbell: {news}", parts=[body])
         sent = (
-            in_own_thread(send, channel, Alert(channel=name, type=kind, title=title, body=body))
-            for name, channel in self._context.config.alerts.items()
+            in_own_thread(send, channel, notice)
+            for channel in self._context.config.alerts.values()
             if kind == "warning" or not is_paging(channel)
         )
         return None in await asyncio.gather(*sent, return_exceptions=True)

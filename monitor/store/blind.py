@@ -1,21 +1,19 @@
 """Holding back what was stored about a case before it became blind.
 
 Old results are not rewritten: that would take minutes, and change the splits that their runs were
-scored with. `IS_BLIND` finds them when they are read.
+scored with. `IS_BLIND` finds them when they are read, also for the quotes in an alert.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy import Connection, and_, exists, func, or_, select, update
 
 from monitor.domain.attachments import without_attachments
 from monitor.domain.case import Case
-from monitor.domain.defects import QUOTATION
 from monitor.domain.hashes import digest
 from monitor.domain.result import HELD_BACK
 from monitor.store.database import upsert
-from monitor.store.tables import alerts, blind_cases, cases, grades, monitors, replies, runs
+from monitor.store.tables import blind_cases, cases, grades, monitors, replies, runs
 
 _run = runs.alias("own_run")
 IS_BLIND = or_(
@@ -27,7 +25,6 @@ IS_BLIND = or_(
     .correlate(replies, grades),
 )
 _OWN_GRADES = and_(*(grades.c[key] == replies.c[key] for key in ("run_id", "asked_hash", "repeat")))
-OPENING = 20  # characters by which a shortened quotation is recognised
 
 
 def hold_back(connection: Connection, monitor: str, today: Sequence[Case]) -> None:
@@ -50,8 +47,7 @@ def hold_back(connection: Connection, monitor: str, today: Sequence[Case]) -> No
         # In one order everywhere, so that two workers cannot deadlock.
         [{"monitor": monitor, "hash": key} | through for key in sorted(hashes)],
     )
-    _unquote_alerts(connection, monitor)
-    _unquote_problems(connection, monitor)
+    hold_back_problems(connection, monitor)
 
 
 def _earlier_hashes(connection: Connection, monitor: str, today: Sequence[Case]) -> set[str]:
@@ -79,59 +75,24 @@ def _question(messages: Sequence[Mapping[str, object]]) -> str:
     return digest(without_attachments(turn for turn in messages if turn["role"] != "system"))
 
 
-def _unquote_alerts(connection: Connection, monitor: str) -> None:
-    """An alert may quote reasons from the run that had finished last."""
-    latest = select(runs.c.id).where(
+def hold_back_problems(connection: Connection, monitor: str, run_id: str | None = None) -> None:
+    """A run's problem may quote any of its failures, and a case that was not asked repeats it.
+
+    So if one of those failures has become blind since, its summary takes the problem's place.
+    """
+    query = select(runs.c.id, func.max(replies.c.error_summary))
+    query = query.select_from(runs.join(replies).join(grades, _OWN_GRADES)).where(
         runs.c.monitor == monitor,
-        runs.c.purpose == "monitor",
-        runs.c.started_at <= alerts.c.created_at,
-        runs.c.finished_at <= alerts.c.created_at,
+        runs.c.problem.is_not(None),
+        replies.c.attempts > 0,
+        grades.c.correct.is_(None),
+        ~replies.c.blind,
+        IS_BLIND,
     )
-    run = latest.order_by(runs.c.started_at.desc()).limit(1).scalar_subquery()
-    query = select(alerts.c.id, alerts.c.body, run)
-    query = query.where(alerts.c.monitor == monitor)
-    reasons_in = lru_cache(maxsize=1)(partial(_blind_reasons, connection))  # for each channel
-    for alert_id, body, run_id in connection.execute(query.order_by(alerts.c.id)).all():
-        clean = QUOTATION.sub(HELD_BACK, body)  # of any reply, as it may be a blind one
-        if run_id and (clean := _without(clean, reasons_in(run_id))) != body:
-            connection.execute(update(alerts).where(alerts.c.id == alert_id).values(body=clean))
-
-
-def _unquote_problems(connection: Connection, monitor: str) -> None:
-    """A run's problem quotes one failure, and so does each case that was then not asked."""
-    query = select(runs.c.id, runs.c.problem)
-    query = query.where(runs.c.monitor == monitor, runs.c.problem.is_not(None))
-    for run_id, problem in connection.execute(query).all():
-        if (clean := _without(problem, _blind_reasons(connection, run_id))) != problem:
-            connection.execute(update(runs).where(runs.c.id == run_id).values(problem=clean))
-            not_asked = update(replies).where(replies.c.run_id == run_id, replies.c.attempts == 0)
-            connection.execute(
-                not_asked.values(error=func.replace(replies.c.error, problem, clean))
-            )
-
-
-def _blind_reasons(connection: Connection, run_id: str) -> set[str]:
-    """Why blind cases failed. What a visible case was told as well gives nothing away."""
-    query = select(IS_BLIND, replies.c.error, replies.c.error_summary, grades.c.reason)
-    query = query.select_from(replies.join(grades, _OWN_GRADES)).where(
-        replies.c.run_id == run_id, replies.c.attempts > 0, grades.c.correct.is_not(True)
-    )
-    held, shown = set[str | None](), set[str | None]()
-    for is_blind, error, summary, reason in connection.execute(query):
-        (held if is_blind else shown).update((error, reason))
-        shown.add(summary)
-    return set(filter(None, held - shown))
-
-
-def _without(text: str, reasons: Collection[str]) -> str:
-    """Each reason goes, whether it is quoted whole or shortened."""
-    for reason in sorted(reasons, key=len, reverse=True):
-        text, line = text.replace(reason, HELD_BACK), " ".join(reason.split())
-        *cut_off, rest = text.replace(line, HELD_BACK).split("…")
-        text = ""
-        for piece in cut_off:
-            at = piece.rfind(line[:OPENING])
-            is_quoted = at >= 0 and line.startswith(piece[at:])
-            text += piece[:at] + HELD_BACK if is_quoted else f"{piece}…"
-        text += rest
-    return text
+    if run_id:
+        query = query.where(runs.c.id == run_id)
+    for affected, summary in connection.execute(query.group_by(runs.c.id)).all():
+        problem = summary or HELD_BACK
+        connection.execute(update(runs).where(runs.c.id == affected).values(problem=problem))
+        not_asked = update(replies).where(replies.c.run_id == affected, replies.c.attempts == 0)
+        connection.execute(not_asked.values(error=f"not asked: {problem}"))

@@ -1,24 +1,30 @@
 """The alerts table."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import timedelta
+from functools import cache
 
 from sqlalchemy import ColumnElement, Connection, delete, except_, func, select, text, update
 
 from monitor.clock import now
-from monitor.domain.alert import EVENT, Alert, AlertType, Backlog, FailingChannel, event_key
-from monitor.store import leases
+from monitor.domain.alert import Alert, AlertType, Backlog, FailingChannel, Notice, Quote
+from monitor.domain.incident import Incident
+from monitor.formats import defuse
+from monitor.store import leases, quotes
 from monitor.store.database import records, row_of, select_as, upsert
 from monitor.store.tables import alerts
 
 # Spelt out, since SQLite uses a partial index only if it can see the value.
 PENDING = text("alerts.state = 'pending'")
 MISSED = text("alerts.missed")
+DELIVERY = ("state", "attempts", "next_attempt_at", "delivered_at", "error", "missed")
 
 
-def add(connection: Connection, alert: Alert) -> None:
-    """Nothing is added if the channel has had an alert with the same `once`."""
-    connection.execute(upsert(connection, alerts).on_conflict_do_nothing(), row_of(alert))
+def add(connection: Connection, notice: Notice, channels: Iterable[str]) -> None:
+    """Queue the notice for each channel that has not had one with the same `once`."""
+    for channel in channels:
+        alert = Alert(**dict(notice), channel=channel)
+        connection.execute(upsert(connection, alerts).on_conflict_do_nothing(), row_of(alert))
 
 
 def backlog(connection: Connection) -> list[Backlog]:
@@ -58,42 +64,37 @@ def forget_other_channels(connection: Connection, channels: Collection[str]) -> 
     connection.execute(others.values(missed=False))
 
 
-def reminder_key(incident_id: str, occasion: str) -> str:
-    return f"reminder {incident_id} {occasion}"
-
-
-def has_reminder(connection: Connection, incident_id: str, channel: str) -> bool:
-    query = select(alerts.c.id).where(
-        PENDING, _reminds_of(incident_id), alerts.c.channel == channel
-    )
+def is_waiting(connection: Connection, channel: str, **fields: str) -> bool:
+    """Whether the channel has yet to get an alert with these fields."""
+    query = select(alerts.c.id).where(PENDING).filter_by(channel=channel, **fields)
     return connection.scalar(query.limit(1)) is not None
 
 
 def withdraw_reminders(connection: Connection, incident_id: str) -> None:
-    connection.execute(delete(alerts).where(PENDING, _reminds_of(incident_id)))
+    reminders = delete(alerts).filter_by(kind="reminder", incident_id=incident_id)
+    connection.execute(reminders.where(PENDING))
 
 
-def _reminds_of(incident_id: str) -> ColumnElement[bool]:
-    return alerts.c.once.startswith(reminder_key(incident_id, ""))
-
-
-def last_event(connection: Connection, channel: str, incident_id: str) -> Alert | None:
-    query = select_as(Alert, alerts).where(_events(channel), alerts.c.incident_id == incident_id)
-    return next(iter(records(connection, Alert, query.order_by(alerts.c.id.desc()).limit(1))), None)
+def last_told(connection: Connection, channel: str, incident_id: str) -> Incident | None:
+    """The incident as a webhook will know it once it has had its queue."""
+    query = select(alerts.c.snapshot).where(_events(channel), alerts.c.incident_id == incident_id)
+    snapshot = connection.scalar(query.order_by(alerts.c.id.desc()).limit(1))
+    return Incident.model_validate(snapshot) if snapshot else None
 
 
 def believed_open(connection: Connection, channel: str) -> set[str]:
     """The incidents that a webhook will take to be open once it has had its queue."""
     opened, resolved = (
-        select(alerts.c.incident_id).where(_events(channel, prefix))
-        for prefix in (event_key("incident.opened"), event_key("incident.resolved"))
+        select(alerts.c.incident_id).where(_events(channel), alerts.c.event == event)
+        for event in ("incident.opened", "incident.resolved")
     )
     return set(map(str, connection.scalars(except_(opened, resolved))))
 
 
-def _events(channel: str, prefix: str = EVENT) -> ColumnElement[bool]:
-    is_kept = alerts.c.state != "dropped"
-    return (alerts.c.channel == channel) & alerts.c.once.startswith(prefix) & is_kept
+def _events(channel: str) -> ColumnElement[bool]:
+    return (
+        (alerts.c.channel == channel) & (alerts.c.kind == "event") & (alerts.c.state != "dropped")
+    )
 
 
 def claim(connection: Connection, channel: str, lease: timedelta, *, early: bool) -> Alert | None:
@@ -106,14 +107,14 @@ def claim(connection: Connection, channel: str, lease: timedelta, *, early: bool
     if alert.next_attempt_at > now() and not early:
         return None
     leases.take(connection, alert, lease)
-    return alert
+    return _worded(connection, [alert])[0]
 
 
-def save(connection: Connection, alert: Alert) -> None:
+def save_attempt(connection: Connection, alert: Alert) -> None:
     """One that has been delivered or dropped stays as it is."""
-    row = row_of(alert)
-    del row["monitor"]  # which may have been renamed while the alert was being sent
-    connection.execute(update(alerts).where(alerts.c.id == alert.id, PENDING), row)
+    delivery = {name: getattr(alert, name) for name in DELIVERY}
+    connection.execute(update(alerts).where(alerts.c.id == alert.id, PENDING), delivery)
+    leases.release(connection, alert)
 
 
 def page(
@@ -125,4 +126,14 @@ def page(
         query = query.where(alerts.c.state != "delivered")
     if before:
         query = query.where(alerts.c.id < before)
-    return records(connection, Alert, query)
+    return _worded(connection, records(connection, Alert, query))
+
+
+def _worded(connection: Connection, found: list[Alert]) -> list[Alert]:
+    @cache  # each channel's alert has the same quotes
+    def words(quote: Quote) -> str:
+        return defuse(quotes.text_of(connection, quote))
+
+    for alert in found:
+        alert.parts = [part if isinstance(part, str) else words(part) for part in alert.parts]
+    return found

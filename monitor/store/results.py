@@ -172,6 +172,13 @@ def of_run(
     return _results(connection, query)
 
 
+def of_question(connection: Connection, run_id: str, asked_hash: str | None) -> list[Result]:
+    """Like `of_run`, for the repeats of one case as it was asked, which a regrade leaves alone."""
+    return _results(
+        connection, _whole().where(replies.c.run_id == run_id, replies.c.asked_hash == asked_hash)
+    )
+
+
 def of_case(
     connection: Connection, run_ids: Sequence[str], case_id: str
 ) -> list[tuple[str, Result]]:

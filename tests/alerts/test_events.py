@@ -8,6 +8,9 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from monitor.alerts import delivery
 from monitor.alerts.reminders import remind
 from monitor.config.load import load_config
+from monitor.clock import now
+from monitor.store import future, tables
+from sqlalchemy import update
 from tests.fakes import Handler
 from tests.web.in_process import client_of
 
@@ -115,6 +118,18 @@ def test_a_webhook_catches_up_on_what_happened_while_it_was_out(
     on_both.run()
     with_gate(alerts=["ops"])  # it hears the end even so
     on_both.run()
+    assert types(attempts) == ["opened", "resolved"]
+
+
+def test_a_webhook_hears_of_the_recovery_after_the_clock_is_put_back(on_both, server, attempts, database):
+    on_both.run(3)
+    server.wrong = range(16)
+    on_both.run(code=1)
+    with database.write() as connection:  # it was told while the clock was a day ahead
+        connection.execute(update(tables.alerts).values(created_at=now() + timedelta(days=1)))
+        future.bring_back(connection, timedelta(seconds=30))
+    server.wrong = ()
+    assert any(on_both.cli("run", "m").code == 0 for _ in range(6))
     assert types(attempts) == ["opened", "resolved"]
 
 

@@ -3,14 +3,14 @@ from apprise.plugins import discord, jira, opsgenie
 
 from monitor.alerts.channels import send
 from monitor.config.channel import Channel
-from monitor.domain.alert import Alert
+from monitor.domain.alert import Notice
 
 ACCEPTED = 202, {}, b'{"requestId": "not-the-alert"}'
 
 
 def alert(kind, body="It fell."):
     title = "m: accuracy fell from 100% to 60% (40 points, give or take 9)"
-    return Alert(channel="c", type=kind, title=title, body=body, footer="http://link")
+    return Notice(type=kind, title=title, parts=[body], footer="http://link")
 
 
 @pytest.mark.parametrize(

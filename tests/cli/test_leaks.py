@@ -191,6 +191,27 @@ def test_a_case_that_becomes_blind_is_held_back_in_what_was_stored_before(on_bot
     assert BLIND in on_both.cli("show", run["id"], "--json").out
 
 
+def test_an_alert_that_waits_quotes_only_what_is_visible_when_it_is_sent(project, server):
+    write_cases(project)
+    set_blind(project, 0)
+    server.answer = right
+    project.run(3)
+    # Markup is defused in an alert, so its text differs from the stored reason.
+    server.answer, server.dead_hooks = lambda body: says(f"*<@{prompt(body)}>*"), {"ops"}
+    project.run(code=1)
+    [before] = project.json("alerts", "list")
+    assert f'got "∗‹@\u200b{BLIND}' in before["body"]
+
+    set_blind(project, SHARE)
+    server.alerts.clear()
+    server.dead_hooks = set()
+    project.run(code=1)
+    for text in (project.json("alerts", "list")[-1]["body"], server.alerts[0]["message"]):
+        assert f"c0 (failed 1 of 1: {HELD_BACK})" in text
+        assert VISIBLE in text
+        assert BLIND not in text
+
+
 def test_check_says_what_failed_when_every_case_is_blind(project, server):
     write_cases(project)
     set_blind(project, 1)

@@ -6,7 +6,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from monitor.store import digests, incidents, monitors, renames, service
+from monitor.store import digests, incidents, monitors, outbox, renames, results, service
+from monitor.domain.attachments import without_attachments
+from monitor.domain.result import HELD_BACK
+from uuid import NAMESPACE_URL, uuid5
 from monitor.store.migrate import open_database
 from tests.compatibility import release
 
@@ -49,3 +52,55 @@ def test_every_kind_of_fact_is_kept(upgraded_after):
         assert [one.name for one in monitors.every(connection) if one.paused] == ["paused"]
         keys = [incidents.pager_key(connection, one) for one in "45"]
         assert keys == ["driftbell-former-4", "driftbell-renamed-5"]
+
+
+def test_events_are_known_even_if_a_clock_correction_erased_their_keys(upgraded_after):
+    with upgraded_after("UPDATE alerts SET once = NULL WHERE state <> 'pending'") as connection:
+        assert outbox.believed_open(connection, "events") == {"6"}
+        assert outbox.last_told(connection, "events", "3").resolution == "closed"
+        for alert in outbox.page(connection, 100, undelivered=True):
+            sent_as = f"{alert.channel} {alert.id} {alert.created_at.timestamp()}"
+            assert alert.uid == uuid5(NAMESPACE_URL, sent_as).hex
+
+
+def test_waiting_reminders_and_digests_are_known(upgraded_after):
+    statements = """
+        UPDATE alerts SET once = 'reminder 6 1736900000 1' WHERE id = 19;
+        UPDATE alerts SET once = 'digest 2025-01-13T09:00:00+00:00' WHERE id = 17;
+    """
+    with upgraded_after(statements) as connection:
+        assert outbox.is_waiting(connection, "ops", kind="digest")
+        assert outbox.is_waiting(connection, "ops", kind="reminder", incident_id="6")
+
+
+def test_blind_text_that_scrubbing_missed_is_held_back(upgraded_after):
+    body = [
+        "Cause: 3 not graded, as in: ‹hush",
+        "Always passed, now failing: c0 (failed 1 of 1: ∗hush), (hush…), c1 (hush), c2, and 9 more",
+        "Example: c0 has a loop of repeated text: «hush» hush»",
+        "steady could not be measured (main: (hush)).",
+    ]
+    statements = f"""
+        UPDATE alerts SET body = '{chr(10).join(body)}' WHERE id = 19;
+        INSERT INTO blind_cases
+        SELECT DISTINCT 'renamed', asked_hash, 1000 FROM replies WHERE case_id = 'c0'
+        ON CONFLICT DO NOTHING;
+    """
+    with upgraded_after(statements) as connection:
+        lines = outbox.page(connection, 1)[0].body.splitlines()
+    assert "hush" not in str(lines)
+    assert lines[1] == (
+        f"Always passed, now failing: c0 (failed 1 of 1: {HELD_BACK}), "
+        'c1 (expected "1", got "no idea"), c2, and 9 more'
+    )
+
+
+def test_the_first_releases_images_and_incidents_take_todays_shapes(upgraded_after):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    messages = [{"role": "user", "content": [image]}]
+    statement = f"UPDATE cases SET messages = '{json.dumps(messages)}'"
+    with upgraded_after(statement, release.AT_0002) as connection:
+        assert results.of_run(connection, "1")[0].messages == without_attachments(messages)
+        incident = incidents.get(connection, "3")
+    [opening] = incident.evidence.steps
+    assert (opening.run, opening.time) == (incident.opened_run, incident.opened_at)

@@ -19,7 +19,7 @@ def test_every_stored_value_reads_back(upgraded):
 
 def test_a_released_backup_restores_whole_and_takes_new_runs(on_both):
     copied = on_both.json("db", "restore", release.unpack(on_both, "backup.db"))
-    assert set(copied) >= set(release.recorded("surface")["restore"])
+    assert copied["runs"] == len(release.recorded("sqlite")["history"])
     stored = release.recorded("sqlite")
     # A few runs in full are enough here, since the export covers every result.
     few = (IDS["good"], IDS["mixed"], IDS["interrupted"])

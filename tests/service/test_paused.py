@@ -68,7 +68,7 @@ def test_nobody_is_reminded_of_it_until_it_is_resumed(on_both, database):
     def is_reminded(paused):
         reminders.remind(database, adopt(on_both, database, paused=paused))
         with database.read() as connection:
-            return outbox.has_reminder(connection, incident["id"], "ops")
+            return outbox.is_waiting(connection, "ops", kind="reminder", incident_id=incident["id"])
 
     assert not is_reminded(paused=True)
     wait_for(lambda: is_reminded(paused=False))

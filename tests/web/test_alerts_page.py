@@ -2,7 +2,7 @@ import html
 import re
 from datetime import UTC, datetime
 
-from monitor.domain.alert import Alert
+from monitor.domain.alert import Notice
 from monitor.store import outbox
 from tests.web.in_process import client_of
 
@@ -14,8 +14,10 @@ def test_every_alert_can_be_reached_and_says_how_its_delivery_went(project):
     with client_of(project, token=None) as client:
         with client.site.context.database.write() as connection:
             for number, outcome in enumerate(outcomes, 1):
-                alert = Alert(channel="ops", type="info", title=f"T{number}.", body="", **outcome)
-                outbox.add(connection, alert)
+                notice = Notice(type="info", title=f"T{number}.", parts=[])
+                outbox.add(connection, notice, ["ops"])
+                [alert] = outbox.page(connection, 1)
+                outbox.save_attempt(connection, alert.model_copy(update=outcome))
 
         words = " ".join(client.get("/alerts").text.split())
         assert "Delivered 2026-04-01 09:30 UTC. 3 attempts, 2 failed." in words

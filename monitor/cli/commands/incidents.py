@@ -131,9 +131,9 @@ def digest(
 
     loaded = load_config(config)
     with reading(config) as connection:
-        shown, alert = preview(connection, loaded, channel)
+        shown, notice = preview(connection, loaded, channel)
     if send:
-        shown.error = send_now(loaded, alert)
+        shown.error = send_now(loaded, channel, notice)
         shown.sent = not shown.error
     if as_json:
         print_json(shown)

@@ -1,0 +1,157 @@
+"""An alert's kind, event and incident get columns, and its quotations become references.
+
+A line that may quote a case is cut by its shape. Searching for the quoted text would miss what was
+shortened, defused or graded again.
+"""
+
+import json
+import re
+from datetime import UTC
+from typing import Any
+from uuid import NAMESPACE_URL, uuid5
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0015"
+down_revision = "0014"
+
+JSON, TIME = sa.JSON(none_as_null=True), sa.DateTime(timezone=True)
+Json = dict[str, Any]
+Parts = list[str | Json]
+
+alerts = sa.table(
+    "alerts",
+    *map(sa.column, ("id", "channel", "monitor", "incident_id", "once", "title", "body", "footer")),
+    *map(sa.column, ("kind", "uid", "event")),
+    sa.column("created_at", TIME),
+    sa.column("parts", JSON),
+    sa.column("snapshot", JSON),
+)
+runs = sa.table(
+    "runs",
+    *map(sa.column, ("id", "monitor", "purpose")),
+    sa.column("started_at", TIME),
+    sa.column("finished_at", TIME),
+)
+incidents = sa.table(
+    "incidents", *map(sa.column, ("id", "monitor", "metric")), sa.column("evidence", JSON)
+)
+ASKED = sa.text("SELECT case_id, asked_hash FROM replies WHERE run_id = :run")
+
+# From the title, since a correction of the clock may have erased `once`.
+EVENT = re.compile(r": (incident\.opened|incident\.worsened|incident\.resolved|notice): ")
+BROKEN = re.compile(r"(Always passed, now failing: |Stuck on errors: )(.*?)((?:, and \d+ more)?)")
+TALLY = re.compile(r"failed \d+ of \d+(: |$)")
+EXAMPLE = re.compile(r"(Example: (.*?) has [^«]*: «).*»")
+# The notice of an endpoint's change quoted a run's problem, which that run still has.
+UNMEASURED = re.compile(r"(?<= could not be measured) \(.*\)(?=\.$)", re.DOTALL)
+
+
+def upgrade() -> None:
+    for name in ("kind", "uid", "event"):
+        op.add_column("alerts", sa.Column(name, sa.Text()))
+    for name in ("parts", "snapshot"):
+        op.add_column("alerts", sa.Column(name, sa.JSON()))
+    op.create_index("alerts_by_incident", "alerts", ["incident_id"])
+    connection = op.get_bind()
+    for alert in connection.execute(sa.select(alerts).order_by(alerts.c.id)).all():
+        values = _kind(alert) | {"uid": _uid(alert), "parts": _parts(alert)}
+        connection.execute(alerts.update().where(alerts.c.id == alert.id).values(values))
+    op.drop_column("alerts", "body")
+    for row in connection.execute(sa.select(incidents).where(incidents.c.metric == "probe")).all():
+        own = incidents.update().where(incidents.c.id == row.id)
+        connection.execute(own.values(evidence=_without_problems(row.evidence)))
+
+
+def _kind(alert: sa.Row[Any]) -> Json:
+    key, _, rest = (alert.once or "").partition(" ")
+    if alert.footer.startswith("{") and (event := EVENT.search(alert.title)):
+        snapshot = json.loads(alert.footer)
+        snapshot["evidence"] = _without_problems(snapshot["evidence"])
+        return {
+            "kind": "event",
+            "event": event[1],
+            "snapshot": snapshot,
+            "footer": "",
+            "once": None,
+        }
+    if key == "reminder":
+        own = sa.select(incidents.c.id).where(incidents.c.id == int(rest.split()[0]))
+        return {"kind": "reminder", "incident_id": own.scalar_subquery()}
+    if key == "digest":
+        return {"kind": "digest", "once": None}
+    return {"kind": "news"}
+
+
+def _uid(alert: sa.Row[Any]) -> str:
+    """As it was worked out on sending, so that a retry has the same id."""
+    created = alert.created_at.replace(tzinfo=alert.created_at.tzinfo or UTC)
+    return uuid5(NAMESPACE_URL, f"{alert.channel} {alert.id} {created.timestamp()}").hex
+
+
+def _without_problems(evidence: Json) -> Json:
+    return evidence | {"notes": [UNMEASURED.sub("", note) for note in evidence.get("notes", [])]}
+
+
+def _parts(alert: sa.Row[Any]) -> Parts:
+    latest = sa.select(runs.c.id).where(
+        runs.c.monitor == alert.monitor,
+        runs.c.purpose == "monitor",
+        runs.c.started_at <= alert.created_at,
+        runs.c.finished_at <= alert.created_at,
+    )
+    run = op.get_bind().scalar(latest.order_by(runs.c.started_at.desc(), runs.c.id.desc()).limit(1))
+    parts: Parts = []
+    for line in alert.body.split("\n"):
+        if run and line.startswith("Cause: "):
+            parts += ["Cause: ", {"of": "problem", "run": str(run)}]
+        elif run and (found := BROKEN.fullmatch(line)):
+            parts += [found[1], *_broken_cases(found[2], run), found[3]]
+        elif run and (found := EXAMPLE.fullmatch(line)):
+            parts += [found[1], _example(alert.monitor, found[2], run), "»"]
+        else:
+            parts.append(UNMEASURED.sub("", line))
+        parts.append("\n")
+    return parts[:-1]
+
+
+def _broken_cases(listed: str, run: int) -> Parts:
+    """From `c1 (failed 1 of 2: its reason), c2`."""
+    hashes = _asked_hashes(run)
+    name = "|".join(re.escape(one) for one in hashes if one in listed)
+    entry = rf"(?:^|(?<=, ))({name}) \((.*?)\)(?=$|, (?:{name})(?:$|, | \())"
+    parts: Parts = []
+    at = 0
+    for found in re.finditer(entry, listed):
+        tally = TALLY.match(found[2])
+        start = found.start(2) + (tally.end() if tally else 0)
+        if start < found.end(2):
+            quote = {"of": "reason", "run": str(run), "case": hashes.get(found[1])}
+            parts += [listed[at:start], quote]
+            at = found.end(2)
+    return [*parts, listed[at:]]
+
+
+def _example(monitor: str, name: str, run: int) -> Json:
+    """The incident names the reply, unless it has got worse since."""
+    query = sa.select(incidents.c.evidence).filter_by(monitor=monitor, metric="defects")
+    for evidence in op.get_bind().scalars(query.order_by(incidents.c.id.desc())):
+        for one in evidence.get("examples", []):
+            if _as_named(one["id"]) == name and int(one["run"]) <= run:
+                case = _asked_hashes(int(one["run"])).get(name)
+                return {"of": "defect", "run": one["run"], "case": case, "defect": one["defect"]}
+    return {"of": "defect", "run": str(run)}
+
+
+def _asked_hashes(run: int) -> dict[str, str]:
+    rows = op.get_bind().execute(ASKED, {"run": run})
+    return {_as_named(case): asked for case, asked in rows}
+
+
+def _as_named(case: str) -> str:
+    """A case's id, as alerts gave it."""
+    line = " ".join(case.split())
+    line = line if len(line) <= 40 else f"{line[:39]}…"
+    line = line.translate(str.maketrans({"<": "‹", "`": "'", "*": "∗"}))
+    return re.sub(r"(@|\](?=\()|:(?=//))", "\\1\u200b", line)
