@@ -4,7 +4,6 @@ What a webhook is owed follows from the incident and the last event that it was 
 or change of routing can leave it with half of a story. Callers hold the monitor's lock.
 """
 
-
 from monitor.alerts.channels import hears
 from monitor.config.load import Config
 from monitor.domain.alert import AlertType, EventType, Notice

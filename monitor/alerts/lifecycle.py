@@ -70,11 +70,8 @@ def _severity(event: Event) -> Severity:
 def _continued(incident: Incident, latest: Evidence) -> Evidence:
     """The latest figures, with the version change at the start and the steps since."""
     earlier = incident.evidence
-    opening = Step(run=incident.opened_run, time=incident.opened_at, headline=earlier.headline)
     kept = earlier.model_dump(include={"version_before", "version_after", "version_run"})
-    return latest.model_copy(
-        update=kept | {"steps": [*(earlier.steps or [opening]), *latest.steps]}
-    )
+    return latest.model_copy(update=kept | {"steps": earlier.steps + latest.steps})
 
 
 def backtest(

@@ -7,7 +7,6 @@ from typing import Any, Literal, Self
 
 from pydantic import computed_field
 
-from monitor.domain.attachments import without_attachments
 from monitor.domain.case import Case
 from monitor.domain.grade import Grade
 from monitor.domain.record import Internal
@@ -146,9 +145,7 @@ class Result:
     def as_shown(self, *, reveal: bool = False) -> Self:
         """Without a blind case's text. A grader's reason, and even an error, may quote it."""
         if reveal or not self.blind:
-            # Earlier releases stored a prompt's images whole.
-            messages = self.messages and without_attachments(self.messages)
-            return self if messages == self.messages else replace(self, messages=messages)
+            return self
         return replace(
             self,
             error=self.error_summary,

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, computed_field, model_validator
+from pydantic import Field, computed_field, model_validator
 
 from monitor.domain.lease import Leased
 from monitor.domain.record import Internal, Record
@@ -63,13 +63,6 @@ class Served(Record):
         return self.model, self.fingerprint, self.weights, self.upstream
 
 
-def _listed(stored: Any) -> Any:
-    """Release 0.1 stored categories as a mapping by name."""
-    if isinstance(stored, dict):
-        return [{"name": name, **tally} for name, tally in stored.items()]
-    return stored
-
-
 class Score(Record):
     """A run's figures, stored on its row so that pages read few results. None until it ends."""
 
@@ -92,9 +85,7 @@ class Score(Record):
     reasoning_tokens: int | None = None
     cost_usd: float | None = None
     cost_per_correct_usd: float | None = None
-    categories: Annotated[list[CategoryTally], BeforeValidator(_listed)] = Field(
-        default_factory=list
-    )
+    categories: list[CategoryTally] = Field(default_factory=list)
 
     @property
     def answered(self) -> int:
@@ -142,7 +133,7 @@ class RunScore(Score):
 
     @model_validator(mode="after")
     def _as_judged(self) -> Self:
-        """A row may hold an accuracy beside `unmeasured`: from an old release, or a regrade."""
+        """Totals and the verdict are stored at different times, as in a regrade and its replay."""
         if self.verdict == "unmeasured":
             self.set_verdict(self.verdict)
         return self

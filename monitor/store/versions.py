@@ -55,6 +55,4 @@ def _query() -> Select[Any]:
 
 def _categories(text: str | None) -> list[CategoryCount]:
     stored = from_json(text) if text else []
-    if isinstance(stored, dict):  # as release 0.1 stored them
-        stored = [{"name": name, **tally} for name, tally in stored.items()]
     return [CategoryCount(one["name"], one["graded"], one["correct"]) for one in stored]

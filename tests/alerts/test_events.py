@@ -3,14 +3,14 @@ from base64 import b64encode
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import update
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from monitor.alerts import delivery
 from monitor.alerts.reminders import remind
-from monitor.config.load import load_config
 from monitor.clock import now
+from monitor.config.load import load_config
 from monitor.store import future, tables
-from sqlalchemy import update
 from tests.fakes import Handler
 from tests.web.in_process import client_of
 
@@ -121,7 +121,9 @@ def test_a_webhook_catches_up_on_what_happened_while_it_was_out(
     assert types(attempts) == ["opened", "resolved"]
 
 
-def test_a_webhook_hears_of_the_recovery_after_the_clock_is_put_back(on_both, server, attempts, database):
+def test_a_webhook_hears_of_the_recovery_after_the_clock_is_put_back(
+    on_both, server, attempts, database
+):
     on_both.run(3)
     server.wrong = range(16)
     on_both.run(code=1)

@@ -3,13 +3,13 @@
 import json
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from uuid import NAMESPACE_URL, uuid5
 
 import pytest
 
-from monitor.store import digests, incidents, monitors, outbox, renames, results, service
 from monitor.domain.attachments import without_attachments
 from monitor.domain.result import HELD_BACK
-from uuid import NAMESPACE_URL, uuid5
+from monitor.store import digests, incidents, monitors, outbox, renames, results, service
 from monitor.store.migrate import open_database
 from tests.compatibility import release
 
