@@ -37,16 +37,16 @@ def record_events(
 ) -> None:
     """Store them, and queue their alerts. The caller holds the monitor's lock."""
     unresolved = incidents.open_by_metric(connection, monitor) if events else {}
+    run_id, revision = (run.id, run.revision) if run else (None, None)
     updates = []
     for event in events:
-        evidence = evidence_of(event, run_id := run.id if run else None)
+        evidence = evidence_of(event, run_id)
         if event.kind == "info" or event.kind == "warning":
             notes = " ".join(evidence.notes)
             tell(connection, config, monitor, evidence.headline, notes, kind=event.kind)
             continue
         if event.kind == "worsened" and event.metric not in unresolved:  # nobody knows of it yet
             event = replace(event, kind="opened")
-        revision = run.revision if run else None
         if incident := advance(unresolved, monitor, event, now(), run_id, revision):
             if run and event.kind in ("opened", "worsened"):
                 _add_causes(connection, incident, run)

@@ -119,7 +119,7 @@ class Detector:
         # The first runs by hand are a warm-up in all but name, and the cache shows it.
         is_cached = (run.values("cached_tokens") > 0).any()
         is_warm = is_learning and run.trigger == "manual" and is_cached
-        for watch in state.watches[len(state.rates) :]:
+        for watch in state.other_watches:
             if not (is_warm and watch is state.cost):
                 events += watch.observe(step)
         return events
@@ -234,9 +234,8 @@ class Detector:
             return "warmup"
         for runs in in_doubt:
             # At most one round among the last few runs, or lingering doubt would treble the bill.
-            done = [self.matrix[one].trigger for one in runs[-detect.confirm - 2 :]].count(
-                "confirm"
-            )
+            triggers = [self.matrix[one].trigger for one in runs[-detect.confirm - 2 :]]
+            done = triggers.count("confirm")
             if done < detect.confirm and (done == 0 or run.trigger == "confirm"):
                 return "confirm"
         return None

@@ -24,7 +24,7 @@ ALWAYS_GIVEN = ("ttft_p50_ms", "cost_per_case_usd", "output_tokens")
 
 # All are judgement.
 MIN_REFERENCE = 3  # the fewest runs that have a median and a spread
-FULL_BASELINE = 24  # of cost and tokens
+REFERENCE_RUNS = 24  # of cost and tokens
 LATEST_RUNS = 12  # catch a shift that is large enough, but hidden in a wide spread
 TAIL_CALLS = 20
 FURTHER_RISE = log(2)  # that is told during an incident
@@ -105,7 +105,7 @@ class MagnitudeWatch(BaselineWatch):
         return self.recent if len(self.recent) == LATEST_RUNS else []
 
     def _grown(self, matrix: CaseMatrix, level: list[str], run: str) -> list[str]:
-        return [*level, run][:FULL_BASELINE]
+        return [*level, run][:REFERENCE_RUNS]
 
     def _readings(self, step: Step, measures: list[Measure], level: list[str]) -> Iterator[Reading]:
         """Compare the latest runs with the earlier ones of a level: a few of them, then more."""
@@ -257,7 +257,7 @@ class LatencyWatch(MagnitudeWatch):
     def _grown(self, matrix: CaseMatrix, level: list[str], run: str) -> list[str]:
         """Past a cap, the run whose neighbours are closest together goes."""
         runs, now = [*level, run], matrix[run].time
-        if len(runs) > FULL_BASELINE and now - matrix[runs[0]].time > ANCHOR_UNTIL:
+        if len(runs) > REFERENCE_RUNS and now - matrix[runs[0]].time > ANCHOR_UNTIL:
             del runs[0]
         if len(runs) > KEPT_RUNS:
             ages = np.array([(now - matrix[one].time) / USUAL_SPAN for one in runs[:-LATEST_RUNS]])

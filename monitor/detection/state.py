@@ -74,9 +74,24 @@ class State:
         return [self.accuracy, self.refusals]
 
     @property
-    def watches(self) -> list[Watch]:
+    def other_watches(self) -> list[Watch]:
         """In the order in which they observe. A limit says less than a watch, so it comes last."""
-        return [*(one for one in vars(self).values() if isinstance(one, Watch)), *self.limits]
+        return [
+            self.availability,
+            self.behaviour,
+            self.errors,
+            self.fallback,
+            self.latency,
+            self.cost,
+            self.tokens,
+            self.defects,
+            self.input,
+            *self.limits,
+        ]
+
+    @property
+    def watches(self) -> list[Watch]:
+        return [*self.rates, *self.other_watches]
 
 
 @cache  # many commands never need it

@@ -69,7 +69,9 @@ def excerpt(result: Result, defect: str) -> str | None:
     for text in (answer, result.reasoning or "") if defect == LOOP else (answer,):
         if (at := _place(text, defect)) is not None:
             start, end = max(at - CONTEXT, 0), at + 2 * CONTEXT
-            return "…" * (start > 0) + text[start:end].strip() + "…" * (end < len(text))
+            before = "…" if start > 0 else ""
+            after = "…" if end < len(text) else ""
+            return f"{before}{text[start:end].strip()}{after}"
     return None
 
 

@@ -33,9 +33,9 @@ def follow(connection: Connection, config: Config, name: str) -> None:
     """Take over what the config says to, if that is still to be done. Raises RenamedError."""
     former = config.monitors[name].renamed_from
     # The name may have changed twice under one `renamed_from`.
-    source = former and (monitors.successor(connection, former) or former)
-    if source == name:
-        source = former  # a worker with the old config may have stored more since
+    source = monitors.successor(connection, former) if former else None
+    if source in (None, name):  # if it is this one, an old worker may have stored more since
+        source = former
     for one in sorted({name, source or name}):  # in one order, so that workers cannot deadlock
         if one == name:
             monitors.ensure(connection, one)

@@ -12,6 +12,7 @@ from monitor.alerts.incidents import close_quietly, note_present, record_events,
 from monitor.alerts.lifecycle import advance
 from monitor.config.detect import Rules
 from monitor.config.load import Config
+from monitor.detection.coverage import MIN_GRADED
 from monitor.detection.detector import Detector
 from monitor.detection.findings import Event, Reset
 from monitor.detection.run_data import RunData
@@ -22,8 +23,6 @@ from monitor.store import decisions, incidents, monitors, run_data, runs
 from monitor.store.database import Connection
 
 Cause = Literal["undo", "regrade", "rename"]
-
-STILL_PAIRED = 0.8  # of a run's cases; the same share that `compare` asks for
 
 
 class Start(NamedTuple):
@@ -103,10 +102,13 @@ class Replayer:
             found = self._unresolved.get(metric) or incidents.last_like(
                 connection, monitor, metric, alarms[metric]
             )
-            changes.opened += [found] if found else []
+            if found:
+                changes.opened.append(found)
         # Nobody is alerted for what old grades hid. The next run tells of it if it is still there.
-        monitor.uncovered = changes.opened if cause == "regrade" else []
-        monitor.needs_replay = monitor.needs_replay and cause != "regrade"
+        if cause == "regrade":
+            monitor.uncovered, monitor.needs_replay = changes.opened, False
+        else:
+            monitor.uncovered = []
         monitors.save(connection, monitor)
         if cause != "regrade":
             for incident in changes.opened:
@@ -171,7 +173,8 @@ class Replayer:
             incident.acknowledged_at = None
         restated = {name: getattr(found.evidence, name) for name in Figures.model_fields}
         restated |= {"headline": found.evidence.headline, "run": found.evidence.run}
-        restated["edit"] = found.evidence.edit and (incident.evidence.edit or found.evidence.edit)
+        if found.evidence.edit and incident.evidence.edit:  # the stored one says what was edited
+            restated["edit"] = incident.evidence.edit
         incident.since_run = found.since_run
         incident.evidence = incident.evidence.model_copy(update=restated)
         incidents.save(self._connection, incident)
@@ -195,6 +198,6 @@ def adopt_regrade(connection: Connection, config: Config, name: str, replayer: R
     for incident in incidents.page(connection, name, state="open"):
         if incident.metric not in alarms and (first := incident.since_run) in replayer.judgements:
             watched = runs.get(connection, first).watched or 0
-            if (replayer.judgements[first].watched or 0) < STILL_PAIRED * watched:
+            if (replayer.judgements[first].watched or 0) < MIN_GRADED * watched:
                 return Changes()
     return replayer.adopt(connection, config, "regrade")

@@ -117,7 +117,8 @@ class Overrun:
     def __str__(self) -> str:
         largest = sorted(self.parts, key=lambda name: -self.parts[name])
         named = [f"{name} {dollars(self.parts[name])}" for name in largest[:5]]
-        named += [f"{len(largest) - 5} more"] if len(largest) > 5 else []
+        if len(largest) > 5:
+            named.append(f"{len(largest) - 5} more")
         basis = ", in part by an estimate" if self.is_estimate else ""
         return (
             f"these schedules would spend {budget_name(self.endpoint, self.period, self.limit)}: "

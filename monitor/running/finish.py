@@ -91,7 +91,9 @@ def _with_totals(connection: Connection, run_id: str, plan: Plan | None) -> Run:
 def _commonest_failure(connection: Connection, run: Run, with_unsupported: bool) -> str | None:
     if not run.failed and not (with_unsupported and run.unsupported):
         return None
-    statuses = ("error", "ungraded", *(("unsupported",) if with_unsupported else ()))
+    statuses = ["error", "ungraded"]
+    if with_unsupported:
+        statuses.append("unsupported")
     failures = results.of_run(connection, run.id, statuses=statuses)
     reasons = Counter(filter(None, (one.as_shown().reason for one in failures))).most_common(1)
     return f"{len(failures)} not graded" + (f", as in: {reasons[0][0]}" if reasons else "")

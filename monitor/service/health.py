@@ -31,12 +31,17 @@ class Health:
     def stuck_parts(self) -> list[str]:
         late = time.monotonic() - max(STUCK_SECONDS, 2 * self.stalled_seconds)
         found = [f"the {loop} is stuck" for loop, last in list(self.beats.items()) if last < late]
-        found += ["the scheduler is stuck"] if self.scheduler_is_stuck else []
-        return found + (["due runs are not being started"] if self.runs_are_stuck else [])
+        if self.scheduler_is_stuck:
+            found.append("the scheduler is stuck")
+        if self.runs_are_stuck:
+            found.append("due runs are not being started")
+        return found
 
     def problems(self) -> list[str]:
         """Without details, since anyone may ask."""
         found = self.stuck_parts()
-        found += ["no channel takes alerts"] if self.alerts_are_stuck else []
-        is_away = self.database_problem or self.outage()
-        return found + (["the database cannot be used"] if is_away else [])
+        if self.alerts_are_stuck:
+            found.append("no channel takes alerts")
+        if self.database_problem or self.outage():
+            found.append("the database cannot be used")
+        return found

@@ -66,7 +66,8 @@ class Service:
             self._loop(None, self._upkeep.thin_checks, 5),
         ]
         tasks = [asyncio.create_task(loop) for loop in loops]
-        tasks += [asyncio.create_task(self._fleet.work())] if self._fleet else []
+        if self._fleet:
+            tasks.append(asyncio.create_task(self._fleet.work()))
         await self.context.leaving.wait()
         self._scheduler.stop()
         await self._dispatcher.wait_for_work()

@@ -1,5 +1,6 @@
 """Changes that come at one time of day, as when a chat template holds the date."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 from monitor.domain.probe import Signal
@@ -29,4 +30,7 @@ def is_daily(new: Onset, earlier: list[Onset]) -> bool:
         is_timed = max(old.by - old.after, new.by - new.after) < DAY
         if 0 < days * DAY <= MEMORY and is_like and is_timed:
             fits.append((days, after, by))
-    return any(a[0] != b[0] and max(a[1], b[1]) < min(a[2], b[2]) for a in fits for b in fits)
+    return any(
+        days != other_days and max(after, other_after) < min(by, other_by)
+        for (days, after, by), (other_days, other_after, other_by) in combinations(fits, 2)
+    )
