@@ -127,7 +127,8 @@ def _broken_cases(listed: str, run: int) -> Parts:
         tally = TALLY.match(found[2])
         start = found.start(2) + (tally.end() if tally else 0)
         if start < found.end(2):
-            quote = {"of": "reason", "run": str(run), "case": hashes.get(found[1])}
+            case = hashes.get(found[1])
+            quote = {"of": "reason", "run": str(run), "case": case, "graded_as": case}
             parts += [listed[at:start], quote]
             at = found.end(2)
     return [*parts, listed[at:]]

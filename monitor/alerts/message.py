@@ -179,7 +179,7 @@ def _broken_cases(connection: Connection, incident: Incident, run: Run) -> Line:
         line.append(shorten(case.id, 40))
         if result := explained.get(case.key):
             opening = f" ({case.tally}: " if case.tally else " ("
-            line += [opening, Quote("reason", run.id, result.asked_hash), ")"]
+            line += [opening, Quote("reason", run.id, result.asked_hash, case.key), ")"]
         elif case.tally:
             line.append(f" ({case.tally})")
     if (more := incident.evidence.broken_count - len(broken)) > 0:
@@ -191,7 +191,8 @@ def _example(shown: ShownExample) -> Line:
     example, result, excerpt = shown
     lead = f"Example: {shorten(example.id, 40)} has {defect_words(example.defect, example.after)}"
     if excerpt:
-        return f"{lead}: «", Quote("defect", example.run, result.asked_hash, example.defect), "»"
+        quote = Quote("defect", example.run, result.asked_hash, defect=example.defect)
+        return f"{lead}: «", quote, "»"
     return (f"{lead} (a blind case)." if result.blind else f"{lead}.",)
 
 

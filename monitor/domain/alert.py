@@ -25,6 +25,7 @@ class Quote:
     of: Literal["problem", "reason", "defect"]  # a run's, a failed result's or a reply's
     run: str
     case: str | None = None  # its hash when it was asked
+    graded_as: str | None = None  # and in the grade that is quoted, which outlasts a regrade
     defect: str | None = None
 
 

@@ -62,6 +62,8 @@ def test_an_incident_of_wrong_grades_is_closed_and_nobody_is_alerted(on_both, se
     assert on_both.json("regrade", "m")["closed_incidents"] == [incident["id"]]
     assert "regressed" not in {run["verdict"] for run in on_both.json("history")}
     assert (on_both.run()["verdict"], server.alerts) == ("healthy", [])
+    [sent] = on_both.json("alerts", "list")  # it still says what it said
+    assert 'c0 (failed 1 of 1: expected "0", got "no idea")' in sent["body"]
 
 
 def test_a_real_incident_stays_with_its_cases_and_later_recovers(project, server):
