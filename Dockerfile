@@ -8,6 +8,7 @@ COPY alembic alembic
 COPY evalsets evalsets
 COPY monitor monitor
 RUN /opt/driftbell/bin/pip install --no-cache-dir --constraint constraints.txt '.[all]' \
+    && /opt/driftbell/bin/python -P -m monitor.graders.sandbox \
     && /opt/driftbell/bin/pip uninstall --yes pip setuptools
 
 FROM ${BASE_IMAGE}

@@ -101,6 +101,8 @@ class Planner:
         config.require(*place)
         try:
             evalset = self._evalset(config, monitor) if graded else _questions(config, monitor)
+            for grader in evalset.one_of_each_grader:
+                grader.check_installed()
         except InputError as error:
             if error.file:
                 raise

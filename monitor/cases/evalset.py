@@ -21,3 +21,7 @@ class EvalSet:
     encoding: str | None = None  # in which its cases file was read; None for UTF-8
     # Fields that no prompt or grader uses, with the number of cases that have each.
     unused_fields: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def one_of_each_grader(self) -> list[Grader]:
+        return list({type(one): one for own in self.graders.values() for one in own}.values())

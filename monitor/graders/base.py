@@ -19,6 +19,7 @@ class Grader(Section):
     needs_expected: ClassVar[bool] = True
     literal: ClassVar[bool] = False  # a list is the answer itself, not a choice of answers
     slow: ClassVar[bool] = False  # graded off the event loop, where it cannot delay a timing
+    limits_itself: ClassVar[bool] = False  # by its work, so no clock may cut it short
 
     expected: Any = None  # in place of the case's
     field: JmesPath | None = None  # the part of the whole reply to grade, in place of its text
@@ -27,6 +28,12 @@ class Grader(Section):
 
     def grade(self, case: Case, reply: Reply) -> Grade:
         raise NotImplementedError
+
+    def check_installed(self) -> None:
+        """Raise InputError if the grader needs an extra that is missing."""
+
+    def prepare(self) -> None:
+        """Do now the slow work that the first grade would otherwise do."""
 
     def check(self, case: Case) -> None:
         """Raise ValueError if no reply to this case could be graded."""

@@ -69,8 +69,9 @@ class Grading:
             return await grader.judge(case, reply, partial(self._ask_judge, grader.endpoint))
         if not grader.slow and len(reply.text) < LONG_REPLY:
             return _guarded(grader, case, reply)
+        seconds = None if grader.limits_itself else GRADER_SECONDS
         try:
-            async with self._threads, asyncio.timeout(GRADER_SECONDS):
+            async with self._threads, asyncio.timeout(seconds):
                 return await in_own_thread(_guarded, grader, case, reply)
         except TimeoutError:
             return Grade(None, f"the grader did not finish within {GRADER_SECONDS} s")

@@ -17,7 +17,7 @@ from pydantic import Field
 from monitor.domain.case import Case
 from monitor.domain.grade import Grade
 from monitor.domain.reply import Reply
-from monitor.errors import InputError, require_extra
+from monitor.errors import require_extra
 from monitor.graders.base import Grader, either, quoted
 from monitor.graders.markers import ANSWER_IS, TAIL, last_box
 from monitor.graders.number import find_answers
@@ -125,11 +125,10 @@ class Math(Grader):
 
     seconds: float = Field(5, gt=0, le=20)
 
+    def check_installed(self) -> None:
+        require_extra("math_verify", "math", "the grader 'math'")
+
     def check(self, case: Case) -> None:
-        try:
-            require_extra("math_verify", "math", "to compare formulas, it")
-        except InputError as error:
-            raise ValueError(f"is not installed: {error.cause}") from None
         super().check(case)
         if not all(0 < len(answer) <= MAX_FORMULA for answer in self._answers(case)):
             raise ValueError(

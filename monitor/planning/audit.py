@@ -96,6 +96,9 @@ class Passed(NamedTuple):
 
 def audit(evalset: EvalSet) -> Audit:
     """Quick graders see every case. Slow ones see a sample of the cases that those leave open."""
+    for grader in evalset.one_of_each_grader:
+        grader.check_installed()
+        grader.prepare()
     trial, judged = Trial(), 0
     passed: dict[str, Passed] = {}
     undecided = []

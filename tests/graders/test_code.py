@@ -2,8 +2,10 @@
 
 import pytest
 
+from monitor.cases.load import load_evalset
 from monitor.errors import InputError
 from tests.grade import grade_all, load_cases
+from tests.shared import SHARED, needs_shared
 
 TESTS = "assert double(2) == 4\nassert double(0) == 0"
 DOUBLE = "def double(x):\n    y = 2 * x\n\n    return y\n"
@@ -34,51 +36,99 @@ def test_code_is_found_however_it_is_set_out(grade, reply):
 
 
 @pytest.mark.parametrize(
-    "program",
+    "body",
     [
-        "r = next(x for x in [1, 0] if 1 / x)",
-        "import itertools\nr = next(x for x in itertools.count() if x > 3)",
-        "r = any(1 / x for x in [1, 0]), next(zip('ab', [1])), next(reversed([1, 2]))",
-        "r = list(map(max, [1, 5], [3, 2, 9])), next(filter(None, [0, 2])), dict(enumerate('ab'))",
-        "from collections import defaultdict\nd = defaultdict(int, a=1)\nr = max(d, key=d.get)",
-        "r = sorted('bA', key=str.lower), ''.join(filter(str.isdigit, 'a1'))",
-        "r = max('abb', key='abb'.count)",
-        "r = list({*[90, 3, -1, 17, 8, 64]}), tuple(set([(3, 4), (1, 2), (5, 6)]))",
-        "import heapq as h\nr = [5, 3, 8, 1, 9, 2]\nh.heapify(r)\nh.heappop(r)\nh.heappush(r, 0)",
-        "from operator import itemgetter, mul\nr = itemgetter(1, 0)('ab'), mul(2, 3)",
-        "import string, enum, sys\nsys.setrecursionlimit(1000)\nr = string.digits",
-        "r = [0, 1, 2, 3, 4]\ndel r[0], r[::2]",
-        "def g(n):\n    if not n: return\n    yield n\n    yield from g(n - 1)\nr = list(g(3))",
-        "a, b = zip(*[(1, 2), (3, 4)])\nr = a, sorted(zip(a, b)), 2 in map(abs, [-2])",
+        "from fractions import Fraction; return Fraction(2) * x",
+        "import collections; return collections.OrderedDict(a=2 * x)['a']",
+        "import sys; return min(sys.maxsize, 2**40 * x) // 2**39",
+        "import time; time.sleep(10**6); return 2 * x",
+        "print('x' * 10**7); return 2 * x",
+        "import asyncio; return asyncio.run(asyncio.sleep(3600, 2 * x))",
+        "return int(f'{f'{2 * x}'}')",  # newer than the Python that runs driftbell
+        "return 2 * x\nif __name__ == '__main__':\n    input()",
+        "return 2 * x\nassert double(1) == 3",
+        "return HANDLERS['twice'](x)\nHANDLERS = {}\n"
+        "def register(f): HANDLERS[f.__name__] = f\n@register\ndef twice(x): return 2 * x",
+        "queue = [x]\n    def work():\n        while queue: yield queue.pop()\n    total = 0\n"
+        "    for n in work():\n        if n: total += 2; queue.append(n - 1)\n    return total",
+        "return deep(900) and 2 * x\nimport functools\n"
+        "@functools.cache\ndef deep(n): return n == 0 or deep(n - 1)",
     ],
 )
-def test_the_sandbox_gives_what_python_gives(grade, program):
-    real = {}
-    exec(program.replace("sys.setrecursionlimit(1000)", ""), real)
-    result = grade("code", program, f"assert r == {real['r']!r}")
+def test_correct_python_passes(grade, body):
+    result = grade("code", f"def double(x):\n    {body}", TESTS)
     assert result.correct is True, result.reason
 
 
 @pytest.mark.parametrize(
-    ("body", "right"),
+    ("body", "reason"),
     [
-        ("from fractions import Fraction; return Fraction(2) * x", None),
-        ("import collections; return collections.OrderedDict(a=2 * x)['a']", None),
-        ("while True: yield x", None),
-        ("raise NotImplementedError('later')", False),
-        ("raise ValueError('Monty does not')", False),
-        ("assert False, 'Monty does not'", False),
-        ("import fractions; return x", False),
-        ("import math; return math.double(x)", False),
-        ("import heapq; return heapq.double(x)", False),
-        ("yield 2 * x", False),
-        ("return input()", False),
-        ("return bytearray(x) if x else 1", False),
-        ("return x\nclass Unused(Exception): pass", False),
+        ("return x", "AssertionError: assert double(2) == 4"),
+        ("return x.twice()", "AttributeError"),
+        ("return (", "SyntaxError"),
+        ("import numpy", "ModuleNotFoundError"),
+        ("return input()", "EOFError"),
+        ("raise ValueError('\\ud800')", "ValueError"),
+        ("while True: print(x)", "did not finish"),
+        ("import time\n    while True: time.sleep(1)", "did not finish"),
+        ("try:\n        while True: pass\n    finally: return 2 * x", "did not finish"),
+        ("return len('a' * 10**8)", "MemoryError"),
+        ("return double(x)", "RecursionError"),
+        (
+            "import sys, functools; sys.setrecursionlimit(10**6); functools.cache(double)(x)",
+            "RecursionError",
+        ),
+        ("import sys; sys.exit(0)", "SystemExit"),
+        ("import os; os._exit(0)", "stopped"),
+        ("import os; os.listdir('/')", "stopped"),
+        ("import socket; socket.socket()", "stopped"),
+        ("import os; os.environ['PATH']", "KeyError"),
+        ("pass\nimport builtins; builtins.exec = builtins.compile = print", "AssertionError"),
+        ("pass\nimport guest; guest.describe = lambda *_: ''", "AssertionError"),
     ],
 )
-def test_only_a_gap_that_matters_leaves_code_ungraded(grade, body, right):
-    assert grade("code", f"def double(x):\n    {body}", TESTS).correct is right
+def test_a_program_that_goes_wrong_fails_with_the_reason(grade, body, reason):
+    limited = {"type": "code", "seconds": 0.01, "memory_mb": 8}
+    result = grade(limited, f"def double(x):\n    {body}", TESTS)
+    assert result.correct is False
+    assert reason in result.reason
+
+
+def test_code_cannot_write_a_file(grade, tmp_path):
+    target = tmp_path / "written"
+    result = grade("code", f"open({str(target)!r}, 'w').write('x')", "assert True")
+    assert "no files" in result.reason
+    assert not target.exists()
+
+
+def test_chance_and_the_clock_are_the_same_each_time(grade):
+    program = (
+        "import datetime, random, uuid\nrandom.seed()\n"
+        "raise Exception(datetime.datetime.now().isoformat(), random.random(), uuid.uuid4().hex,"
+        " hash('a'), random.Random().random())"
+    )
+    first, second = (grade("code", program, "assert True").reason for _ in range(2))
+    assert first == second
+    assert "2025-01-01T00:00" in first
+
+
+def test_no_clock_cuts_a_program_short(grade, monkeypatch):
+    monkeypatch.setattr("monitor.graders.grading.GRADER_SECONDS", 0)
+    assert grade("code", DOUBLE, TESTS).correct is True
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("file", "field", "size"),
+    [
+        ("humaneval/HumanEval.jsonl.gz", "canonical_solution", 164),
+        ("mbpp/test.jsonl.gz", "code", 500),
+    ],
+)
+def test_every_published_reference_solution_passes(file, field, size):
+    evalset = load_evalset(file, SHARED / "data")
+    grades = grade_all(evalset, lambda case: case.fields[field])
+    assert [one.reason for one in grades] == ["passes the tests"] * size
 
 
 @pytest.mark.parametrize(

@@ -167,9 +167,3 @@ def test_math_runs_no_code_and_outlives_a_formula_that_never_ends(tmp_path):
     assert not any(grade.correct for grade in hostile)
     assert not (tmp_path / "ran").exists()
     assert (endless.correct, sound.correct) == (None, True)
-
-
-def test_math_names_its_extra_when_that_is_missing(grade, monkeypatch):
-    monkeypatch.setattr("monitor.errors.find_spec", lambda _: None)
-    with pytest.raises(InputError, match=r"driftbell\[math\]"):
-        grade("math", "1", 1)

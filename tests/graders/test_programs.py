@@ -1,4 +1,4 @@
-"""Graders that run something: a judge, model-written code, or a user's function."""
+"""Graders that run something: a judge, or a user's function."""
 
 import pytest
 
@@ -7,7 +7,6 @@ from monitor.graders import Reply
 from tests.grade import load_cases
 
 JUDGE = {"type": "judge", "endpoint": "big", "rubric": "Is polite."}
-TESTS = "assert double(2) == 4\nassert double(0) == 0"
 
 
 @pytest.mark.parametrize(
@@ -28,33 +27,6 @@ def test_a_judge_decides_and_its_failure_is_ungraded(grade, answer, right):
 
     result = grade(JUDGE, "Thanks!", ask_judge=ask)
     assert (result.correct, result.judge_model, result.judge_cost_usd) == (right, "big-1", 0.5)
-
-
-@pytest.mark.parametrize(
-    ("source", "right"),
-    [
-        ("Here:\n```python\ndef double(x):\n    return 2 * x\n```\n```\n4\n```", True),
-        ("def double(x): return x + x\nif __name__ == '__main__':\n    input()", True),
-        ("def double(x): return x", False),
-        ("def double(x): return x.twice()", False),
-        ("import numpy", False),
-        ("I would multiply it.", False),
-        ("def double(x):\n    while True: pass", False),
-        ("def double(x): return 'a' * 10**10", False),
-        ("import heapq\ndef double(x): return 2 * x", True),
-        ("def double(x): return sum(twice(x))\ndef twice(x):\n    yield x\n    yield x", True),
-        ("def double(x): return len('a'.translate({})) * 2 * x", None),
-    ],
-)
-def test_code(grade, source, right):
-    assert grade({"type": "code", "seconds": 0.5}, source, TESTS).correct is right
-
-
-def test_code_cannot_write_a_file(grade, tmp_path):
-    target = tmp_path / "written"
-    result = grade("code", f"open({str(target)!r}, 'w').write('x')", "assert True")
-    assert result.correct is False
-    assert not target.exists()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""CPython on WebAssembly, for running the code that a model wrote."""
