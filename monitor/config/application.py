@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import unquote_plus
 
-from pydantic import model_validator
-
 from monitor.config.quoting import HIDDEN
 from monitor.config.section import Section
 from monitor.domain.documents import JmesPath
@@ -29,11 +27,6 @@ class ReplyPaths(Section):
     input_tokens: JmesPath | None = None
     output_tokens: JmesPath | None = None
     cost_usd: JmesPath | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_one_path(cls, written: Any) -> Any:
-        return {"text": written} if isinstance(written, str) else written
 
 
 def read_body(body: Any, content_type: str) -> Any:

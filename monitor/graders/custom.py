@@ -7,10 +7,10 @@ import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial, update_wrapper
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from pydantic import ConfigDict, model_validator
 
@@ -23,30 +23,25 @@ from monitor.graders.base import Grader
 
 class Custom(Grader):
     model_config = ConfigDict(extra="allow")
+    revision: ClassVar[int] = 2
     needs_expected: ClassVar[bool] = False
     slow: ClassVar[bool] = True
 
     function: Callable[..., Any]
     version: str
 
-    @property
-    def revision(self) -> int:  # type: ignore[override]
-        """Only `expected` was mended. Other functions, which may cost money, need not run again."""
-        return 1 if self.expected is None else 2
-
-    @model_validator(mode="before")
-    @classmethod
-    def _keep_own_field(cls, options: dict[str, Any]) -> dict[str, Any]:
-        """A function that takes an option named `field` gets it, like any other option."""
-        if "field" not in options:
-            return options
-        others, function = dict(options), options["function"]
+    @model_validator(mode="after")
+    def _field_has_one_meaning(self) -> Self:
+        if self.field is None:
+            return self
         try:
-            inspect.signature(function).bind_partial(field=None)
+            inspect.signature(self.function).bind_partial(field=None)
         except TypeError:
-            return options
-        bound = update_wrapper(partial(function, field=others.pop("field")), function)
-        return others | {"function": bound}
+            return self
+        raise ValueError(
+            "could take `field` as its own option, but `field` picks the part of the reply to "
+            "grade; rename the option, or let the function take no `field` and no **options"
+        )
 
     def grade(self, case: Case, reply: Reply) -> Grade:
         case = replace(case, expected=self.wanted(case))

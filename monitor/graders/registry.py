@@ -99,11 +99,13 @@ class Registry:
 
 def _explain(name: str, failure: ValidationError) -> str:
     error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    cause = error["msg"].removeprefix("Input ").removeprefix("Value error, ")
+    if not error["loc"]:
+        return cause
     option = str(error["loc"][0])
     if error["type"] == "extra_forbidden":
         known = [field.alias or key for key, field in GRADERS[name].model_fields.items()]
         return f"has no option '{option}'{suggest(option, known)}"
     if error["type"] == "missing":
         return f"needs the option '{option}'"
-    cause = error["msg"].removeprefix("Input ").removeprefix("Value error, ")
     return f"option '{option}' {cause}"

@@ -109,7 +109,7 @@ def test_a_value_cannot_climb_out_of_its_path(app):
 
 
 def test_a_path_that_matches_nothing_shows_the_shape_and_no_values(app):
-    reply = ask(api="http", url=app.url, body="{{input}}", reply="answer")
+    reply = ask(api="http", url=app.url, body="{{input}}", reply={"text": "answer"})
     assert "{data: {answer: text, sources: [text]" in reply.error
     assert "refunds" not in reply.error
 
@@ -166,14 +166,12 @@ def test_a_budget_counts_the_cost_that_the_application_reports(bot, app):
         ({"type": "contains", "field": "data.gone", "expected": "x", "negate": True}, 0),
         ({"type": "own:whole"}, 1),
         ({"type": "own:part", "field": "data.model"}, 1),
-        ({"type": "own:option", "field": "not a path!"}, 1),
     ],
 )
 def test_graders_see_other_parts_of_the_reply(bot, grader, accuracy):
     (bot.folder / "own.py").write_text(
         "whole = lambda case, reply: reply.document['data']['tokens'] == 100\n"
         "part = lambda case, reply: reply.text == 'bot-3'\n"
-        "option = lambda case, reply, field: (field, reply.text) == ('not a path!', '7')\n"
     )
     bot.save(evalset={"cases": "cases.csv", "grader": grader})
     assert bot.run()["accuracy"] == accuracy
@@ -187,7 +185,7 @@ def test_an_edit_changes_the_setup_and_a_rotated_secret_does_not(bot, app):
 
     first = setup(url=app.url + "?key=one", body={"q": "{{input}}", "token": "one"})
     assert setup(url=app.url + "?key=two", body={"q": "{{input}}", "token": "two"}) == first
-    edits = setup(url=app.url + "/v2"), setup(body="{{input}}"), setup(reply="answer")
+    edits = setup(url=app.url + "/v2"), setup(body="{{input}}"), setup(reply={"text": "answer"})
     assert len({first, *edits}) == 4
     bot.endpoint.clear()
     assert setup(base_url=app.url, model="chat") == digest([{}, {}])
@@ -201,7 +199,10 @@ def test_an_edit_changes_the_setup_and_a_rotated_secret_does_not(bot, app):
         ({"api": "http", "url": "http://{{host}}/"}, "not in its host"),
         ({"url": "http://127.0.0.1"}, "is for `api: http`"),
         ({"api": "command", "command": "agent --print"}, "should be a list"),
-        ({"api": "command", "command": ["agent"], "reply": "a..b"}, "should be a JMESPath"),
+        (
+            {"api": "command", "command": ["agent"], "reply": {"text": "a..b"}},
+            "should be a JMESPath",
+        ),
     ],
 )
 def test_a_mistake_in_the_settings_is_named(settings, cause):

@@ -3,7 +3,6 @@
 import pytest
 
 from monitor.errors import InputError
-from monitor.graders.grading import revision_of
 from tests.grade import grade_all, load_cases
 
 
@@ -65,7 +64,6 @@ def test_a_custom_grader_gets_the_expected_answer_that_is_set_for_it(tmp_path):
     cases = ({"input": "?", "expected": "Oslo", "grader": grader} for grader in graders)
     evalset = load_cases(tmp_path, *cases)
     assert [one.correct for one in grade_all(evalset, lambda _: "Oslo")] == [True, False]
-    assert [revision_of(own) for own in evalset.graders.values()] == [1, 2]
 
 
 @pytest.mark.parametrize(

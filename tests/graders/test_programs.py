@@ -55,3 +55,10 @@ def test_editing_a_users_function_makes_its_cases_new(tmp_path):
     assert len(pins) == 2
     with pytest.raises(InputError, match="did you mean 'check'"):
         load_cases(tmp_path, {"input": "q", "grader": "mine:chek"})
+
+
+@pytest.mark.parametrize("takes", ["field='name'", "**options"])
+def test_field_is_refused_where_it_could_be_the_functions_own_option(tmp_path, takes):
+    (tmp_path / "mine.py").write_text(f"def check(case, reply, {takes}): return True")
+    with pytest.raises(InputError, match=r":1: the grader 'mine:check' .* rename the option"):
+        load_cases(tmp_path, {"input": "q", "grader": {"type": "mine:check", "field": "city"}})
