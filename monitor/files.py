@@ -6,9 +6,9 @@ import io
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from monitor.errors import InputError
 
@@ -22,47 +22,75 @@ NOT_DATA = {
     rb"\{\\rtf": "this is rich text; save it as plain text",
 }
 OPENING_FENCE = re.compile(r"(\s*)```[\w-]*[ \t]*(?=\n)")
+# UTF-16 with no byte-order mark is often valid UTF-8 too, with a NUL beside each letter.
+WIDE_TEXT = re.compile(r"(?s)\0.\0")
+# Where a user names a file's encoding.
+ENCODING_KEY = "the eval set's `encoding`"
+ENCODING_FLAG = "--encoding"
 
 
-class TextFile(NamedTuple):
-    text: str
-    encoding: str | None  # None for UTF-8
-
-
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """A file's text, with `\\n` for every line end. Without `encoding`, it is detected."""
-    return read_text_file(path, encoding).text
-
-
-def read_text_file(path: Path, encoding: str | None = None, limit: int = MAX_BYTES) -> TextFile:
-    """As `read_text`, with the encoding that was used."""
-    with open_text(path, encoding, limit) as file:
+def read_text(
+    path: Path, encoding: str | None = None, *, named_by: str | None = None, limit: int = MAX_BYTES
+) -> str:
+    """A file's text, with `\\n` for every line end. See `open_text`."""
+    with open_text(path, encoding, named_by=named_by, limit=limit) as file:
         text = file.read().lstrip("\ufeff")
     # Python's csv module writes \r\r\n on Windows unless it is told not to.
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    if (opening := OPENING_FENCE.match(text)) and text.rstrip().endswith("\n```"):
-        # Copied from a chat. The fence's line stays, so that line numbers hold.
-        text = opening[1] + text[opening.end() :].rstrip().removesuffix("```")
-    return TextFile(text, None if file.encoding == UTF_8 else file.encoding)
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def without_fence(text: str) -> str:
+    """For data that was copied from a chat. The fence's line stays, so that line numbers hold."""
+    opening = OPENING_FENCE.match(text)
+    if opening and text.rstrip().endswith("\n```"):
+        return opening[1] + text[opening.end() :].rstrip().removesuffix("```")
+    return text
 
 
 @contextmanager
 def open_text(
-    path: Path, encoding: str | None = None, limit: int | None = None
+    path: Path, encoding: str | None, *, named_by: str | None, limit: int | None = None
 ) -> Iterator[io.TextIOWrapper]:
-    """For a file too large to hold whole. Its line ends are as they were saved."""
+    """A file in UTF-8 or in `encoding`, with its line ends as they were saved.
+
+    `named_by` is the setting that gives the encoding, if there is one, for the error's advice.
+    """
+    codec = codec_name(encoding or UTF_8)
     with open_bytes(path, limit) as raw:
-        encoding = codec_name(encoding or _detect(raw, path))
+        start = raw.read(1000)
+        if codec != UTF_8 and start.startswith(codecs.BOM_UTF8):
+            raise InputError(
+                f"the file is marked as UTF-8, not {codec}; remove {named_by}", path, 1
+            )
+        if WIDE_TEXT.search(start.decode(codec, "replace")):
+            raise _not_text(raw, path, codec, named_by)
         raw.seek(0)
-        with io.TextIOWrapper(raw, encoding, newline="") as file:
+        with io.TextIOWrapper(raw, codec, newline="") as file:
             try:
                 yield file
             except UnicodeError:
-                raw.seek(0)
-                line = raw.read().decode(encoding, "replace").partition("\ufffd")[0].count("\n") + 1
-                cause = f"the text is not valid {encoding.removesuffix('-sig')}"
-                cause += "; save the file as UTF-8, or give its encoding"
-                raise InputError(cause, path, line) from None
+                raise _not_text(raw, path, codec, named_by) from None
+
+
+def _not_text(raw: BinaryIO, path: Path, codec: str, named_by: str | None) -> InputError:
+    raw.seek(0)
+    data, line = raw.read(), 1
+    cause, example = f"the file is not {codec.removesuffix('-sig')} text", "cp1252"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and codec != "utf-16":
+        cause, example = f"{cause}, and seems to be UTF-16", "utf-16"
+    elif WIDE_TEXT.search(data[:1000].decode("latin-1")):
+        cause, example = f"{cause}; it may be binary, packed or UTF-16", "utf-16-le"
+    else:
+        try:
+            data.decode(codec)
+        except UnicodeDecodeError as error:
+            before = error.object[: error.start].decode(codec, "replace")
+            line += len(re.findall(r"\r*\n|\r", before))
+            cause += f" at the byte 0x{error.object[error.start]:02X} on this line"
+    cause += "; save it as UTF-8"
+    if named_by:
+        cause += f", or if all of it has another encoding, set {named_by}, such as {example}"
+    return InputError(cause, path, line)
 
 
 @contextmanager
@@ -115,28 +143,13 @@ def codec_name(encoding: str) -> str:
     return UTF_8 if name == "utf-8" else name
 
 
-def _detect(raw: BinaryIO, path: Path) -> str:
-    # Valid UTF-8 is never put to a guess, unless it has the NULs of UTF-16 with no mark.
-    if b"\0" not in raw.read(1000):
-        raw.seek(0)
-        with suppress(UnicodeDecodeError):
-            for _ in codecs.iterdecode(iter(lambda: raw.read(1 << 16), b""), "utf-8"):
-                pass
-            return UTF_8
-    import chardet
-
-    raw.seek(0)
-    data = raw.read()
-    guess = chardet.detect(
-        data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data), prefer_superset=True
-    )
-    if guess["encoding"] is None:
-        cause = f"the file is not text ({guess['mime_type']}); unpack it, or save it as CSV or JSON"
-        raise InputError(cause, path)
-    # A few accents fit many code pages, and pins depend on their being read as Western.
-    return guess["encoding"] if guess["confidence"] >= chardet.MINIMUM_THRESHOLD else "cp1252"
-
-
 def file_stamps(files: Iterable[Path]) -> list[object]:
-    found = [file.stat() if file.is_file() else None for file in files]
-    return [stat and (stat.st_mtime_ns, stat.st_size, stat.st_ino) for stat in found]
+    """For each file, a value that changes when it does."""
+    return [stamp_of(file) for file in files]
+
+
+def stamp_of(file: Path) -> object:
+    if not file.is_file():
+        return None
+    status = file.stat()
+    return status.st_mtime_ns, status.st_size, status.st_ino

@@ -50,7 +50,7 @@ def test_the_order_of_the_lines_does_not_matter(tmp_path):
     lines = path.read_text().splitlines()
     random.Random(0).shuffle(lines)
     path.write_text("\r\n\r\n".join(lines), encoding="utf-16")
-    found = backtest(read_log(path)).changes
+    found = backtest(read_log(path, "utf-16")).changes
     assert [(one.endpoint, one.opened_check) for one in found] == [("a", "16"), ("b", "16")]
 
 

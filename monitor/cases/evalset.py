@@ -18,7 +18,7 @@ class EvalSet:
     graders: Mapping[str, Sequence[Grader]]  # by case hash
     files: tuple[Path, ...] = ()  # that it was read from
     description: str = ""
-    encoding: str | None = None  # in which its cases file was read; None for UTF-8
+    encoding: str | None = None  # of its cases file, if the set names one
     # Fields that no prompt or grader uses, with the number of cases that have each.
     unused_fields: Mapping[str, int] = field(default_factory=dict)
 

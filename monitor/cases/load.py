@@ -90,10 +90,8 @@ def _as_description(path: Path) -> YamlFile | None:
 def _load_described(file: YamlFile, name: str) -> EvalSet:
     path = Path(file.path)
     if isinstance(file.data, dict) and isinstance(file.data.get("cases"), list):
-        # The cases stand in the same file, so their encoding is that of its templates too.
-        file.data["cases"] = path.name
-        if encoding := file.validate(EvalSetSpec).encoding:
-            file.data = read_yaml(path, encoding).data | {"cases": path.name}
+        # The cases stand in the same file, which has just been read as UTF-8.
+        file.data |= {"cases": path.name, "encoding": None}
     try:
         return _load(file.validate(EvalSetSpec), path.parent, name, path)
     except InputError as error:
@@ -110,7 +108,7 @@ def _load(spec: EvalSetSpec, folder: Path, name: str, *files: Path) -> EvalSet:
     with _about("tool_results"):
         read_results(spec.tool_results)
     place: Path | str
-    encoding = suite = None
+    suite = None
     if spec.generate:
         from monitor.cases.generators import generate
 
@@ -125,11 +123,11 @@ def _load(spec: EvalSetSpec, folder: Path, name: str, *files: Path) -> EvalSet:
             hint = suggest(place.name, beside + [BUILTIN + one for one in builtin_names()])
             raise InputError(f"there is no file {place}{hint if 'mean' in hint else ''}")
         if suite := read_suite(place, spec):
-            records, encoding, files = suite.records, suite.encoding, (*files, *suite.files)
+            records, files = suite.records, (*files, *suite.files)
         else:
             needs_known = spec.prompt is None or bool(variables_in(spec))
             header = Header(header_names(spec), spec.columns, needs_known)
-            records, encoding = read_records(place, header, spec.encoding)
+            records = read_records(place, header, spec.encoding)
         files = (*files, place)
     images = ImageReader(place.parent if isinstance(place, Path) else folder)
     builder = CaseBuilder(spec, registry, images)
@@ -154,7 +152,7 @@ def _load(spec: EvalSetSpec, folder: Path, name: str, *files: Path) -> EvalSet:
         builder.graders,
         files,
         spec.description,
-        encoding,
+        spec.encoding,
         unused_fields=dict(builder.unused_fields),
     )
     check_pin(evalset, spec.pin)

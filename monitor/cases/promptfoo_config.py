@@ -57,7 +57,6 @@ class Suite(NamedTuple):
     prompt: str
     tests: list[Test]
     files: tuple[Path, ...]
-    encoding: str | None
 
     @property
     def records(self) -> list[Record]:
@@ -138,9 +137,7 @@ class _Reader:
             raise InputError("the eval set is empty: `tests` holds none", self._path)
         files = (*self._files.texts, *self._tables)
         before, after = (as_text(self._default["options"].get(key)) for key in AROUND)
-        return Suite(
-            before + as_text(self._prompt) + after, self._tests, files, self._files.encoding
-        )
+        return Suite(before + as_text(self._prompt) + after, self._tests, files)
 
     def _refuse_unequalled(self) -> None:
         for key in NO_EQUAL:
@@ -166,8 +163,7 @@ class _Reader:
                     yield test, [], path, own_line
                 continue
             known = {*promptfoo.COLUMNS, *map(name_key, VARIABLE.findall(as_text(self._prompt)))}
-            rows, encoding = read_records(path, Header(known, needs_known=False), self._files.given)
-            self._files.encoding = self._files.encoding or encoding
+            rows = read_records(path, Header(known, needs_known=False), self._files.encoding)
             self._tables.append(path)
             for row in rows:
                 with _at(path, row.line):

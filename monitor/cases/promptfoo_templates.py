@@ -9,7 +9,7 @@ from monitor.cases.documents import typed
 from monitor.config.yaml_reader import read_documents
 from monitor.domain.values import JSON, MAX_VALUES, TOO_DEEP, as_text, check_depth, structure_in
 from monitor.errors import InputError, suggest
-from monitor.files import format_of, read_text_file
+from monitor.files import ENCODING_KEY, format_of, read_text, without_fence
 from monitor.formats import shorten
 
 FILE = "file://"
@@ -24,9 +24,8 @@ class Files:
     """Those that a config names. Paths start at its folder."""
 
     def __init__(self, folder: Path, encoding: str | None) -> None:
-        self._folder, self.given = folder, encoding
+        self._folder, self.encoding = folder, encoding
         self.texts: dict[Path, str] = {}
-        self.encoding: str | None = None  # of any that was not UTF-8
 
     def find(self, written: str) -> list[Path]:
         name = written.removeprefix(FILE)
@@ -48,13 +47,12 @@ class Files:
 
     def text(self, path: Path) -> str:
         if path not in self.texts:
-            self.texts[path], encoding = read_text_file(path, self.given)
-            self.encoding = self.encoding or encoding
+            self.texts[path] = read_text(path, self.encoding, named_by=ENCODING_KEY)
         return self.texts[path]
 
     def document(self, path: Path) -> Any:
         """As parsed: YAML keeps its lines, and its scalars have no types yet."""
-        text, kind = self.text(path), format_of(path)
+        text, kind = without_fence(self.text(path)), format_of(path)
         if kind == ".json":
             return _decode(text, path, 1)
         if kind == ".jsonl":

@@ -39,7 +39,7 @@ def _spec(source: str, folder: Path) -> tuple[EvalSetSpec, Path]:
         file = read_yaml(path)
         if isinstance(file.data, dict) and "cases" in file.data:
             if isinstance(file.data["cases"], list):
-                file.data["cases"] = path.name
+                file.data |= {"cases": path.name, "encoding": None}
             return file.validate(EvalSetSpec), path.parent
     return EvalSetSpec(cases=source), folder
 

@@ -9,17 +9,14 @@ from monitor.cases.parquet import parquet_records
 from monitor.cases.tables import Header, csv_records
 from monitor.domain.values import MAX_CASES, Record
 from monitor.errors import InputError
-from monitor.files import format_of, open_bytes, read_text_file
+from monitor.files import ENCODING_KEY, format_of, open_bytes, read_text, without_fence
 
 YAML_SUFFIXES = (".yaml", ".yml")
 ZIP = b"PK\x03\x04"
 PARQUET = b"PAR1"
 
 
-def read_records(
-    path: Path, header: Header, encoding: str | None
-) -> tuple[list[Record], str | None]:
-    """The cases and the encoding used."""
+def read_records(path: Path, header: Header, encoding: str | None) -> list[Record]:
     with open_bytes(path) as raw:
         start = raw.read(len(ZIP))
         is_workbook = start == ZIP or (start and format_of(path) in (".xlsx", ".xlsm"))
@@ -28,12 +25,12 @@ def read_records(
     if is_workbook:
         from monitor.cases.workbook import workbook_records
 
-        found, encoding = workbook_records(data, path, header), None
+        found = workbook_records(data, path, header)
     elif is_parquet:
         _refuse_columns(header, path)
-        found, encoding = parquet_records(data, path), None
+        found = parquet_records(data, path)
     else:
-        text, encoding = read_text_file(path, encoding)
+        text = without_fence(read_text(path, encoding, named_by=ENCODING_KEY))
         found = _text_records(text, path, header)
     records = list(islice(found, MAX_CASES + 1))
     if not records:
@@ -41,7 +38,7 @@ def read_records(
     if len(records) > MAX_CASES:
         cause = f"more than the limit of {MAX_CASES:,} cases; split the set"
         raise InputError(cause, path, records[-1].line)
-    return records, encoding
+    return records
 
 
 def _text_records(text: str, path: Path, header: Header) -> Iterator[Record]:

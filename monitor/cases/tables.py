@@ -32,32 +32,15 @@ class Header(NamedTuple):
 
 def csv_records(text: str, path: Path, header: Header) -> Iterator[Record]:
     separator = find_separator(text, header.known, len(header.columns or ()))
-    rows: Iterable[Row] = read_rows(io.StringIO(text), separator, path)
-    if separator == "\t" and '"' in text:
-        try:
-            rows = list(rows)
-        except InputError:  # spreadsheets quote such cells, but scripts write quotes as text
-            rows = read_rows(io.StringIO(text), separator, path, quoted=False)
-    return table_records(iter(rows), path, header)
+    return table_records(read_rows(io.StringIO(text), separator, path), path, header)
 
 
 def read_rows(
-    lines: Iterable[str],
-    separator: str,
-    path: Path | None = None,
-    *,
-    strict: bool = True,
-    quoted: bool = True,
+    lines: Iterable[str], separator: str, path: Path | None = None, *, strict: bool = True
 ) -> Iterator[Row]:
     """The rows that are not blank, titles and header included."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # a cell may hold a long document
-    reader = csv.reader(
-        lines,
-        delimiter=separator,
-        skipinitialspace=True,
-        strict=strict,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-    )
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for cells in reader:

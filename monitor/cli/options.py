@@ -24,7 +24,7 @@ SinceOption = Annotated[
 UntilOption = Annotated[str | None, typer.Option(help="Like --since.")]
 LimitOption = Annotated[int, typer.Option(min=1, max=1_000_000, help="At most this many.")]
 EncodingOption = Annotated[
-    str | None, typer.Option(help="The file's, such as cp1250. [default: detected]")
+    str | None, typer.Option(help="The file's, such as cp1250. [default: utf-8]")
 ]
 CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 OutputOption = Annotated[

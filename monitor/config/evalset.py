@@ -35,7 +35,7 @@ class Generate(Section):
 class EvalSetSpec(Section):
     description: str = ""
     cases: str | None = None
-    encoding: str | None = None  # of the cases file; detected if not given
+    encoding: str | None = None  # of the cases file; UTF-8 if not given
     columns: list[str] | None = None  # of a table that has no header row
     generate: Generate | None = None
     prompt: str | None = None
@@ -53,7 +53,7 @@ class EvalSetSpec(Section):
     @classmethod
     def _check_encoding(cls, name: str | None) -> str | None:
         try:
-            return name and codec_name(name)
+            return codec_name(name) if name else None
         except InputError as error:
             raise ValueError(error.cause) from None
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, SecretStr
 from monitor.config.quoting import HIDDEN, SECRET_SHAPE
 from monitor.config.yaml_file import KeyPath
 from monitor.errors import InputError
-from monitor.files import read_text_file
+from monitor.files import read_text
 
 log = logging.getLogger(__name__)
 
@@ -141,7 +141,7 @@ class Expander:
 def _read(path: Path) -> str:
     if os.path.exists(path) and not path.is_file():  # noqa: PTH110
         raise InputError("this is a folder, pipe or device, not a file")
-    if not (text := read_text_file(path, limit=MAX_FILE_BYTES).text.strip()):
+    if not (text := read_text(path, limit=MAX_FILE_BYTES).strip()):
         raise InputError("the file is empty")
     return text
 

@@ -14,7 +14,7 @@ from monitor.config.quoting import HIDDEN, SECRET_SHAPE, replace_value, shown_ke
 from monitor.config.yaml_reader import Unquoted, YamlList, YamlMapping, read_documents
 from monitor.domain.values import SpeltNumber
 from monitor.errors import InputError, suggest
-from monitor.files import read_text_file
+from monitor.files import read_text, without_fence
 
 KeyPath = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
@@ -51,7 +51,6 @@ class YamlFile:
     data: Any = None
     lines: dict[KeyPath, int] = field(default_factory=dict)
     stand_ins: dict[str, str] = field(default_factory=dict, repr=False)  # for values never quoted
-    encoding: str | None = None  # None for UTF-8
     origins: dict[KeyPath, KeyPath] = field(default_factory=dict)  # of sections made from another
 
     def as_written(self, keys: Sequence[str | int]) -> KeyPath:
@@ -127,9 +126,9 @@ class YamlFile:
         return self.error(keys, error["msg"].removeprefix("Value error, ").removeprefix("Input "))
 
 
-def read_yaml(path: Path, encoding: str | None = None) -> YamlFile:
-    text, encoding = read_text_file(path, encoding, MAX_BYTES)
-    file = YamlFile(path, encoding=encoding)
+def read_yaml(path: Path) -> YamlFile:
+    text = without_fence(read_text(path, limit=MAX_BYTES))
+    file = YamlFile(path)
     for line, document in read_documents(text, path, MAX_VALUES):
         if file.lines:
             raise InputError("a second document starts here; remove the --- above it", path, line)

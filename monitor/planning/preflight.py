@@ -67,8 +67,6 @@ def check_config(config: Config, planner: Planner) -> CheckedConfig:
 
 def warnings_about(config: Config) -> list[str]:
     found = [] if config.monitors else ["the config has no monitors"]
-    if encoding := config.source.encoding:
-        found.append(f"the config was read as {encoding}; save it as UTF-8 if that is wrong")
     for name, monitor in config.monitors.items():
         if monitor.paused:
             found.append(f"{name} is paused, so nothing watches it")
@@ -113,11 +111,6 @@ def preflight(
     audits = _audit_all(plans)
     before = [
         *warnings_about(config),
-        *(
-            f"{name}: its cases were read as {encoding}; set `encoding` if that is wrong"
-            for name, plan in checked.plans.items()
-            if (encoding := plan.evalset.encoding)
-        ),
         *(f"{name}: {warning}" for name, one in audits.items() for warning in one.warnings),
     ]
     for warning in before:

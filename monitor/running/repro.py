@@ -23,7 +23,7 @@ from monitor.endpoints.repro import shell
 from monitor.endpoints.repro.command import command_for
 from monitor.endpoints.repro.variables import Variables
 from monitor.errors import ConflictError, InputError, NotFoundError, suggest
-from monitor.files import read_text_file
+from monitor.files import read_text
 from monitor.formats import iso
 from monitor.store import results, runs
 from monitor.store.database import Connection
@@ -227,6 +227,6 @@ def _lacks_files(case: Case) -> bool:
 def _expanded(config: Config) -> dict[str, str]:
     """The variables that the config file names, and that are set."""
     file, values = config.settings.config_file, config.settings.variables()
-    text = read_text_file(file).text if file.is_file() else ""
+    text = read_text(file) if file.is_file() else ""
     names = (found[2] for found in VARIABLE.finditer(text))
     return {name: values[name] for name in names if values.get(name)}

@@ -13,7 +13,7 @@ from monitor.detection.probe.detector import ProbeDetector
 from monitor.domain.probe import Change, Check, ProbeReply
 from monitor.domain.record import Record
 from monitor.errors import InputError
-from monitor.files import open_text
+from monitor.files import ENCODING_FLAG, open_text
 
 Name = Annotated[str, Field(min_length=1)]
 CheckKey = tuple[str, str]  # an endpoint and a label
@@ -75,7 +75,7 @@ def read_log(path: Path, encoding: str | None = None) -> Iterator[Check]:
     each check's lines, so that the second holds a check only until it is whole and its turn has
     come. For a file in order, that is one check for each endpoint.
     """
-    with open_text(path, encoding) as file:
+    with open_text(path, encoding, named_by=ENCODING_FLAG) as file:
         awaited, times = _index(_lines(file, path))
         if not awaited:
             raise InputError("the probe log is empty", path)

@@ -24,7 +24,7 @@ from monitor.domain.columns import DETECTED_FROM, ERROR, OK, REFUSED, UNGRADED, 
 from monitor.domain.defects import MAX_SCAN
 from monitor.domain.totals import served_mix
 from monitor.errors import InputError, suggest
-from monitor.files import open_text
+from monitor.files import ENCODING_FLAG, open_text
 from monitor.formats import read_time, shorten
 from monitor.transfer import cells
 from monitor.transfer.recorded_decisions import read_changes, with_decisions
@@ -203,7 +203,7 @@ def _recorded(details: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_columns(path: Path, encoding: str | None) -> Table:
-    with open_text(path, encoding) as file:
+    with open_text(path, encoding, named_by=ENCODING_FLAG) as file:
         file.reconfigure(newline=None)
         if JSON_START.match(start := file.read(tables.SAMPLE)):
             cause = f"this is JSON, but results are read from a CSV with {','.join(REQUIRED)}"

@@ -13,7 +13,7 @@ import pytest
 from monitor.cases.load import load_evalset
 from monitor.config.load import load_config
 from monitor.errors import InputError
-from monitor.files import read_text_file
+from monitor.files import read_text
 from monitor.transfer.results_csv import ResultsFile
 from tests.cases.test_files import CASES, CSV, YAML, load
 from tests.grade import grade_all, load_cases
@@ -43,7 +43,7 @@ def workbook(rows):
 FILES = {
     "c.jsonl": JSONL.encode(),
     "c.yaml": YAML.encode(),
-    "c.csv": CSV.encode("utf-16"),
+    "c.csv": CSV.encode(),
     "c.parquet": parquet([case | {"__index_level_0__": 4} for case in CASES]),
     "c.xlsx": workbook([COLUMNS, *(list(case.values()) for case in CASES)]),
 }
@@ -59,7 +59,7 @@ def test_every_format_gives_the_same_pin_packed_or_not(tmp_path, name):
 def test_the_size_limit_counts_unpacked_bytes(tmp_path):
     (file := tmp_path / "c.gz").write_bytes(gzip.compress(b"a" * 1_000_001))
     with pytest.raises(InputError, match="unpacked, the file is larger than the limit of 1 MB"):
-        read_text_file(file, limit=1_000_000)
+        read_text(file, limit=1_000_000)
 
 
 def test_parquet_with_a_value_in_every_row_is_measured_unpacked(tmp_path, monkeypatch):
@@ -153,11 +153,13 @@ def test_windows_1250_is_read_when_named(tmp_path):
 
 
 @pytest.mark.parametrize("plain_rows", [10, 14_000])
-def test_a_windows_1252_results_file_is_read_whatever_its_size(tmp_path, plain_rows):
+def test_a_windows_1252_results_file_needs_its_encoding_whatever_its_size(tmp_path, plain_rows):
     names = [f"question-{n}" for n in range(plain_rows)] + ["café", "größe"]
     text = RESULTS + "".join(f"m,r,2026-01-31T18:00:00Z,{name},1\n" for name in names)
     (file := tmp_path / "r.csv").write_bytes(text.encode("cp1252"))
-    ((_, run),) = ResultsFile(file).runs()
+    with pytest.raises(InputError, match=rf"r.csv:{plain_rows + 2}: .* set --encoding"):
+        ResultsFile(file)
+    ((_, run),) = ResultsFile(file, "cp1252").runs()
     assert list(run.case_ids) == names
 
 

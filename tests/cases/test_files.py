@@ -28,8 +28,8 @@ def load(folder, name, content, **spec):
     [
         ("clean.csv", CSV),
         ("bom.csv", CSV.encode("utf-8-sig")),
-        ("utf16.csv", CSV.encode("utf-16")),
-        ("windows.csv", CSV.replace("\n", "\r\n").encode("cp1252")),
+        ("windows.csv", CSV.replace("\n", "\r\n")),
+        ("fenced.csv", f"```csv\n{CSV.strip()}\n```\n"),
         ("semicolons.csv", CSV.replace(",", ";")),
         ("tabs.tsv", CSV.replace(",", "\t")),
         ("blank.csv", CSV.replace("\n", "\n,,\n\n")),
@@ -88,7 +88,8 @@ def test_braces_and_variables_in_prompts_and_cases_are_kept_as_typed(tmp_path):
         ("c.json", '[\n{"input": "q", "expected": 1},', {}, ":1: .*never closed"),
         ("c.yaml", "- input: q\n  input: r", {}, ":2: the key 'input' is already on line 1"),
         ("c.yaml", "- &a [*a]", {}, ":1: no anchor is named 'a'"),
-        ("c.csv", b"input,expected\nq,caf\xe9", {"encoding": "utf8"}, ":2: .*not valid utf-8;"),
+        ("c.csv", b"input,expected\nq,caf\xe9", {}, ":2: .*0xE9.* set the eval set's `encoding`"),
+        ("c.tsv", 'input\texpected\n"Hi" she said\tx', {}, ":2: a quote in this row"),
         pytest.param("c.yaml", ALIAS_BOMB, {}, r":\d+: over the limit", id="aliases"),
         pytest.param("c.yaml", "- " * 99_999, {}, ":1: nested deeper", id="deep-yaml"),
         pytest.param("c.json", '{"input": ' + "[" * 99_999, {}, ":1: nested deeper", id="deep"),
@@ -139,13 +140,19 @@ def test_a_folder_describes_its_set_and_a_changed_set_is_refused(tmp_path):
         load_evalset(".", tmp_path)
 
 
-def test_a_set_names_its_encoding_and_can_be_given_one(tmp_path):
-    assert load(tmp_path, "c.csv", CSV.encode("utf-8-sig")).encoding is None
-    assert load(tmp_path, "c.csv", CSV.encode("cp1252")).encoding == "cp1252"
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_file_in_a_named_encoding_gives_the_same_pin(tmp_path, encoding):
+    saved = load(tmp_path, "c.csv", CSV.encode(encoding), encoding=encoding)
+    assert saved.pin == load_cases(tmp_path, *CASES).pin
+
+
+def test_a_description_that_holds_its_cases_is_utf_8(tmp_path):
     described = "encoding: cp1250\nprompt: Łódź {{input}}\ncases: [{input: ż, expected: a}]"
     (tmp_path / "evalset.yaml").write_bytes(described.encode("cp1250"))
-    evalset = load_evalset(".", tmp_path)
-    assert (evalset.cases[0].messages[0]["content"], evalset.encoding) == ("Łódź ż", "cp1250")
+    with pytest.raises(InputError, match=r"evalset.yaml:2: .*save it as UTF-8$"):
+        load_evalset(".", tmp_path)
+    (tmp_path / "evalset.yaml").write_bytes(described.encode())
+    assert load_evalset(".", tmp_path).cases[0].messages[0]["content"] == "Łódź ż"
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,16 @@ from tests.compatibility import release
 from tests.compatibility.release import assert_kept
 
 SETS = release.recorded("sets")
+ENCODINGS = {"formats/windows-1252.csv": "cp1252", "formats/utf-16.tsv": "utf-16"}
 
 
 @pytest.mark.parametrize("source", SETS["own"])
 def test_a_users_set_keeps_its_pin_hashes_and_cases(project, source):
-    assert_kept(SETS["own"][source], release.identity(project, source))
+    then = SETS["own"][source]
+    if encoding := ENCODINGS.get(source):  # the upgrade step for a file that is not UTF-8
+        (project.folder / "evalset.yaml").write_text(f"cases: {source}\nencoding: {encoding}")
+        source = "evalset.yaml"
+    assert_kept(then, release.identity(project, source))
 
 
 @pytest.mark.parametrize("name", SETS["builtin"])

@@ -77,8 +77,6 @@ def show(
 def _print(evalset: "EvalSet", about: dict[str, Any], listed: list[dict[str, Any]]) -> None:
     say(f"{evalset.name}: {count(about['cases'], 'case')}, {about['blind']} blind")
     say(f"{evalset.description}\npin: {evalset.pin}".lstrip())
-    if evalset.encoding:
-        say(f"Read as {evalset.encoding}; set `encoding` if that is wrong.")
     say(f"Graders: {', '.join(about['graders'])}")
     say(
         f"About {about['input_tokens']:,} input tokens a run, which is {_cost(about)} "
@@ -151,7 +149,7 @@ def _describe(evalset: "EvalSet") -> dict[str, Any]:
         "name": evalset.name,
         "description": evalset.description,
         "pin": evalset.pin,
-        "encoding": evalset.encoding or "utf-8",
+        "encoding": (evalset.encoding or "utf-8").removesuffix("-sig"),
         "cases": len(evalset.cases),
         "blind": sum(case.blind for case in evalset.cases),
         "categories": Counter(case.category for case in evalset.cases if case.category),
