@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,6 +28,8 @@ WIDE_TEXT = re.compile(r"(?s)\0.\0")
 # Where a user names a file's encoding.
 ENCODING_KEY = "the eval set's `encoding`"
 ENCODING_FLAG = "--encoding"
+
+_stamps: ContextVar[dict[Path, object] | None] = ContextVar("stamps", default=None)
 
 
 def read_text(
@@ -97,6 +100,7 @@ def _not_text(raw: BinaryIO, path: Path, codec: str, named_by: str | None) -> In
 def open_bytes(path: Path, limit: int | None = MAX_BYTES) -> Iterator[BinaryIO]:
     """A gzipped file is unpacked, whatever its name."""
     try:
+        note_reading(path)
         if limit and path.stat().st_size > limit:
             raise InputError(f"the file is larger than the limit of {limit // 10**6} MB", path)
         with path.open("rb") as file:
@@ -141,6 +145,27 @@ def codec_name(encoding: str) -> str:
         raise InputError(cause) from None
     name = codecs.lookup(encoding).name
     return UTF_8 if name == "utf-8" else name
+
+
+@contextmanager
+def files_read() -> Iterator[dict[Path, object]]:
+    """Collects the files that are read within the block, each with its stamp.
+
+    The stamp is from before the first reading, so that any later edit shows as a change.
+    """
+    stamps: dict[Path, object] = {}
+    token = _stamps.set(stamps)
+    try:
+        yield stamps
+    finally:
+        _stamps.reset(token)
+
+
+def note_reading(path: Path) -> None:
+    """`open_bytes` does this. Call it before a file is read in any other way."""
+    stamps = _stamps.get()
+    if stamps is not None and path not in stamps:
+        stamps[path] = stamp_of(path)
 
 
 def file_stamps(files: Iterable[Path]) -> list[object]:

@@ -22,7 +22,6 @@ from monitor.domain.values import is_empty
 from monitor.endpoints.application.templates import Templates
 from monitor.endpoints.prices import is_priced
 from monitor.errors import InputError, suggest
-from monitor.files import file_stamps
 from monitor.formats import count
 from monitor.graders.judge import Judge
 from monitor.graders.no_worse import NoWorse
@@ -92,7 +91,7 @@ class Planner:
     """Monitors share an eval set, and it is read again only when one of its files changes."""
 
     def __init__(self) -> None:
-        self._loaded: dict[tuple[Path, str], tuple[EvalSet, list[Any]]] = {}
+        self._loaded: dict[tuple[Path, str], EvalSet] = {}
         self._loading = threading.Lock()
 
     def plan(self, config: Config, name: str, *, graded: bool = True) -> Plan:
@@ -130,15 +129,15 @@ class Planner:
         by_fields = _asked_by_fields(monitor, config.endpoints[monitor.endpoint])
         key = config.folder, repr((monitor.evalset, by_fields))
         with self._loading:
-            evalset, stamps = self._loaded.get(key) or (None, None)
-            if evalset is None or stamps != file_stamps(evalset.files):
+            evalset = self._loaded.get(key)
+            if evalset is None or evalset.is_stale():
                 try:
                     evalset = load_evalset(monitor.evalset, config.folder)
                 except InputError:
                     if by_fields is None or not (config.folder / (by_fields.cases or "")).is_file():
                         raise
                     evalset = load_evalset(by_fields, config.folder)
-                self._loaded[key] = evalset, file_stamps(evalset.files)
+                self._loaded[key] = evalset
             return evalset
 
 
@@ -204,5 +203,6 @@ def _check_endpoint(config: Config, name: str) -> None:
             f"a budget needs a price, and none is known for '{endpoint.model or name}'; "
             "add `price: {input: ..., output: ...}` in USD per million tokens"
         )
-        cause += ", or a path as `reply.cost_usd`" if endpoint.is_application else ""
+        if endpoint.is_application:
+            cause += ", or a path as `reply.cost_usd`"
         raise config.source.error(("endpoints", name, "budget"), cause)

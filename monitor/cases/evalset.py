@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from monitor.domain.case import Case
+from monitor.files import stamp_of
 from monitor.graders.base import Grader
 
 
@@ -16,11 +17,15 @@ class EvalSet:
     pin: str  # "sha256:..." over the case hashes, whatever their order
     template: Mapping[str, Any]  # what shapes prompts beyond the cases; part of a run's setup
     graders: Mapping[str, Sequence[Grader]]  # by case hash
-    files: tuple[Path, ...] = ()  # that it was read from
     description: str = ""
     encoding: str | None = None  # of its cases file, if the set names one
     # Fields that no prompt or grader uses, with the number of cases that have each.
     unused_fields: Mapping[str, int] = field(default_factory=dict)
+    # Those that it was read from, each with its stamp from before it was read.
+    files: Mapping[Path, object] = field(default_factory=dict)
+
+    def is_stale(self) -> bool:
+        return any(stamp_of(file) != stamp for file, stamp in self.files.items())
 
     @property
     def one_of_each_grader(self) -> list[Grader]:

@@ -32,7 +32,6 @@ class ImageReader:
         self._folder = folder
         self._known: dict[str, CaseImage] = {}
         self._bytes = 0
-        self.files: list[Path] = []
 
     def read(self, given: Any) -> list[CaseImage]:
         names = [] if given is None else structure_in(given)
@@ -63,7 +62,6 @@ class ImageReader:
             hint = '; write several as ["a.png", "b.png"]' if re.search("[,;|\n]", name) else ""
             raise InputError(f"there is no file {path}{hint}")
         with open_bytes(path, MAX_IMAGE_BYTES) as file:
-            self.files.append(path)
             return file.read()
 
     def _encode(self, data: bytes) -> CaseImage:

@@ -18,7 +18,7 @@ from monitor.config.yaml_file import YamlFile, read_yaml
 from monitor.domain.hashes import pin_of
 from monitor.domain.values import Record
 from monitor.errors import InputError, suggest
-from monitor.files import format_of
+from monitor.files import files_read, format_of
 from monitor.graders.registry import Registry
 from monitor.packaged import EVALSETS
 
@@ -32,6 +32,11 @@ def builtin_names() -> list[str]:
 
 def load_evalset(source: str | EvalSetSpec, folder: Path) -> EvalSet:
     """An error with no file is about `source` itself; the caller knows where that was written."""
+    with files_read() as files:
+        return replace(_find_and_load(source, folder), files=files)
+
+
+def _find_and_load(source: str | EvalSetSpec, folder: Path) -> EvalSet:
     if isinstance(source, EvalSetSpec):
         return _load(source, folder, source.cases or "generated")
     if source.startswith(BUILTIN):
@@ -93,14 +98,14 @@ def _load_described(file: YamlFile, name: str) -> EvalSet:
         # The cases stand in the same file, which has just been read as UTF-8.
         file.data |= {"cases": path.name, "encoding": None}
     try:
-        return _load(file.validate(EvalSetSpec), path.parent, name, path)
+        return _load(file.validate(EvalSetSpec), path.parent, name)
     except InputError as error:
         if error.file:
             raise
         raise file.error([key_at_fault(error)], error.cause) from None
 
 
-def _load(spec: EvalSetSpec, folder: Path, name: str, *files: Path) -> EvalSet:
+def _load(spec: EvalSetSpec, folder: Path, name: str) -> EvalSet:
     registry = Registry(folder)
     if spec.grader is not None:
         with _about("grader"):
@@ -123,12 +128,11 @@ def _load(spec: EvalSetSpec, folder: Path, name: str, *files: Path) -> EvalSet:
             hint = suggest(place.name, beside + [BUILTIN + one for one in builtin_names()])
             raise InputError(f"there is no file {place}{hint if 'mean' in hint else ''}")
         if suite := read_suite(place, spec):
-            records, files = suite.records, (*files, *suite.files)
+            records = suite.records
         else:
             needs_known = spec.prompt is None or bool(variables_in(spec))
             header = Header(header_names(spec), spec.columns, needs_known)
             records = read_records(place, header, spec.encoding)
-        files = (*files, place)
     images = ImageReader(place.parent if isinstance(place, Path) else folder)
     builder = CaseBuilder(spec, registry, images)
     cases = builder.build(records, place)
@@ -143,14 +147,12 @@ def _load(spec: EvalSetSpec, folder: Path, name: str, *files: Path) -> EvalSet:
             for case, test in zip(cases, suite.tests, strict=True)
         )
     pin = pin_of(case.hash for case in cases)
-    files = (*files, *registry.files, *images.files)
     evalset = EvalSet(
         name,
         cases,
         pin,
         template,
         builder.graders,
-        files,
         spec.description,
         spec.encoding,
         unused_fields=dict(builder.unused_fields),

@@ -56,7 +56,6 @@ class Test(NamedTuple):
 class Suite(NamedTuple):
     prompt: str
     tests: list[Test]
-    files: tuple[Path, ...]
 
     @property
     def records(self) -> list[Record]:
@@ -117,7 +116,6 @@ class _Reader:
         self._config, self._path, self._files, self._grader = config, path, files, grader
         self._judge = grader if isinstance(grader, dict) and grader.get("type") == "judge" else None
         self._lines: dict[str, int] = getattr(config, "lines", {})
-        self._tables: list[Path] = []
         self._tests: list[Test] = []
         self._refuse_unequalled()
         with _at(path, self._lines.get("prompts")):
@@ -135,9 +133,8 @@ class _Reader:
                         self._add(self._read_test(test), graders, line)
         if not self._tests:
             raise InputError("the eval set is empty: `tests` holds none", self._path)
-        files = (*self._files.texts, *self._tables)
         before, after = (as_text(self._default["options"].get(key)) for key in AROUND)
-        return Suite(before + as_text(self._prompt) + after, self._tests, files)
+        return Suite(before + as_text(self._prompt) + after, self._tests)
 
     def _refuse_unequalled(self) -> None:
         for key in NO_EQUAL:
@@ -164,7 +161,6 @@ class _Reader:
                 continue
             known = {*promptfoo.COLUMNS, *map(name_key, VARIABLE.findall(as_text(self._prompt)))}
             rows = read_records(path, Header(known, needs_known=False), self._files.encoding)
-            self._tables.append(path)
             for row in rows:
                 with _at(path, row.line):
                     test, graders = self._from_row(row.values)

@@ -25,7 +25,7 @@ class Files:
 
     def __init__(self, folder: Path, encoding: str | None) -> None:
         self._folder, self.encoding = folder, encoding
-        self.texts: dict[Path, str] = {}
+        self._texts: dict[Path, str] = {}
 
     def find(self, written: str) -> list[Path]:
         name = written.removeprefix(FILE)
@@ -46,9 +46,9 @@ class Files:
         return found
 
     def text(self, path: Path) -> str:
-        if path not in self.texts:
-            self.texts[path] = read_text(path, self.encoding, named_by=ENCODING_KEY)
-        return self.texts[path]
+        if path not in self._texts:
+            self._texts[path] = read_text(path, self.encoding, named_by=ENCODING_KEY)
+        return self._texts[path]
 
     def document(self, path: Path) -> Any:
         """As parsed: YAML keeps its lines, and its scalars have no types yet."""

@@ -106,8 +106,8 @@ def load_config(path: Path | None = None) -> Config:
         settings=settings,
         source=source,
         unset=expander.unset,
-        files=(settings.config_file, *settings.env_files, *sorted(expander.files)),
-        stamps=(*stamps, *file_stamps(sorted(expander.files))),
+        files=(settings.config_file, *settings.env_files, *expander.files),
+        stamps=(*stamps, *expander.files.values()),
     )
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, SecretStr
 from monitor.config.quoting import HIDDEN, SECRET_SHAPE
 from monitor.config.yaml_file import KeyPath
 from monitor.errors import InputError
-from monitor.files import read_text
+from monitor.files import read_text, stamp_of
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Expander:
         self._mounted: list[tuple[KeyPath, str]] = []
         self.unset: dict[KeyPath, Unset] = {}
         self.written: dict[str, str] = {}  # how each expanded value stands in the file
-        self.files: set[Path] = set()
+        self.files: dict[Path, object] = {}  # each with its stamp from before it was read
 
     def expand(self, value: Any, keys: KeyPath = ()) -> Any:
         if len(keys) == 4 and keys[2] == "evalset" and keys[3] in TYPED_AS_IS:
@@ -78,9 +78,11 @@ class Expander:
             return value
 
         def substitute(match: re.Match[str]) -> str:
-            if is_file := match[4] is not None and not match[1]:
+            is_file = match[4] is not None and not match[1]
+            if is_file:
                 self._from_files[keys] = value
-                self.files.add(self._path(match[4]))
+                path = self._path(match[4])
+                self.files.setdefault(path, stamp_of(path))
             try:
                 found = self._value(match)
             except InputError as error:

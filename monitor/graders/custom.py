@@ -18,6 +18,7 @@ from monitor.domain.case import Case
 from monitor.domain.grade import Grade
 from monitor.domain.reply import Reply
 from monitor.errors import suggest
+from monitor.files import note_reading
 from monitor.graders.base import Grader
 
 
@@ -65,6 +66,7 @@ def find_function(name: str, folder: Path) -> tuple[Callable[..., Any], Path]:
     file = folder / f"{module_name.replace('.', '/')}.py"
     try:
         if file.is_file():
+            note_reading(file)
             module = _load_file(file, file.read_bytes())
         else:
             module = importlib.import_module(module_name)
@@ -78,6 +80,7 @@ def find_function(name: str, folder: Path) -> tuple[Callable[..., Any], Path]:
         raise ValueError(f"has no function '{function_name}' in its module{hint}")
     if not (path := getattr(module, "__file__", None)):
         raise ValueError("is not in a Python file")
+    note_reading(Path(path))
     return function, Path(path)
 
 

@@ -59,7 +59,6 @@ class Registry:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._built: dict[str, list[Check]] = {}
-        self.files: list[Path] = []  # of custom graders
 
     def checks(self, written: Any) -> list[Check]:
         """From a name, a mapping with `type`, or a list of those."""
@@ -79,7 +78,6 @@ class Registry:
         try:
             if ":" in name:
                 function, file = find_function(name, self._folder)
-                self.files.append(file)
                 # An edited grader is a new grader, unless its `version` says otherwise.
                 digest = hashlib.sha256(file.read_bytes().replace(b"\r", b"")).hexdigest()[:12]
                 custom = Custom.model_validate({"version": digest, **options, "function": function})

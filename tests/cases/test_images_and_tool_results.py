@@ -5,7 +5,6 @@ import json
 import pytest
 import yaml
 
-from monitor.asking.plan import file_stamps
 from monitor.cases.load import load_evalset
 from monitor.config.evalset import EvalSetSpec
 from monitor.errors import InputError
@@ -73,9 +72,9 @@ def test_an_image_is_known_by_its_content_and_its_file_is_watched(load, tmp_path
     first = load({"images": "a.png"})
     (tmp_path / "set/b.jpg").write_bytes(PNG)
     assert load({"images": [".\\b.jpg"]}).pin == load({"images": URL}).pin == first.pin
-    stamps = file_stamps(first.files)
+    assert not first.is_stale()
     (tmp_path / "set/a.png").write_bytes(PNG + b"1")
-    assert file_stamps(first.files) != stamps
+    assert first.is_stale()
     assert load({"images": "a.png"}).pin != first.pin
 
 
