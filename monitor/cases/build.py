@@ -10,7 +10,7 @@ from typing import Any
 
 from monitor.cases import bfcl, logs, programs, promptfoo
 from monitor.cases.exchanges import Unusable
-from monitor.cases.fields import USUAL_NAMES, Fields, folded, name_key, steps_of
+from monitor.cases.fields import USUAL_NAMES, Fields, folded
 from monitor.cases.images import CaseImage, ImageReader
 from monitor.cases.multiple_choice import MultipleChoice
 from monitor.cases.prompts import (
@@ -29,6 +29,7 @@ from monitor.cases.tool_results import (
 )
 from monitor.cases.unused import unused_fields
 from monitor.config.evalset import EvalSetSpec
+from monitor.config.templates import name_key, steps_of
 from monitor.domain.case import DEFAULT_MAX_STEPS, Case
 from monitor.domain.hashes import canonical, digest, is_blind
 from monitor.domain.values import Record, as_text, check_depth, is_empty, structure_in

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from monitor.cases.fields import ROLE_OF, name_key
+from monitor.cases.fields import ROLE_OF
+from monitor.config.templates import name_key
 from monitor.config.yaml_reader import Unquoted, YamlList, YamlMapping, read_documents
 from monitor.domain.values import JSON, MAX_VALUES, TOO_DEEP, Record, read_decimal
 from monitor.errors import InputError

@@ -1,14 +1,13 @@
 """Which field of a record is the input, the expected answer, and so on."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from copy import copy
-from functools import lru_cache
 from typing import Any
 
-from monitor.domain.values import is_empty, structure_in
+from monitor.config.templates import INVISIBLE, name_key, steps_of, value_at
+from monitor.domain.values import is_empty
 from monitor.errors import InputError, suggest
 
 USUAL_NAMES = {
@@ -26,40 +25,11 @@ ROLE_OF = {name: role for role, names in USUAL_NAMES.items() for name in names}
 # These play no part in finding the cases in a document, or the header of a table.
 ADDED_ROLES = ("images", "tool_results", "max_steps")
 ROLES = (*USUAL_NAMES, *ADDED_ROLES, "choices")
-INDEX = re.compile(r"\[(-?[0-9]+)\]")
-WORD_BREAK = re.compile(r"(?<=[^\s_])[\s_-]+")
-INVISIBLE = re.compile("[\ufeff\u200b]")
-
-
-@lru_cache(maxsize=4096)
-def name_key(name: str) -> str:
-    """What two spellings of a column's name share: `Best Answer ` and `best_answer`."""
-    text = INVISIBLE.sub("", unicodedata.normalize("NFKC", name))
-    return WORD_BREAK.sub("_", text.strip().casefold())
 
 
 def folded(text: str) -> str:
     """What two spellings of a text share, whatever their case, spacing and Unicode form."""
     return " ".join(INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).casefold().split())
-
-
-def steps_of(path: str) -> list[str]:
-    """`a.b[0]` and `a.b.0` are one path."""
-    steps = INDEX.sub(r".\1", path).split(".")
-    return [step if re.fullmatch("-[0-9]+", step) else name_key(step) for step in steps]
-
-
-def value_at(value: Any, path: str) -> Any:
-    """Raises LookupError. A cell that holds JSON can be entered too."""
-    for step in steps_of(path):
-        value = structure_in(value)
-        if isinstance(value, list) and re.fullmatch("-?[0-9]{1,9}", step):
-            value = value[int(step)]
-        elif isinstance(value, dict):
-            value = {name_key(key): item for key, item in value.items()}[step]
-        else:
-            raise LookupError(path)
-    return value
 
 
 class Fields:

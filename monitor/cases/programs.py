@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
-from monitor.cases.fields import Fields, name_key
+from monitor.cases.fields import Fields
 from monitor.config.evalset import EvalSetSpec
+from monitor.config.templates import name_key
 from monitor.domain.values import as_text, is_empty, structure_in
 from monitor.errors import InputError
 from monitor.graders.code_reply import parse

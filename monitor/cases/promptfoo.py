@@ -6,7 +6,7 @@ from typing import Any
 
 import regex
 
-from monitor.cases.fields import name_key
+from monitor.config.templates import name_key
 from monitor.domain.values import as_text, is_empty, structure_in
 from monitor.errors import InputError
 

@@ -15,23 +15,23 @@ from typing import Any, NamedTuple
 
 from monitor.cases import promptfoo
 from monitor.cases.documents import typed
-from monitor.cases.fields import ROLE_OF, name_key
-from monitor.cases.promptfoo_templates import (
+from monitor.cases.fields import ROLE_OF
+from monitor.cases.promptfoo_files import (
     DOCUMENTS,
+    JSON_CHAT,
     Files,
     as_list,
+    checked_chat,
     read_prompt,
     refuse_others,
-    render,
-    with_references,
 )
-from monitor.cases.prompts import VARIABLE
 from monitor.cases.records import read_records
 from monitor.cases.tables import Header
 from monitor.config.evalset import EvalSetSpec
+from monitor.config.templates import PLACEHOLDER, name_key, paths_in
 from monitor.config.yaml_file import MAX_BYTES
 from monitor.domain.hashes import canonical
-from monitor.domain.values import MAX_CASES, Record, as_text
+from monitor.domain.values import MAX_CASES, Record, as_text, structure_in
 from monitor.errors import InputError
 from monitor.files import format_of
 
@@ -113,13 +113,17 @@ def _with_lines(items: Any, line: int | None) -> Iterator[tuple[Any, int | None]
 
 class _Reader:
     def __init__(self, config: dict[str, Any], path: Path, files: Files, grader: Any) -> None:
+        from monitor.cases.promptfoo_templates import Renderer  # Jinja is slow to import
+
         self._config, self._path, self._files, self._grader = config, path, files, grader
         self._judge = grader if isinstance(grader, dict) and grader.get("type") == "judge" else None
         self._lines: dict[str, int] = getattr(config, "lines", {})
         self._tests: list[Test] = []
+        self._renderer, self._json_renderer = Renderer(), Renderer(in_json=True)
         self._refuse_unequalled()
         with _at(path, self._lines.get("prompts")):
             self._prompt = read_prompt(config["prompts"], files)
+            self._names = self._renderer.names_in(self._prompt)
         with _at(path, self._lines.get("defaultTest")):
             self._default = self._read_test(files.value(config.get("defaultTest") or {}))
 
@@ -159,7 +163,7 @@ class _Reader:
                 for test, own_line in _with_lines(self._files.document(path), None):
                     yield test, [], path, own_line
                 continue
-            known = {*promptfoo.COLUMNS, *map(name_key, VARIABLE.findall(as_text(self._prompt)))}
+            known = {*promptfoo.COLUMNS, *map(name_key, self._names)}
             rows = read_records(path, Header(known, needs_known=False), self._files.encoding)
             for row in rows:
                 with _at(path, row.line):
@@ -225,6 +229,7 @@ class _Reader:
         assertions = shared + test["assert"]
         if not (assertions or from_cells or self._grader):
             raise InputError("the test has no assertion, so no reply could fail; add an `assert`")
+        render = self._renderer.render
         for variables in self._combinations(given, bool(options.get("disableVarExpansion"))):
             graders = [
                 promptfoo.grader_for(one["type"], render(one["value"], variables), self._judge)
@@ -255,14 +260,36 @@ class _Reader:
         for chosen in product(*choices):
             values = (self._files.value(value) for value in chosen)
             trimmed = (one.removesuffix("\n") if isinstance(one, str) else one for one in values)
-            yield with_references(dict(zip(given, trimmed, strict=True)))
+            yield _with_references(dict(zip(given, trimmed, strict=True)))
 
     def _messages(
         self, variables: dict[str, Any], options: dict[str, Any]
     ) -> tuple[dict[str, Any], ...]:
         before, after = (as_text(options.get(key)) for key in AROUND)
-        if isinstance(self._prompt, str):
-            return ({"role": "user", "content": render(before + self._prompt + after, variables)},)
+        prompt = self._prompt
+        if isinstance(prompt, str) and not JSON_CHAT.match(prompt):
+            content = self._renderer.render(before + prompt + after, variables)
+            return ({"role": "user", "content": content},)
         if before or after:
             raise InputError("a `prefix` or `suffix` cannot be put around chat messages")
-        return tuple(render(self._prompt, variables))
+        if isinstance(prompt, str):  # JSON only once it is filled in
+            return tuple(checked_chat(structure_in(self._json_renderer.render(prompt, variables))))
+        return tuple(self._renderer.render(prompt, variables))
+
+
+def _with_references(variables: dict[str, Any]) -> dict[str, Any]:
+    """A var may name another. It is no template: any other braces in it are the case's own text."""
+
+    def filled(found: re.Match[str]) -> str:
+        name = found["name"]
+        if name not in variables or found["json"]:
+            return found[0]
+        text = as_text(variables[name])
+        if variables.keys() & paths_in(text):
+            raise InputError(f"the variable '{name}' is named by a variable, and names one itself")
+        return text
+
+    return {
+        name: PLACEHOLDER.sub(filled, value) if isinstance(value, str) else value
+        for name, value in variables.items()
+    }

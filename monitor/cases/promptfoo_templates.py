@@ -1,207 +1,205 @@
-"""The prompt of a promptfoo config, the files that it names, and its Nunjucks templates."""
+"""promptfoo's Nunjucks templates, rendered by Jinja, whose syntax is nearly the same.
+
+A template may come from anywhere, so it reads only its vars, calls nothing but the filters
+below, and has a budget for its work.
+"""
 
 import json
-import re
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from monitor.cases.documents import typed
-from monitor.config.yaml_reader import read_documents
-from monitor.domain.values import JSON, MAX_VALUES, TOO_DEEP, as_text, check_depth, structure_in
+from jinja2 import Template, TemplateError, Undefined, nodes
+from jinja2.filters import do_default
+from jinja2.runtime import LoopContext
+from jinja2.sandbox import SandboxedEnvironment
+
+from monitor.domain.values import as_text, texts_in
 from monitor.errors import InputError, suggest
-from monitor.files import ENCODING_KEY, format_of, read_text, without_fence
-from monitor.formats import shorten
 
-FILE = "file://"
-DOCUMENTS = (".yaml", ".yml", ".json", ".jsonl")
-NOT_TEXT = re.compile(r"\.([cm]?[jt]s|py|rb|sh|go|pdf|png|jpe?g|gif|webp|bmp|svg|mp[34]|wav)(:|$)")
-BARE_PATH = re.compile(r"[^\s{]+\.(txt|md|j2|jsonl?|ya?ml|csv|[cm]?[jt]s|py)(:[\w.]+)?")
-TAG = re.compile(r"\{\{(?P<name>[^{}]{0,200})\}\}|\{[%#{].{0,200}")
-NAME = re.compile(r"(?!\d)\w+(\.\w+)*")
-
-
-class Files:
-    """Those that a config names. Paths start at its folder."""
-
-    def __init__(self, folder: Path, encoding: str | None) -> None:
-        self._folder, self.encoding = folder, encoding
-        self._texts: dict[Path, str] = {}
-
-    def find(self, written: str) -> list[Path]:
-        name = written.removeprefix(FILE)
-        if "://" in name or name.startswith("exec:"):
-            source = name.partition(":")[0]
-            raise InputError(f"'{source}:' is not read; save what it gives as a file")
-        if NOT_TEXT.search(name.lower()):
-            raise InputError(
-                f"'{name}' is code or media, which is not read from a promptfoo config"
-            )
-        path = self._folder / name
-        if path.is_file():
-            return [path]
-        root = Path(path.anchor)
-        matches = sorted(root.glob(str(path.relative_to(root)))) if "*" in name else []
-        if not (found := [one for one in matches if one.is_file()]):
-            raise InputError(f"there is no file {path}")
-        return found
-
-    def text(self, path: Path) -> str:
-        if path not in self._texts:
-            self._texts[path] = read_text(path, self.encoding, named_by=ENCODING_KEY)
-        return self._texts[path]
-
-    def document(self, path: Path) -> Any:
-        """As parsed: YAML keeps its lines, and its scalars have no types yet."""
-        text, kind = without_fence(self.text(path)), format_of(path)
-        if kind == ".json":
-            return _decode(text, path, 1)
-        if kind == ".jsonl":
-            lines = enumerate(text.split("\n"), 1)
-            return [_decode(line, path, number) for number, line in lines if line.strip()]
-        found = [one for _, one in read_documents(text, path, MAX_VALUES) if one]
-        if len(found) > 1:
-            raise InputError("this holds several YAML documents; remove the --- lines", path)
-        return found[0] if found else None
-
-    def value(self, value: Any) -> Any:
-        """What a `file://` stands for; any other value as it is."""
-        if not (isinstance(value, str) and value.startswith(FILE)):
-            return value
-        path, *others = self.find(value)
-        if others:
-            raise InputError(f"'{value}' should name one file")
-        if format_of(path) in DOCUMENTS:
-            return typed(self.document(path), in_mapping=True)
-        return self.text(path).strip()
+BUDGET = 50_000_000  # characters that one text may make, with those on the way to it
+LOOP_STEP = 500  # counts as this many
+LOOP_FIELDS = ("index", "index0", "revindex", "revindex0", "first", "last", "length")
+# With anything more, such as `*`, `set` or a macro, a short template can fill the memory.
+ALLOWED = (
+    *(nodes.Output, nodes.TemplateData, nodes.If, nodes.For, nodes.CondExpr),
+    *(nodes.Name, nodes.Const, nodes.Getattr, nodes.Getitem, nodes.Filter, nodes.Test),
+    *(nodes.Compare, nodes.Operand, nodes.And, nodes.Or, nodes.Not),
+    *(nodes.Add, nodes.Sub, nodes.Neg),
+)
+FEATURES = {"Assign": "set", "AssignBlock": "set", "Mul": "*", "Div": "/", "Mod": "%", "Pow": "**"}
 
 
-def _decode(text: str, path: Path, line: int) -> Any:
-    try:
-        value = JSON.decode(text)
-        check_depth([value])
-    except json.JSONDecodeError as error:
-        cause = f"invalid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
-        raise InputError(cause, path, line + error.lineno - 1) from None
-    except RecursionError:
-        raise InputError(TOO_DEEP, path, line) from None
-    except ValueError as error:
-        raise InputError(str(error).partition(";")[0], path, line) from None
-    return value
+class Dumped(str):
+    """What `dump` gives, which is JSON already."""
 
 
-def read_prompt(written: Any, files: Files) -> str | list[dict[str, Any]]:
-    """The template of the one prompt: text, or chat messages."""
-    if isinstance(written, dict) and not written.keys() & {"id", "raw"}:
-        written = list(written)  # files, with their labels as values
-    prompts = [text for entry in as_list(written) for text in _prompts(entry, files)]
-    if len(prompts) != 1:
-        raise InputError(f"there are {len(prompts)} prompts, and a monitor asks one; keep one")
-    text = prompts[0]
-    if isinstance(prompt := structure_in(text), list) and _is_chat(prompt):
-        if not all(isinstance(turn, dict) and {"role", "content"} <= {*turn} for turn in prompt):
-            raise InputError("each message of the prompt needs a `role` and a `content`")
-        return prompt
-    if re.match(r'\s*(\[\s*(\{\s*"(role|content)"|\{%)|- role:)', text):
-        for tag in TAG.finditer(text):
-            _name_in(tag)
-        raise InputError("a chat prompt should be valid JSON, or a .yaml file of its own")
-    return text
+class Missing(Undefined):
+    """False in a condition and empty in a loop, but an error to print."""
+
+    def __str__(self) -> str:
+        raise LookupError(self._undefined_name)
 
 
-def _prompts(entry: Any, files: Files) -> list[str]:
-    if isinstance(entry, dict):
-        if "role" in entry:
-            raise InputError(
-                "put chat messages in a .json or .yaml file, and name it as the prompt"
-            )
-        refuse_others(entry, ("id", "label", "raw"), "a prompt")
-        entry = entry.get("raw") or entry.get("id")
-    if not isinstance(entry, str):
-        raise InputError("a prompt should be text, or a file:// path")
-    if not (re.fullmatch(r"file://.+|\w+://\S+|exec:.+", entry) or BARE_PATH.fullmatch(entry)):
-        return [entry]
-    prompts = []
-    for path in files.find(entry):
-        text, kind = files.text(path), format_of(path)
-        if kind == ".txt":
-            parts = re.split(r"(?m)^[ \t]*---[ \t]*$", text)
-            prompts += [part.strip() for part in parts if part.strip()]
-        elif kind in (".yaml", ".yml") and _is_chat(
-            chat := files.value(FILE + str(path.absolute()))
-        ):
-            prompts.append(as_text(chat))
-        elif kind in (".yaml", ".yml", ".jsonl", ".csv"):
-            raise InputError(f"{path.name} holds no chat messages; name the prompt itself")
-        else:
-            prompts.append(text)
-    return prompts
+class Renderer(SandboxedEnvironment):
+    """For one thread. With `in_json`, the template is JSON text, and values are escaped for it."""
 
+    intercepted_binops = frozenset("+")
 
-def _is_chat(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(one, dict) and "role" in one for one in value)
+    def __init__(self, *, in_json: bool = False) -> None:
+        super().__init__(undefined=Missing, keep_trailing_newline=True, finalize=self._printed)
+        self._in_json, self._left = in_json, BUDGET
+        self._compiled: dict[str, Template] = {}
+        self.globals = {"null": None}
+        self.tests = {name: self.tests[name] for name in ("defined", "undefined")}
+        filters: dict[str, Callable[..., Any]] = {
+            "capitalize": lambda value: _text(value).capitalize(),
+            "default": do_default,
+            "dump": _dump,
+            "first": lambda value: value[0],
+            "join": self._join,
+            "last": lambda value: value[-1],
+            "length": len,
+            "lower": lambda value: _text(value).lower(),
+            "replace": self._replace,
+            "safe": lambda value: value,
+            "trim": lambda value: _text(value).strip(),
+            "upper": lambda value: _text(value).upper(),
+        }
+        self.filters = {name: self._metered(one) for name, one in filters.items()}
+        self.filters["loop steps"] = self._steps  # no template can spell this name
 
+    def render(self, template: Any, variables: dict[str, Any]) -> Any:
+        """Fills in each text of a structure."""
+        if isinstance(template, dict):
+            return {key: self.render(item, variables) for key, item in template.items()}
+        if isinstance(template, list):
+            return [self.render(item, variables) for item in template]
+        if not isinstance(template, str) or "{" not in template:
+            return template
+        compiled, self._left = self._compile_once(template), BUDGET
+        try:
+            return "".join(map(self._spend_on, compiled.generate(variables)))
+        except (TemplateError, LookupError, TypeError, ValueError, ArithmeticError) as error:
+            cause = f"the template cannot be filled in: {error}"
+            if type(error) is LookupError:
+                name = str(error)
+                cause = f"the template uses {{{{{name}}}}}, but the test has no such var"
+                cause += suggest(name, variables)
+            raise InputError(cause) from None
 
-def render(template: Any, variables: dict[str, Any]) -> Any:
-    """Fills in each text. Of Nunjucks, only `{{name}}` and `{{name.key}}` are known."""
-    if isinstance(template, dict):
-        return {key: render(item, variables) for key, item in template.items()}
-    if isinstance(template, list):
-        return [render(item, variables) for item in template]
-    if not isinstance(template, str):
-        return template
-    return TAG.sub(lambda tag: _look_up(_name_in(tag), variables), template)
+    def names_in(self, template: Any) -> set[str]:
+        """Raises InputError if the template is not valid."""
+        trees = map(self._tree, texts_in(template))
+        return {node.name for tree in trees for node in tree.find_all(nodes.Name)}
 
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        return self.getitem(obj, attribute)
 
-def with_references(variables: dict[str, Any]) -> dict[str, Any]:
-    """A variable may name another. Any other braces in it are the case's own text."""
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        """Only data is looked into, and never a Python object."""
+        if isinstance(obj, LoopContext) and argument in LOOP_FIELDS:
+            return getattr(obj, argument)
+        if isinstance(obj, dict) and _text(argument) in obj:
+            return obj[_text(argument)]
+        if isinstance(obj, list | str):
+            if argument == "length":
+                return len(obj)
+            if isinstance(argument, int) and -len(obj) <= argument < len(obj):
+                return obj[argument]
+        parent = f"{obj._undefined_name}." if isinstance(obj, Missing) else "…."
+        return Missing(name=parent + _text(argument))
 
-    def names_in(text: str) -> list[str]:
-        return [name for tag in TAG.finditer(text) if (name := _plain_name(tag)) in variables]
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        if isinstance(left, str) or isinstance(right, str):
+            return self._spend_on(_text(left) + _text(right))
+        if isinstance(left, int | float):
+            return left + right
+        raise TypeError("only texts and numbers can be added")
 
-    def filled(tag: re.Match[str]) -> str:
-        if (name := _plain_name(tag)) not in variables:
-            return tag[0]
-        if names_in(text := _look_up(name, variables)):
-            raise InputError(f"the variable '{name}' is named by a variable, and names one itself")
+    def _compile_once(self, source: str) -> Template:
+        if source not in self._compiled:
+            tree = self._tree(source)
+            for loop in list(tree.find_all(nodes.For)):
+                loop.iter = nodes.Filter(loop.iter, "loop steps", [], [], None, None)
+            tree.set_environment(self)
+            try:
+                self._compiled[source] = self.from_string(tree)
+            except (TemplateError, SyntaxError, RecursionError) as error:
+                raise InputError(f"the template is not valid: {error}") from None
+        return self._compiled[source]
+
+    def _tree(self, source: str) -> nodes.Template:
+        try:
+            # Jinja would turn a carriage return into a line feed.
+            tree = self.parse(source.replace("\r", '{{ "\\r" }}'))
+            parts = list(tree.find_all(nodes.Node))
+        except (TemplateError, RecursionError) as error:
+            raise InputError(f"the template is not valid: {error}") from None
+        for node in parts:
+            if isinstance(node, nodes.Filter) and node.name not in self.filters:
+                hint = suggest(node.name, filter(str.isidentifier, self.filters))
+                raise InputError(f"the template filter '{node.name}' has no equal here{hint}")
+            if not _is_allowed(node):
+                kind = type(node).__name__
+                feature = FEATURES.get(kind, kind.lower())
+                raise InputError(f"the template feature '{feature}' has no equal here")
+        return tree
+
+    def _printed(self, value: Any) -> str:
+        if type(value) is Undefined:  # from `a if b` with no `else`
+            return ""
+        if self._in_json and not isinstance(value, Dumped):
+            return json.dumps(_text(value))[1:-1]
+        return _text(value)
+
+    def _spend(self, characters: int) -> None:
+        self._left -= characters
+        if self._left < 0:
+            raise InputError("the template makes too much text, or loops too often")
+
+    def _spend_on(self, text: str) -> str:
+        self._spend(len(text))
         return text
 
-    return {
-        name: TAG.sub(filled, value) if isinstance(value, str) else value
-        for name, value in variables.items()
-    }
+    def _metered(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            result = function(*arguments)
+            return self._spend_on(result) if isinstance(result, str) else result
+
+        return call
+
+    def _steps(self, items: Any) -> Iterator[Any]:
+        """Nunjucks loops over the pairs of a mapping."""
+        for item in map(list, items.items()) if isinstance(items, dict) else items:
+            self._spend(LOOP_STEP)
+            yield item
+
+    def _join(self, items: Any, separator: str = "") -> str:
+        self._spend(len(items) * len(separator))
+        return _text(separator).join(map(_text, items))
+
+    def _replace(self, value: Any, old: Any, new: Any) -> str:
+        text, old, new = _text(value), _text(old), _text(new)
+        self._spend(text.count(old) * len(new))
+        return text.replace(old, new)
 
 
-def _plain_name(tag: re.Match[str]) -> str:
-    return (tag["name"] or "").strip()
+def _is_allowed(node: nodes.Node) -> bool:
+    if isinstance(node, nodes.List):
+        return all(isinstance(item, nodes.Const) for item in node.items)
+    if isinstance(node, nodes.Tuple):
+        return node.ctx == "store"  # as in `for key, value in`
+    return isinstance(node, ALLOWED)
 
 
-def _name_in(tag: re.Match[str]) -> str:
-    if not NAME.fullmatch(name := _plain_name(tag)):
-        cause = f"the template feature '{shorten(tag[0], 50)}' has no equal here"
-        raise InputError(cause + "; only {{name}} is filled in")
-    return name
+def _text(value: Any) -> str:
+    return str(value) if isinstance(value, Missing) else as_text(value)
 
 
-def _look_up(name: str, variables: dict[str, Any]) -> str:
-    value: Any = variables
-    for key in name.split("."):
-        if not isinstance(value, dict) or key not in value:
-            hint = suggest(name, variables)
-            raise InputError(
-                f"the template uses {{{{{name}}}}}, but the test has no such var{hint}"
-            )
-        value = value[key]
-    return as_text(value)
-
-
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
-
-
-def refuse_others(section: Any, known: tuple[str, ...], what: str) -> None:
-    """A key that is passed by would make the set test something else than it does in promptfoo."""
-    if not isinstance(section, dict):
-        raise InputError(f"{what} should be a mapping of keys to values")
-    for key in section:
-        if key not in known:
-            raise InputError(f"promptfoo's '{key}' in {what} has no equal here; remove it")
+def _dump(value: Any, indent: int = 0) -> Dumped:
+    """As JavaScript's JSON.stringify."""
+    width = min(indent, 10) or None
+    separators = (",", ": " if width else ":")
+    return Dumped(
+        json.dumps(value, ensure_ascii=False, indent=width, separators=separators, default=_text)
+    )

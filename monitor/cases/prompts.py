@@ -1,16 +1,15 @@
 """From a record and the set's templates to the messages that are sent."""
 
-import re
 from typing import Any
 
-from monitor.cases.fields import Fields, name_key, steps_of, value_at
+from monitor.cases.fields import Fields
 from monitor.config.evalset import EvalSetSpec
+from monitor.config.templates import PLACEHOLDER, fill, name_key, paths_in, steps_of, value_at
 from monitor.domain.values import as_text, is_empty, structure_in
 from monitor.errors import InputError
 
 Message = dict[str, Any]
 
-VARIABLE = re.compile(r'\{\{\s*(\w[^{}"]*?)\s*\}\}')
 ROLES = ("system", "developer", "user", "assistant", "tool")
 TEXT_TYPES = ("text", "input_text")
 MEDIA_TYPES = ("image_url", "image", "input_image", "input_audio", "file", "input_file", "document")
@@ -26,13 +25,19 @@ def build_messages(
     given = _input(fields, spec)
     *earlier, last = _as_messages(given)
     content = last["content"]
-    inputs = set() if given is None else {fields.candidates("input")[0], *{"input"} - {*variables}}
+    inputs = set[str]()  # the names by which a template can ask for the input
+    if given is not None:
+        inputs.add(fields.candidates("input")[0])
+        if "input" not in variables:
+            inputs.add("input")
     if options and (spec.prompt is None or inputs & names_in(spec.prompt)):
         content, options = _followed_by(content, options), None
     variables |= dict.fromkeys(inputs, _text_of(content))
     if spec.prompt is not None:
         # Images stand where the template first names the input, or else at its end.
-        named = (one for one in VARIABLE.finditer(spec.prompt) if name_key(one[1]) in inputs)
+        named = (
+            one for one in PLACEHOLDER.finditer(spec.prompt) if name_key(one["name"]) in inputs
+        )
         if not (media := _media_in(content)):
             content = _render(spec.prompt, variables, fields)
         elif slot := next(named, None):
@@ -48,7 +53,7 @@ def build_messages(
         has_media = _media_in(content)
         content = _between(context, content, "") if has_media else context + _text_of(content)
     last = last | {"content": _followed_by(content, options) if options else content}
-    shared = spec.system and _render(spec.system, variables, fields)
+    shared = _render(spec.system or "", variables, fields)
     own = None if "system" in variables_in(spec) else fields.get("system")
     system = [{"role": "system", "content": as_text(text)} for text in (shared, own) if text]
     return (*system, *earlier, last)
@@ -81,7 +86,7 @@ def variables_in(spec: EvalSetSpec) -> set[str]:
 
 
 def names_in(*templates: str | None) -> set[str]:
-    return {name_key(name) for one in templates for name in VARIABLE.findall(one or "")}
+    return {name_key(name) for one in templates for name in paths_in(one or "")}
 
 
 def _followed_by(content: Any, text: str) -> Any:
@@ -112,19 +117,17 @@ def best_chunks(chunks: Any, budget: int) -> str:
 
 
 def _render(template: str, variables: dict[str, Any], fields: Fields) -> str:
-    """In one pass, so that braces in a case's own text stay as they are."""
-
-    def value(match: re.Match[str]) -> str:
-        key = name_key(match[1])
-        if key in variables:  # a name that holds a dot itself comes before a path
-            return as_text(variables[key])
+    def value_of(path: str) -> Any:
+        key = name_key(path)
+        if key in variables:
+            return variables[key]
         try:
-            return as_text(value_at(fields.values, match[1]))
+            return value_at(fields.values, path)
         except LookupError:
-            cause = f"the template uses {match[0]}, but the case has no such field"
+            cause = f"the template uses {{{{{path}}}}}, but the case has no such field"
             raise InputError(cause + fields.hint(key)) from None
 
-    return VARIABLE.sub(value, template)
+    return fill(template, value_of)
 
 
 def _input(fields: Fields, spec: EvalSetSpec) -> Any:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from monitor.cases.evalset import EvalSet
-from monitor.cases.fields import USUAL_NAMES, name_key
+from monitor.cases.fields import USUAL_NAMES
 from monitor.cases.load import SPEC_NAMES, load_evalset
 from monitor.cases.records import YAML_SUFFIXES
 from monitor.config.evalset import EvalSetSpec
+from monitor.config.templates import name_key
 from monitor.config.yaml_file import read_yaml
 from monitor.domain.case import Case
 from monitor.domain.hashes import digest

@@ -8,7 +8,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from monitor.cases.fields import ADDED_ROLES, name_key
+from monitor.cases.fields import ADDED_ROLES
+from monitor.config.templates import name_key
 from monitor.domain.values import Record
 from monitor.errors import InputError
 from monitor.files import MAX_BYTES

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from monitor.cases.fields import Fields, name_key, steps_of
+from monitor.cases.fields import Fields
+from monitor.config.templates import name_key, steps_of
 from monitor.domain.values import is_empty, structure_in
 from monitor.graders.custom import Custom
 from monitor.graders.registry import Check

@@ -1,4 +1,4 @@
-"""The notation of an application's settings: placeholders, reply paths and secrets among them."""
+"""The notation of an application's settings: its body, reply paths and secrets."""
 
 import json
 import re
@@ -8,9 +8,9 @@ from urllib.parse import unquote_plus
 
 from monitor.config.quoting import HIDDEN
 from monitor.config.section import Section
+from monitor.config.templates import PLACEHOLDER
 from monitor.domain.documents import JmesPath
 
-PLACEHOLDER = re.compile(r'\{\{\s*(?P<name>\w[^{}"|]*?)\s*(?P<json>\|\s*json\s*)?\}\}')
 # Narrower than for headers, since a body has keys like `max_tokens`, `author` and `passage`.
 SECRET_KEY = re.compile(
     r"(key|token|secret|password|signature|sig|auth|authorization|credentials?)$", re.I

@@ -17,11 +17,12 @@ from pydantic import (
     model_validator,
 )
 
-from monitor.config.application import PLACEHOLDER, ReplyPaths, Secrets, read_body
+from monitor.config.application import ReplyPaths, Secrets, read_body
 from monitor.config.auth import Auth
-from monitor.config.quoting import texts_in
 from monitor.config.section import Duration, Section
+from monitor.config.templates import PLACEHOLDER, paths_in
 from monitor.domain.hashes import digest
+from monitor.domain.values import texts_in
 
 Api = Literal["openai", "openai-responses", "anthropic", "gemini", "bedrock", "http", "command"]
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
@@ -130,8 +131,7 @@ class EndpointConfig(Section):
         """The names that an application's templates use."""
         headers = [value.get_secret_value() for value in self.headers.values()]
         texts = texts_in([self.url, self.body, headers])
-        names = (found["name"] for text in texts for found in PLACEHOLDER.finditer(text))
-        return list(dict.fromkeys(names))
+        return list(dict.fromkeys(path for text in texts for path in paths_in(text)))
 
     def application_setup(self, secrets: Secrets) -> dict[str, Any]:
         """What an application is asked and how it is read. Rotating a secret changes nothing."""

@@ -9,11 +9,12 @@ from typing import Any
 from monitor.config.channel import Channel
 from monitor.config.endpoint import Budget, EndpointConfig
 from monitor.config.model import ConfigFile, Monitor, MonitorEntry, Retention, check_name
-from monitor.config.quoting import HIDDEN, SECRET_SHAPE, texts_in
+from monitor.config.quoting import HIDDEN, SECRET_SHAPE
 from monitor.config.renames import check_renames
 from monitor.config.settings import Settings, load_settings
 from monitor.config.variables import Expander, Unset
 from monitor.config.yaml_file import NO_SPACE, KeyPath, YamlFile, read_yaml
+from monitor.domain.values import texts_in
 from monitor.errors import InputError, NotFoundError, suggest
 from monitor.files import file_stamps
 

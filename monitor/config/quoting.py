@@ -2,8 +2,6 @@
 keyboard can put a secret anywhere in the file."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
 
 HIDDEN = "…"
 SECRET_NAME = re.compile(r"key|token|secret|auth|cookie|pass|sig|credential|session", re.I)
@@ -20,14 +18,6 @@ def shown_key(key: str, *, has_value: bool) -> str:
         return HIDDEN if SECRET_SHAPE.search(key) else key
     name = re.match(r"[A-Za-z_-]{1,30}[:= ]", key)
     return (name[0] if name else "") + HIDDEN
-
-
-def texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(item)
 
 
 def replace_value(message: str, value: str, stand_in: str) -> str:

@@ -10,9 +10,9 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from monitor.config.quoting import HIDDEN, SECRET_SHAPE, replace_value, shown_key, texts_in
+from monitor.config.quoting import HIDDEN, SECRET_SHAPE, replace_value, shown_key
 from monitor.config.yaml_reader import Unquoted, YamlList, YamlMapping, read_documents
-from monitor.domain.values import SpeltNumber
+from monitor.domain.values import SpeltNumber, texts_in
 from monitor.errors import InputError, suggest
 from monitor.files import read_text, without_fence
 

@@ -9,8 +9,8 @@ from itertools import islice
 from typing import NamedTuple, Self
 
 from monitor.cases.evalset import EvalSet
-from monitor.cases.fields import name_key
 from monitor.config.endpoint import EndpointConfig
+from monitor.config.templates import name_key
 from monitor.domain.case import Case
 from monitor.domain.record import Record
 from monitor.domain.reply import Reply

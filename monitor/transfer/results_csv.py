@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from monitor.cases import tables
-from monitor.cases.fields import name_key
 from monitor.config.detect import Rules
 from monitor.config.endpoint import Price
+from monitor.config.templates import name_key
 from monitor.detection.run_data import RunData, key_of, places_in
 from monitor.domain.columns import DETECTED_FROM, ERROR, OK, REFUSED, UNGRADED, Counts, Floats
 from monitor.domain.defects import MAX_SCAN

@@ -72,6 +72,7 @@ def test_an_image_is_known_by_its_content_and_its_file_is_watched(load, tmp_path
     first = load({"images": "a.png"})
     (tmp_path / "set/b.jpg").write_bytes(PNG)
     assert load({"images": [".\\b.jpg"]}).pin == load({"images": URL}).pin == first.pin
+    first = load({"images": "a.png"})
     assert not first.is_stale()
     (tmp_path / "set/a.png").write_bytes(PNG + b"1")
     assert first.is_stale()

@@ -6,8 +6,9 @@ from contextvars import ContextVar
 
 import httpx
 
-from monitor.config.application import PLACEHOLDER, Secrets
+from monitor.config.application import Secrets
 from monitor.config.endpoint import EndpointConfig
+from monitor.config.templates import PLACEHOLDER
 from monitor.domain.request import Request
 from monitor.endpoints.application.output import OutputReader
 from monitor.endpoints.application.templates import Filled, Templates

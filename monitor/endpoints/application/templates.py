@@ -9,8 +9,9 @@ from html import escape
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from monitor.config.application import PLACEHOLDER, read_body
+from monitor.config.application import read_body
 from monitor.config.endpoint import EndpointConfig
+from monitor.config.templates import PLACEHOLDER, fill, name_key, value_at
 from monitor.domain import documents
 from monitor.domain.message import Text
 from monitor.domain.request import Request
@@ -49,7 +50,7 @@ class Templates:
 
     @property
     def sends_prompt(self) -> bool:
-        return any(_key(name) in PROMPT_NAMES for name in self._names)
+        return any(name_key(name) in PROMPT_NAMES for name in self._names)
 
     @property
     def case_fields(self) -> list[str]:
@@ -57,7 +58,7 @@ class Templates:
 
     @property
     def has_session(self) -> bool:
-        return any(_key(name) == "session" for name in self._names)
+        return any(name_key(name) == "session" for name in self._names)
 
     def fill(self, request: Request) -> Filled:
         """Raises ValueError for a case that does not fit. The message quotes none of its text."""
@@ -66,19 +67,20 @@ class Templates:
         if "messages" not in values and not all(isinstance(part, Text) for part in parts):
             raise ValueError("it holds more than text, and only {{messages}} can send that")
         self._check_turns(request, values)
-        url = _text(self._url, values, in_url)
+        url = fill(self._url, values.get, in_url)
         if len(url) > MAX_URL:
             raise ValueError("it is too long for a URL; send it in the body")
         if _dot_segments(url) > _dot_segments(self._url):
             raise ValueError("a value of . or .. would lead to another path")
-        headers = {name: _text(text, values, in_header) for name, text in self.headers.items()}
+        headers = {name: fill(text, values.get, in_header) for name, text in self.headers.items()}
         return Filled(url, headers, None if self._body is None else self._encode(values))
 
     def _check_turns(self, request: Request, values: Mapping[str, Any]) -> None:
         """An answer to the last turn alone would be graded as if it had seen the others."""
         turns = [one for one in request.messages if one.role not in ("system", "developer")]
-        others = [value for name, value in values.items() if _key(name) != "input"]
-        if has_input := len(others) < len(values):
+        others = [value for name, value in values.items() if name_key(name) != "input"]
+        has_input = len(others) < len(values)
+        if has_input:
             last = next((one for one in reversed(turns) if one.role == "user"), None)
             turns = [one for one in turns if one is not last]
         if has_input and self.has_session:
@@ -103,12 +105,7 @@ class Templates:
         escaped: Callable[[str], str] = str
         if is_form or "xml" in self.content_type:
             escaped = in_url if is_form else escape
-        return _text(body, values, escaped).encode()
-
-
-def _text(template: str, values: Mapping[str, Any], escaped: Callable[[str], str] = str) -> str:
-    """In one pass, so that braces in a case's own text stay as they are."""
-    return PLACEHOLDER.sub(lambda found: escaped(as_text(values[found["name"]])), template)
+        return fill(body, values.get, escaped).encode()
 
 
 def _structure(template: Any, values: Mapping[str, Any]) -> Any:
@@ -122,7 +119,7 @@ def _structure(template: Any, values: Mapping[str, Any]) -> Any:
     if alone and (alone["json"] or alone["name"] == "messages"):
         value = values[alone["name"]]
         return documents.parse(value) if isinstance(value, str) else value
-    return _text(template, values)
+    return fill(template, values.get)
 
 
 def _form_values(value: Any) -> list[str]:
@@ -136,41 +133,21 @@ def _dot_segments(url: str) -> int:
 
 
 def _value(name: str, request: Request) -> Any:
-    if _key(name) == "input":
+    if name_key(name) == "input":
         return next((one.text for one in reversed(request.messages) if one.role == "user"), "")
     if name == "messages":
         return [message.as_chat() for message in request.messages]
     try:
-        found = _at(name, {"params": request.params, **request.fields})
+        found = value_at({"params": request.params, **request.fields}, name)
         # Cases with an empty cell for it must not share one.
-        return request.session if _key(name) == "session" and found in (None, "") else found
+        return request.session if name_key(name) == "session" and found in (None, "") else found
     except LookupError:
         if name == "conversation":
             return _conversation(request)
-        if _key(name) == "session":
+        if name_key(name) == "session":
             return request.session
         hint = suggest(name, ["input", "messages", "session", *request.fields])
         raise ValueError(f"it has no field for {{{{{name}}}}}{hint}") from None
-
-
-def _at(path: str, value: Any) -> Any:
-    """A name that holds a dot itself comes before a path. Raises LookupError."""
-    value = structure_in(value)
-    if isinstance(value, list):
-        value = {str(index): item for index, item in enumerate(value)}
-    if not isinstance(value, Mapping):
-        raise LookupError(path)
-    if path in value:
-        return value[path]
-    items = {_key(key): item for key, item in value.items()}
-    if _key(path) in items:
-        return items[_key(path)]
-    first, _, rest = path.partition(".")
-    return _at(rest, items[_key(first)])
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
 def _conversation(request: Request) -> str:

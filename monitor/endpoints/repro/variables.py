@@ -10,8 +10,9 @@ from secrets import token_hex
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from monitor.config.application import OPTION, PLACEHOLDER, SECRET_KEY
+from monitor.config.application import OPTION, SECRET_KEY
 from monitor.config.quoting import SECRET_NAME, SECRET_SHAPE
+from monitor.config.templates import PLACEHOLDER
 from monitor.config.variables import VARIABLE
 from monitor.endpoints.http import PUBLIC_NAMES, SCHEME
 from monitor.endpoints.redaction import EVERYDAY_TEXT, is_label
