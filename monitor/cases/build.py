@@ -32,11 +32,11 @@ from monitor.config.evalset import EvalSetSpec
 from monitor.config.templates import name_key, steps_of
 from monitor.domain.case import DEFAULT_MAX_STEPS, Case
 from monitor.domain.hashes import canonical, digest, is_blind
-from monitor.domain.values import Record, as_text, check_depth, is_empty, structure_in
+from monitor.domain.values import RawCase, as_text, check_depth, is_empty, structure_in
 from monitor.errors import InputError
 from monitor.formats import count
 from monitor.graders.base import Grader
-from monitor.graders.registry import Check, Registry
+from monitor.graders.registry import BuiltGrader, Registry
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class CaseBuilder:
         self.graders: dict[str, Sequence[Grader]] = {}
         self.unused_fields: Counter[str] = Counter()  # cases that have each, by its name
 
-    def build(self, records: Iterable[Record], file: Path | str) -> tuple[Case, ...]:
+    def build(self, records: Iterable[RawCase], file: Path | str) -> tuple[Case, ...]:
         cases, lines = [], dict[str, int | None]()
         records, left_out = list(records), dict[str, list[int | None]]()
         multiple_choice = MultipleChoice(self._spec, records)
@@ -77,7 +77,7 @@ class CaseBuilder:
             log.warning("%s: left out %s, from line %s, because %s", file, entries, first, cause)
         return _with_merged_categories(cases)
 
-    def _case(self, record: Record, position: int, multiple_choice: MultipleChoice) -> Case:
+    def _case(self, record: RawCase, position: int, multiple_choice: MultipleChoice) -> Case:
         values = record.values
         check_depth(values)
         if promptfoo.is_promptfoo(values):
@@ -89,14 +89,15 @@ class CaseBuilder:
         checks = self._checks(fields)
         given_id, category = fields.get("id"), fields.get("category")
         images = self._images.read(self._unless_variable(fields, "images"))
+        expected = fields.get("expected")
+        if expected is read.get("expected"):  # as the file has it, and not translated
+            expected = _expected(fields, record, checks)
         case = Case(
             id=f"case-{position}" if given_id is None else as_text(given_id).strip(),
             messages=attach_images(
                 build_messages(fields, self._spec, options), [one.url for one in images]
             ),
-            expected=_expected(fields, record, checks)
-            if fields.get("expected") is read.get("expected")
-            else fields.get("expected"),
+            expected=expected,
             category=None if category is None else as_text(category).strip(),
             fields=values,
             graders=tuple(check.spec for check in checks),
@@ -121,7 +122,7 @@ class CaseBuilder:
         self.graders[key] = [check.grader for check in checks]
         return replace(case, hash=key, question=asked, blind=is_blind(question, self._spec.blind))
 
-    def _checks(self, fields: Fields) -> list[Check]:
+    def _checks(self, fields: Fields) -> list[BuiltGrader]:
         return self._registry.checks(fields.get("grader") or self._default)
 
     def _translate(
@@ -186,7 +187,7 @@ def _question(fields: Fields, images: Sequence[CaseImage], is_loop: bool) -> dic
     }
 
 
-def _expected(fields: Fields, record: Record, checks: Sequence[Check]) -> Any:
+def _expected(fields: Fields, record: RawCase, checks: Sequence[BuiltGrader]) -> Any:
     expected = fields.get("expected")
     if not record.from_cells or not isinstance(parsed := structure_in(expected), list | dict):
         return expected
@@ -198,7 +199,7 @@ def _expected(fields: Fields, record: Record, checks: Sequence[Check]) -> Any:
     return parsed if offers_several or any(check.grader.literal for check in checks) else expected
 
 
-def _check_gradable(case: Case, fields: Fields, checks: Sequence[Check]) -> None:
+def _check_gradable(case: Case, fields: Fields, checks: Sequence[BuiltGrader]) -> None:
     for grader, spec in checks:
         try:
             grader.check(case)

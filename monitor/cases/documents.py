@@ -9,7 +9,7 @@ from typing import Any
 from monitor.cases.fields import ROLE_OF
 from monitor.config.templates import name_key
 from monitor.config.yaml_reader import Unquoted, YamlList, YamlMapping, read_documents
-from monitor.domain.values import JSON, MAX_VALUES, TOO_DEEP, Record, read_decimal
+from monitor.domain.values import JSON, MAX_VALUES, TOO_DEEP, RawCase, read_decimal
 from monitor.errors import InputError
 
 USUAL_KEYS = ("cases", "examples", "samples", "tests", "data", "items", "rows", "questions")
@@ -22,7 +22,7 @@ INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)")
 
 
-def json_records(text: str, path: Path) -> Iterator[Record]:
+def json_records(text: str, path: Path) -> Iterator[RawCase]:
     """`json` gives no positions, so each case is decoded by itself to learn its line."""
     at = first = _skip(text, 0)
     line, counted, list_line, wrapped = 1, 0, None, False
@@ -43,7 +43,7 @@ def json_records(text: str, path: Path) -> Iterator[Record]:
                 for _ in range(2 * list(value).index(key) + 1):  # the keys and values before it
                     _, end = JSON.raw_decode(text, _skip(text, end))
             else:
-                yield Record(line, value)
+                yield RawCase(line, value)
         at = _skip(text, end)
     if list_line:
         cause = "invalid JSON: this list is never closed; is the file cut short?"
@@ -72,7 +72,7 @@ def _decode(text: str, at: int, path: Path, line: int) -> tuple[Any, int]:
         raise InputError(str(error).partition(";")[0], path, line) from None
 
 
-def yaml_records(text: str, path: Path) -> Iterator[Record]:
+def yaml_records(text: str, path: Path) -> Iterator[RawCase]:
     for start, document in read_documents(text, path, MAX_VALUES, fast=True):
         if isinstance(document, dict) and (key := _wrapped_key(document, path, start)):
             if key != "cases":  # beside `cases`, settings make the file an evalset.yaml
@@ -83,7 +83,7 @@ def yaml_records(text: str, path: Path) -> Iterator[Record]:
             zip(document.lines, document, strict=True) if is_list else [(start, document)]
         ):
             if isinstance(case, YamlMapping):
-                yield Record(line, {key: _field(value) for key, value in case.items()})
+                yield RawCase(line, {key: _field(value) for key, value in case.items()})
             elif _field(case) is not None:
                 raise InputError(f"{NOT_A_CASE}, each written as `name: value`", path, line)
 

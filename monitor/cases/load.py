@@ -16,7 +16,7 @@ from monitor.cases.tool_results import check_offered, read_results
 from monitor.config.evalset import EvalSetSpec
 from monitor.config.yaml_file import YamlFile, read_yaml
 from monitor.domain.hashes import pin_of
-from monitor.domain.values import Record
+from monitor.domain.values import RawCase
 from monitor.errors import InputError, suggest
 from monitor.files import files_read, format_of
 from monitor.graders.registry import Registry
@@ -120,7 +120,7 @@ def _load(spec: EvalSetSpec, folder: Path, name: str) -> EvalSet:
         place = f"the generator '{spec.generate.name}'"
         with _about("generate"):
             made = generate(spec.generate.name, spec.generate.seed)
-        records = [Record(line, values) for line, values in enumerate(made, 1)]
+        records = [RawCase(line, values) for line, values in enumerate(made, 1)]
     else:
         place = folder / Path(spec.cases or "").expanduser()
         if not place.is_file():

@@ -16,14 +16,14 @@ from monitor.cases.exchanges import (
 from monitor.cases.fields import Fields
 from monitor.domain.values import is_empty, structure_in
 from monitor.errors import InputError
-from monitor.graders.registry import Check
+from monitor.graders.registry import BuiltGrader
 
 REQUESTS = ("request", "request_body", "body", "params")  # the last two are of batch files
 RESPONSES = ("response", "response_body")
 CONVERSATIONS = ("conversations", "conversation")
 
 
-def unwrap(fields: Fields, checks: Sequence[Check], variables: Collection[str]) -> Fields:
+def unwrap(fields: Fields, checks: Sequence[BuiltGrader], variables: Collection[str]) -> Fields:
     """The fields of the case in a logged exchange. Any other record comes back as it is."""
     inputs = fields.candidates("input")
     if not inputs and not fields.is_chosen("input"):
@@ -43,7 +43,7 @@ def unwrap(fields: Fields, checks: Sequence[Check], variables: Collection[str]) 
     return fields
 
 
-def _from_log(fields: Fields, checks: Sequence[Check], variables: Collection[str]) -> Fields:
+def _from_log(fields: Fields, checks: Sequence[BuiltGrader], variables: Collection[str]) -> Fields:
     response = next((key for key in RESPONSES if key in fields.values), None)
     for key in REQUESTS:
         if request := _request_in(fields.values.get(key), is_answered=response is not None):
@@ -83,7 +83,7 @@ def _request_in(value: Any, is_answered: bool) -> dict[str, Any] | None:
     return None
 
 
-def _from_conversation(fields: Fields, checks: Sequence[Check]) -> Fields:
+def _from_conversation(fields: Fields, checks: Sequence[BuiltGrader]) -> Fields:
     given = structure_in(fields.get("input"))
     if not isinstance(given, list) or not all(isinstance(turn, dict) for turn in given):
         return fields
@@ -98,21 +98,21 @@ def _from_conversation(fields: Fields, checks: Sequence[Check]) -> Fields:
     return _answered(case, turns[-1:], checks)
 
 
-def _is_prefill(turn: Turn, checks: Sequence[Check]) -> bool:
+def _is_prefill(turn: Turn, checks: Sequence[BuiltGrader]) -> bool:
     """Whether the turn starts the reply: the graders hold the answer, or it only opens JSON."""
     if all({"expected", "pattern"} & check.spec.keys() for check in checks):
         return True
     return not _need_expected(checks) and text_of(turn.get("content")).rstrip().endswith(("{", "["))
 
 
-def _need_expected(checks: Sequence[Check]) -> bool:
+def _need_expected(checks: Sequence[BuiltGrader]) -> bool:
     return any(
         grader.needs_expected and not {"expected", "pattern"} & spec.keys()
         for grader, spec in checks
     )
 
 
-def _answered(case: Fields, reply: list[Turn], checks: Sequence[Check]) -> Fields:
+def _answered(case: Fields, reply: list[Turn], checks: Sequence[BuiltGrader]) -> Fields:
     if calls := calls_in(reply):
         if case.get("tools") is None:
             raise Unusable("the reply calls a tool, and the request's tools were not logged")

@@ -11,10 +11,10 @@ from monitor.cases.fields import Fields, folded
 from monitor.cases.options import LABEL, LISTS, Options, find_options
 from monitor.cases.prompts import variables_in
 from monitor.config.evalset import AnswerFormat, EvalSetSpec
-from monitor.domain.values import Record, as_text, is_empty, structure_in
+from monitor.domain.values import RawCase, as_text, is_empty, structure_in
 from monitor.errors import InputError
 from monitor.formats import shorten
-from monitor.graders.registry import Check
+from monitor.graders.registry import BuiltGrader
 
 Readings = dict[AnswerFormat, tuple[int, ...]]  # the options that an answer names, if read so
 
@@ -30,11 +30,11 @@ BY_TEXT = "Answer with the text of the correct option."
 
 
 class MultipleChoice:
-    def __init__(self, spec: EvalSetSpec, records: Sequence[Record]) -> None:
+    def __init__(self, spec: EvalSetSpec, records: Sequence[RawCase]) -> None:
         self._spec, self._records = spec, records
         self._variables = variables_in(spec)
 
-    def translate(self, fields: Fields, checks: Sequence[Check]) -> tuple[Fields, str | None]:
+    def translate(self, fields: Fields, checks: Sequence[BuiltGrader]) -> tuple[Fields, str | None]:
         """The fields, and the text to put after the question. Other records are left as is."""
         has_grader = self._spec.grader is not None or fields.get("grader") is not None
         by_letter = not has_grader or any(check.spec["type"] == "choice" for check in checks)

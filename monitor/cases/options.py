@@ -99,7 +99,7 @@ def _structure(given: Any) -> Any:
 def _marked(free: dict[str, Any]) -> Options | None:
     if scored := [key for key in SCORED if key in free]:
         found = _listed(free[scored[0]], scored[0])
-        return found and replace(found, keys=tuple(scored))
+        return replace(found, keys=tuple(scored)) if found else None
     wrong = [key for key in free if DISTRACTOR.fullmatch(key) and not is_empty(free[key])]
     if not wrong or is_empty(free.get("correct_answer")):
         return None

@@ -10,7 +10,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from monitor.domain.values import MAX_CASES, Record, read_decimal
+from monitor.domain.values import MAX_CASES, RawCase, read_decimal
 from monitor.errors import InputError, require_extra
 from monitor.files import MAX_BYTES
 
@@ -18,7 +18,7 @@ BATCH_ROWS = 64  # few, since a value that is stored once may be repeated in eve
 PANDAS_INDEX = "__index_level_"
 
 
-def parquet_records(data: bytes, path: Path) -> Iterator[Record]:
+def parquet_records(data: bytes, path: Path) -> Iterator[RawCase]:
     require_extra("pyarrow", "parquet", f"reading {path.name}")
     import pyarrow
     import pyarrow.parquet
@@ -41,7 +41,7 @@ def parquet_records(data: bytes, path: Path) -> Iterator[Record]:
                 number += 1
                 values = {one.name: _plain(row[one.name], one.type) for one in columns}
                 if any(value is not None for value in values.values()):
-                    yield Record(number, values)
+                    yield RawCase(number, values)
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         cause = "not a readable Parquet file (damaged, cut short, or another format)"
         raise InputError(cause, path) from error

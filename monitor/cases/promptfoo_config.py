@@ -31,7 +31,7 @@ from monitor.config.evalset import EvalSetSpec
 from monitor.config.templates import PLACEHOLDER, name_key, paths_in
 from monitor.config.yaml_file import MAX_BYTES
 from monitor.domain.hashes import canonical
-from monitor.domain.values import MAX_CASES, Record, as_text, structure_in
+from monitor.domain.values import MAX_CASES, RawCase, as_text, structure_in
 from monitor.errors import InputError
 from monitor.files import format_of
 
@@ -48,7 +48,7 @@ ASSERTION_KEYS = ("type", "value", "weight", "metric", "provider")
 class Test(NamedTuple):
     """A test with one value for each of its vars."""
 
-    record: Record
+    record: RawCase
     messages: tuple[dict[str, Any], ...]
     variables: dict[str, Any]
 
@@ -58,13 +58,13 @@ class Suite(NamedTuple):
     tests: list[Test]
 
     @property
-    def records(self) -> list[Record]:
+    def records(self) -> list[RawCase]:
         """Descriptions are the ids, where no two tests share one."""
         uses = Counter(test.record.values["id"] for test in self.tests)
         return [
             record
             if uses[record.values["id"]] == 1
-            else Record(record.line, record.values | {"id": None})
+            else RawCase(record.line, record.values | {"id": None})
             for record, _, _ in self.tests
         ]
 
@@ -245,7 +245,7 @@ class _Reader:
                 "grader": graders or None,
             }
             messages = self._messages(variables, options)
-            self._tests.append(Test(Record(line, values), messages, variables))
+            self._tests.append(Test(RawCase(line, values), messages, variables))
 
     def _combinations(self, given: dict[str, Any], as_given: bool) -> Iterator[dict[str, Any]]:
         """promptfoo makes a test of each item of a list of texts."""

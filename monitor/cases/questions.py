@@ -123,7 +123,8 @@ def _check_same(draft: Path, cases: Sequence[Case], rows: Sequence[dict[str, Any
         raise InputError(f"these cases cannot be written as one file: {error.cause}") from None
     for case, other, row in zip(cases, again, rows, strict=True):
         names = ["tools", "response_schema", "tool_results", "expected"]
-        names += ["messages"] if {"input", "messages"} & row.keys() else []
+        if "input" in row or "messages" in row:
+            names.append("messages")
         for name in names:
             if digest(getattr(case, name)) != digest(getattr(other, name)):
                 raise InputError(f"the case '{case.id}' would be read back with other {name}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from monitor.cases.documents import json_records, yaml_records
 from monitor.cases.parquet import parquet_records
 from monitor.cases.tables import Header, csv_records
-from monitor.domain.values import MAX_CASES, Record
+from monitor.domain.values import MAX_CASES, RawCase
 from monitor.errors import InputError
 from monitor.files import ENCODING_KEY, format_of, open_bytes, read_text, without_fence
 
@@ -16,7 +16,7 @@ ZIP = b"PK\x03\x04"
 PARQUET = b"PAR1"
 
 
-def read_records(path: Path, header: Header, encoding: str | None) -> list[Record]:
+def read_records(path: Path, header: Header, encoding: str | None) -> list[RawCase]:
     with open_bytes(path) as raw:
         start = raw.read(len(ZIP))
         is_workbook = start == ZIP or (start and format_of(path) in (".xlsx", ".xlsm"))
@@ -41,7 +41,7 @@ def read_records(path: Path, header: Header, encoding: str | None) -> list[Recor
     return records
 
 
-def _text_records(text: str, path: Path, header: Header) -> Iterator[Record]:
+def _text_records(text: str, path: Path, header: Header) -> Iterator[RawCase]:
     suffix = format_of(path)
     if suffix in YAML_SUFFIXES:
         _refuse_columns(header, path)

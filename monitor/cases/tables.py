@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from monitor.cases.fields import ADDED_ROLES
 from monitor.config.templates import name_key
-from monitor.domain.values import Record
+from monitor.domain.values import RawCase
 from monitor.errors import InputError
 from monitor.files import MAX_BYTES
 from monitor.formats import count
@@ -31,7 +31,7 @@ class Header(NamedTuple):
     needs_known: bool = True  # no case can be made without one of the known names
 
 
-def csv_records(text: str, path: Path, header: Header) -> Iterator[Record]:
+def csv_records(text: str, path: Path, header: Header) -> Iterator[RawCase]:
     separator = find_separator(text, header.known, len(header.columns or ()))
     return table_records(read_rows(io.StringIO(text), separator, path), path, header)
 
@@ -94,7 +94,7 @@ def known_names(cells: list[str], known: Collection[str]) -> int:
 
 def table_records(
     rows: Iterator[Row], path: Path, header: Header, *, separated: bool = True
-) -> Iterator[Record]:
+) -> Iterator[RawCase]:
     """In `separated` text, a cell beyond the header shows that a value was split in two."""
     if header.columns:
         columns, body = _columns(header.columns, path, None), _without_header(rows, header, path)
@@ -116,7 +116,7 @@ def table_records(
             raise InputError(cause, path, line)
         values = {name: _trimmed(cells[at]) for at, name in columns}
         if any(values.values()):
-            yield Record(line, values, True)
+            yield RawCase(line, values, True)
 
 
 def _check_header(cells: list[str], known: Collection[str], path: Path, line: int) -> None:

@@ -7,11 +7,11 @@ from monitor.cases.fields import Fields
 from monitor.config.templates import name_key, steps_of
 from monitor.domain.values import is_empty, structure_in
 from monitor.graders.custom import Custom
-from monitor.graders.registry import Check
+from monitor.graders.registry import BuiltGrader
 
 
 def unused_fields(
-    fields: Fields, checks: Sequence[Check], variables: Collection[str], has_prompt: bool
+    fields: Fields, checks: Sequence[BuiltGrader], variables: Collection[str], has_prompt: bool
 ) -> list[str]:
     if any(isinstance(check.grader, Custom) for check in checks):
         return []  # it may read any of them

@@ -22,14 +22,14 @@ from monitor.cases.tables import (
     split_header,
     table_records,
 )
-from monitor.domain.values import MAX_CASES, MAX_VALUES, Record
+from monitor.domain.values import MAX_CASES, MAX_VALUES, RawCase
 from monitor.errors import InputError
 from monitor.files import MAX_BYTES
 
 PADDED = re.compile(r"(0+)(?:\.(0+))?%?")
 
 
-def workbook_records(raw: bytes, path: Path, header: Header) -> Iterator[Record]:
+def workbook_records(raw: bytes, path: Path, header: Header) -> Iterator[RawCase]:
     """The cases of the one visible sheet that has a header of known names."""
     try:
         with zipfile.ZipFile(io.BytesIO(raw)) as archive:

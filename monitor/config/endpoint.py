@@ -160,7 +160,8 @@ class EndpointConfig(Section):
     def _fits_its_api(self) -> Self:
         own = OWN_KEYS.get(self.api, CHAT_KEYS)
         foreign = {"base_url", *(key for keys in OWN_KEYS.values() for key in keys)} - set(own)
-        foreign.update(NETWORK_KEYS if self.api == "command" else ())
+        if self.api == "command":
+            foreign.update(NETWORK_KEYS)
         for key in sorted(foreign & self.model_fields_set):
             apis = [api for api, keys in OWN_KEYS.items() if key in keys]
             hint = f"; '{key}' is for `api: {apis[0]}`" if apis else ""

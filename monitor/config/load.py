@@ -10,7 +10,6 @@ from monitor.config.channel import Channel
 from monitor.config.endpoint import Budget, EndpointConfig
 from monitor.config.model import ConfigFile, Monitor, MonitorEntry, Retention, check_name
 from monitor.config.quoting import HIDDEN, SECRET_SHAPE
-from monitor.config.renames import check_renames
 from monitor.config.settings import Settings, load_settings
 from monitor.config.variables import Expander, Unset
 from monitor.config.yaml_file import NO_SPACE, KeyPath, YamlFile, read_yaml
@@ -89,7 +88,7 @@ def load_config(path: Path | None = None) -> Config:
     file: ConfigFile = expander.follow_files(_validate(source, expander.unset))
     _check_references(file, source)
     monitors = _monitors(file, source)
-    check_renames(monitors, source)
+    _check_renames(monitors, source)
     heartbeat = file.heartbeat_url or settings.heartbeat_url
     return Config(
         endpoints={
@@ -177,6 +176,22 @@ def _monitors(file: ConfigFile, source: YamlFile) -> dict[str, Monitor]:
                 source.origins["monitors", name] = ("monitors", key)
             found[name] = monitor
     return found
+
+
+def _check_renames(monitors: Mapping[str, Monitor], source: YamlFile) -> None:
+    heirs: dict[str, str] = {}
+    for name, monitor in monitors.items():
+        if not (former := monitor.renamed_from):
+            continue
+        is_written = name in source.data["monitors"]  # or one of an entry with `endpoints`
+        entry = name if is_written else name.removesuffix(f".{monitor.endpoint}")
+        keys = ("monitors", entry, "renamed_from")
+        if former in monitors:
+            cause = f"'{former}' is still configured; remove that monitor, or this key"
+            raise source.error(keys, cause)
+        if heirs.setdefault(former, name) != name:
+            cause = f"{heirs[former]} is renamed from '{former}' too; only one can take it over"
+            raise source.error(keys, cause)
 
 
 def _located(

@@ -14,7 +14,7 @@ MAX_DEPTH = 64
 TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels"
 
 
-class Record(NamedTuple):
+class RawCase(NamedTuple):
     """A case as it stands in its file."""
 
     line: int | None

@@ -54,8 +54,9 @@ class Grading:
                 grades.append(_finish(grader, await self._one(grader, case, part)))
             if grades[-1].correct is False:
                 break
-        deciding = [grade for grade in grades if grade.correct is False]
-        deciding = deciding or [grade for grade in grades if grade.correct is None] or grades
+        failed = [grade for grade in grades if grade.correct is False]
+        undecided = [grade for grade in grades if grade.correct is None]
+        deciding = failed or undecided or grades
         costs = [grade.judge_cost_usd for grade in grades if grade.judge_cost_usd is not None]
         return Grade(
             deciding[0].correct,

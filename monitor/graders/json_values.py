@@ -126,7 +126,9 @@ def schema_violation(schema: Mapping[str, Any], value: Any) -> str | None:
     from jsonschema.exceptions import best_match
 
     error = best_match(_validator(json.dumps(schema)).iter_errors(value))
-    return error and f"{shorten(error.message, 120)} at {error.json_path}"
+    if error is None:
+        return None
+    return f"{shorten(error.message, 120)} at {error.json_path}"
 
 
 @lru_cache(maxsize=1024)

@@ -63,7 +63,7 @@ REWRITES = [
 BASE = re.compile(r"(?<=\d)_\{(\d+)\}$")
 
 
-class Outcome(StrEnum):
+class Equality(StrEnum):
     EQUAL = "equal"
     DIFFERENT = "different"
     BAD_EXPECTED = "bad_expected"
@@ -73,10 +73,10 @@ class Outcome(StrEnum):
 
 
 UNDECIDED = {
-    Outcome.BAD_EXPECTED: "the expected answer cannot be read as LaTeX",
-    Outcome.BAD_REPLY: "the reply's answer cannot be read as LaTeX",
-    Outcome.OTHER_UNIT: "their units differ",
-    Outcome.STOPPED: "math-verify ran out of time or memory, or failed",
+    Equality.BAD_EXPECTED: "the expected answer cannot be read as LaTeX",
+    Equality.BAD_REPLY: "the reply's answer cannot be read as LaTeX",
+    Equality.OTHER_UNIT: "their units differ",
+    Equality.STOPPED: "math-verify ran out of time or memory, or failed",
 }
 
 
@@ -88,7 +88,7 @@ class Verifier:
         self._process: subprocess.Popen[bytes] | None = None
         atexit.register(self.close)
 
-    def compare(self, expected: str, given: str, seconds: float) -> Outcome:
+    def compare(self, expected: str, given: str, seconds: float) -> Equality:
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self.close()
@@ -106,9 +106,9 @@ class Verifier:
                 questions.write(json.dumps([expected, given, seconds]).encode() + b"\n")
                 questions.flush()
                 if line := answers.readline():
-                    return Outcome(json.loads(line))
+                    return Equality(json.loads(line))
             self.close()
-            return Outcome.STOPPED
+            return Equality.STOPPED
 
     def close(self) -> None:
         if process := self._process:
@@ -141,12 +141,12 @@ class Math(Grader):
         if not given or len(given) > MAX_FORMULA:
             return Grade(False, f"expected {either(answers)}, but the reply gives no formula")
         outcomes = [self._compare(answer, given) for answer in answers]
-        if Outcome.EQUAL in outcomes:
+        if Equality.EQUAL in outcomes:
             return Grade(True, f"answered {quoted(given)}")
         reason = f"expected {either(answers)}, got {quoted(given)}"
         doubt = next((UNDECIDED[one] for one in outcomes if one in UNDECIDED), None)
         # Prose that happens to hold signs is a wrong reply, and no gap in the grader.
-        is_prose = Outcome.BAD_REPLY in outcomes and not last_box(reply.text[-TAIL:])
+        is_prose = Equality.BAD_REPLY in outcomes and not last_box(reply.text[-TAIL:])
         return Grade(None, f"{reason}; {doubt}") if doubt and not is_prose else Grade(False, reason)
 
     def _answers(self, case: Case) -> list[str]:
@@ -155,20 +155,20 @@ class Math(Grader):
             for text in self.alternatives(case)
         ]
 
-    def _compare(self, expected: str, given: str) -> Outcome:
+    def _compare(self, expected: str, given: str) -> Equality:
         if _spelling(expected) == _spelling(given):
-            return Outcome.EQUAL
+            return Equality.EQUAL
         if TEXT.fullmatch(expected) and re.fullmatch(r"[^\W\d]{2,}", _spelling(expected)):
             # As products of their letters, "east" and "seat" would be equal.
             same = _spelling(expected).casefold() == _spelling(given).casefold()
-            return Outcome.EQUAL if same else Outcome.DIFFERENT
+            return Equality.EQUAL if same else Equality.DIFFERENT
         (expected, wanted_unit), (given, unit) = _split_unit(expected), _split_unit(given)
         bases = {match[1] for one in (expected, given) if (match := BASE.search(one))}
         if len(bases) > 1:  # math-verify drops the base of 52_8
-            return Outcome.DIFFERENT
+            return Equality.DIFFERENT
         outcome = VERIFIER.compare(expected, given, self.seconds)
         units_differ = unit and wanted_unit and unit != wanted_unit
-        return Outcome.OTHER_UNIT if outcome is Outcome.EQUAL and units_differ else outcome
+        return Equality.OTHER_UNIT if outcome is Equality.EQUAL and units_differ else outcome
 
 
 def find_formula(text: str) -> str:
@@ -228,6 +228,6 @@ def _split_unit(formula: str) -> tuple[str, str]:
     unit = (match["set"] or match["bare"]).strip() if match else ""
     if not match or SCALE.match(unit) or NO_UNIT.search(unit):
         return formula, ""
-    return formula[: match.start()], unit.removesuffix("s") + (match["power"] or "").strip(
-        "^{}"
-    ) or unit
+    power = (match["power"] or "").strip("^{}")
+    singular = unit.removesuffix("s") + power
+    return formula[: match.start()], singular or unit  # "s" is a unit itself

@@ -62,7 +62,7 @@ def equal(expected: Any, given: Any) -> bool:
 
 
 def compare(expected: str, given: str) -> str:
-    """The value of a `monitor.graders.math.Outcome`."""
+    """The value of a `monitor.graders.math.Equality`."""
     if (wanted := read(expected)) is None:
         return "bad_expected"
     if (found := read(given)) is None:

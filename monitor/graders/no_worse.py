@@ -59,7 +59,8 @@ class NoWorse(Judge):
             verdict, reason = await compare(reply.text, place)
             if verdict is None:
                 return graded(None, reason)
-            lost_to += [other] if verdict == other else []
+            if verdict == other:
+                lost_to.append(other)
         if len(lost_to) != 1:
             outcome = "worse than the reference" if lost_to else "no worse than the reference"
             return graded(not lost_to, f"{outcome} (the reply is A): {reason}")

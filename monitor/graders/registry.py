@@ -46,7 +46,7 @@ GRADERS: dict[str, type[Grader]] = {
 }
 
 
-class Check(NamedTuple):
+class BuiltGrader(NamedTuple):
     """A grader with its options, and the plain form in which it is hashed and stored."""
 
     grader: Grader
@@ -58,9 +58,9 @@ class Registry:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._built: dict[str, list[Check]] = {}
+        self._built: dict[str, list[BuiltGrader]] = {}
 
-    def checks(self, written: Any) -> list[Check]:
+    def checks(self, written: Any) -> list[BuiltGrader]:
         """From a name, a mapping with `type`, or a list of those."""
         key = json.dumps(written)
         if key not in self._built:
@@ -69,7 +69,7 @@ class Registry:
             self._built[key] = [self._build(entry) for entry in entries]
         return self._built[key]
 
-    def _build(self, entry: Any) -> Check:
+    def _build(self, entry: Any) -> BuiltGrader:
         options = {"type": entry} if isinstance(entry, str) else entry
         if not isinstance(options, dict) or not isinstance(options.get("type"), str):
             raise InputError("a grader is a name, or {type: name, ...options}, or a list of those")
@@ -81,7 +81,7 @@ class Registry:
                 # An edited grader is a new grader, unless its `version` says otherwise.
                 digest = hashlib.sha256(file.read_bytes().replace(b"\r", b"")).hexdigest()[:12]
                 custom = Custom.model_validate({"version": digest, **options, "function": function})
-                return Check(custom, {"type": name, **options, "version": custom.version})
+                return BuiltGrader(custom, {"type": name, **options, "version": custom.version})
             name = name.lower().replace("-", "_").replace(" ", "_")
             if name not in GRADERS:
                 raise InputError(f"there is no grader '{name}'{suggest(name, GRADERS)}")
@@ -92,7 +92,7 @@ class Registry:
             raise InputError(f"the grader '{name}' {error}") from None
         # Defaults are left out, so that a new option changes no hash.
         chosen = grader.model_dump(exclude_defaults=True, by_alias=True)
-        return Check(grader, {"type": name, **chosen, "version": HASHED_VERSION})
+        return BuiltGrader(grader, {"type": name, **chosen, "version": HASHED_VERSION})
 
 
 def _explain(name: str, failure: ValidationError) -> str:

@@ -23,7 +23,7 @@ OPEN_QUOTE = re.compile(r"^\s*>|\w:?[\s(]+[\"'\u201c\u2018\u00ab][*_]*$")
 CONTEXT = 200  # characters of a line before a verdict that are looked at
 
 
-class Mention(NamedTuple):
+class VerdictMention(NamedTuple):
     verdict: str
     start: int
     end: int
@@ -88,14 +88,14 @@ class Verdicts:
         lines = text.splitlines()
         return " ".join(one for one in lines if re.search(r"[^\W_]", self._mention.sub("", one)))
 
-    def _mentions(self, text: str) -> Iterator[Mention]:
+    def _mentions(self, text: str) -> Iterator[VerdictMention]:
         for found in self._mention.finditer(text):
             verdict = next(
                 name
                 for name, spelling in self._spellings.items()
                 if re.fullmatch(spelling, found[1] or found[2], re.I)
             )
-            yield Mention(verdict, found.start(), found.end(), bool(found[1]))
+            yield VerdictMention(verdict, found.start(), found.end(), bool(found[1]))
 
     def _forged(self, data: str, *, labelled: bool) -> set[str]:
         """Looser than `read`, since a judge may tidy up what it quotes."""

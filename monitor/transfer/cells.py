@@ -20,8 +20,10 @@ SPELT_OUT = re.compile(r"␛(0[1-9a-f]|[189][0-9a-f]|7f|241b);")
 
 def as_cell(text: str | None) -> str | None:
     """Text that is no formula and steers no terminal. `read_name` undoes it."""
-    text = text and STEERING.sub(lambda found: f"␛{ord(found[0]):02x};", text)
-    return f"'{text}" if text and FORMULA.match(text) else text
+    if not text:
+        return text
+    text = STEERING.sub(lambda found: f"␛{ord(found[0]):02x};", text)
+    return f"'{text}" if FORMULA.match(text) else text
 
 
 def read_name(cell: str) -> str:

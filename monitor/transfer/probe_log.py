@@ -20,7 +20,7 @@ CheckKey = tuple[str, str]  # an endpoint and a label
 NO_TIME = datetime.min.replace(tzinfo=UTC)
 
 
-class Line(Record):
+class LoggedRequest(Record):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     endpoint: Name
@@ -117,7 +117,7 @@ def backtest(checks: Iterable[Check]) -> Backtest:
     return Backtest(changes=changes, checks=count, unwatched=sorted(detectors.keys() - watched))
 
 
-def _index(lines: Iterable[Line]) -> tuple[Counter[CheckKey], dict[CheckKey, datetime]]:
+def _index(lines: Iterable[LoggedRequest]) -> tuple[Counter[CheckKey], dict[CheckKey, datetime]]:
     """Each check's number of lines and first time. One with no time follows the one above it."""
     counts: Counter[CheckKey] = Counter()
     known: dict[CheckKey, datetime] = {}
@@ -134,12 +134,12 @@ def _index(lines: Iterable[Line]) -> tuple[Counter[CheckKey], dict[CheckKey, dat
     return counts, times
 
 
-def _lines(file: TextIO, path: Path) -> Iterator[Line]:
+def _lines(file: TextIO, path: Path) -> Iterator[LoggedRequest]:
     for number, saved in enumerate(file, 1):
         if not (text := saved.lstrip("\ufeff").strip()):  # files that were joined keep their marks
             continue
         try:
-            yield Line.model_validate_json(text)
+            yield LoggedRequest.model_validate_json(text)
         except ValidationError as error:
             raise InputError(_cause(error), path, number) from None
 

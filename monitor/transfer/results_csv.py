@@ -62,7 +62,7 @@ class Coded:
 
 
 @dataclass
-class Table:
+class ResultColumns:
     lines: Counts
     coded: dict[str, Coded]
     measures: dict[str, Floats]
@@ -73,7 +73,7 @@ class ResultsFile:
 
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         self._path = path
-        self._columns: Table = _read_columns(path, encoding)
+        self._columns: ResultColumns = _read_columns(path, encoding)
         for name in ("monitor", "run"):
             column = self._columns.coded[name]
             if "" in column.values:
@@ -104,7 +104,8 @@ class ResultsFile:
         runs = np.split(order, starts)
         for rows in sorted(runs, key=lambda rows: (monitors[rows[0]], times[rows].min(), rows[0])):
             earliest = rows[times[rows].argmin()][None]
-            if monitor in (None, name := coded["monitor"].at(earliest)[0]):
+            name = coded["monitor"].at(earliest)[0]
+            if monitor is None or monitor == name:
                 yield name, self._run(rows, coded["time"].at(earliest)[0])
 
     def _ranks(self, name: str) -> Counts:
@@ -191,18 +192,18 @@ class ResultsFile:
 
 
 def _recorded(details: dict[str, Any]) -> dict[str, Any]:
-    price = details.get("price")
+    price, judge, model = (details.get(key) for key in ("price", "judge_model", "model"))
     return {
         "metadata": dict(details.get("metadata") or {}),
-        "price": price and Price.model_validate(price).model_dump(exclude_none=True),
+        "price": Price.model_validate(price).model_dump(exclude_none=True) if price else None,
         "rules": Rules.model_validate(details.get("rules") or {}),
-        "judge": details.get("judge_model") and str(details["judge_model"]),
-        "model": details.get("model") and str(details["model"]),
+        "judge": str(judge) if judge else None,
+        "model": str(model) if model else None,
         "details": details | {"changes": read_changes(details.get("baseline_changes") or [])},
     }
 
 
-def _read_columns(path: Path, encoding: str | None) -> Table:
+def _read_columns(path: Path, encoding: str | None) -> ResultColumns:
     with open_text(path, encoding, named_by=ENCODING_FLAG) as file:
         file.reconfigure(newline=None)
         if JSON_START.match(start := file.read(tables.SAMPLE)):
@@ -219,7 +220,7 @@ def _read_columns(path: Path, encoding: str | None) -> Table:
             gc.enable()
 
 
-def _read(rows: Iterator[tables.Row]) -> Table:
+def _read(rows: Iterator[tables.Row]) -> ResultColumns:
     (header_line, header), body = tables.split_header(rows, READERS)
     if not header:
         raise InputError("the file is empty", line=1)
@@ -227,21 +228,25 @@ def _read(rows: Iterator[tables.Row]) -> Table:
     coded = {name: Coded() for name in places if name in READERS}
     parts: dict[str, list[Any]] = {name: [np.zeros(0, np.int32)] for name in (*places, "lines")}
     while batch := list(islice(body, SLICE_ROWS)):
-        if batch[-1][1] == CLOSING_FENCE and not (batch := batch[:-1]):
+        if batch[-1][1] == CLOSING_FENCE:
+            batch.pop()
+        if not batch:
             continue
         lines = [line for line, _ in batch]
         columns = list(zip(*(_fit(row, len(header)) for row in batch), strict=True))
         parts["lines"].append(np.array(lines, np.int32))
         for name, place in places.items():
             column = columns[place]
-            read = _code(name, column, lines, coded[name]) if name in coded else None
-            parts[name].append(_numbers(name, column, lines) if read is None else read)
+            if name in coded:
+                parts[name].append(_code(name, column, lines, coded[name]))
+            else:
+                parts[name].append(_numbers(name, column, lines))
     whole = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
     if not len(whole["lines"]):
         raise InputError("the file has a header but no rows of results", line=header_line)
     for name, column_of_codes in coded.items():
         column_of_codes.codes = whole.pop(name)
-    return Table(whole.pop("lines"), coded, whole)
+    return ResultColumns(whole.pop("lines"), coded, whole)
 
 
 def _places(header: list[str], line: int) -> dict[str, int]:

@@ -22,10 +22,10 @@ from monitor.cases.generators import (
 from monitor.cases.generators.dice import Dice
 from monitor.errors import InputError, suggest
 
-Record = dict[str, Any]
+Generated = dict[str, Any]
 
 # Each takes the number of cases to make, and deals its categories in turn.
-GENERATORS: dict[str, tuple[Callable[[Dice, int], Iterator[Record]], int]] = {
+GENERATORS: dict[str, tuple[Callable[[Dice, int], Iterator[Generated]], int]] = {
     "domain-qa": (domain_qa.cases, 100),
     "reasoning": (reasoning.cases, 120),
     "structured-output": (structured_output.cases, 80),
@@ -51,7 +51,7 @@ CORE = {
 NAMES = ("core", *GENERATORS)
 
 
-def generate(name: str, seed: int) -> list[Record]:
+def generate(name: str, seed: int) -> list[Generated]:
     if name == "core":
         return [
             record | {"category": part}
@@ -63,6 +63,6 @@ def generate(name: str, seed: int) -> list[Record]:
     return _make(name, Dice(f"{name} {seed}"), GENERATORS[name][1])
 
 
-def _make(name: str, dice: Dice, size: int) -> list[Record]:
+def _make(name: str, dice: Dice, size: int) -> list[Generated]:
     made = GENERATORS[name][0](dice, size)
     return [{"id": f"{name}-{number:03}", **record} for number, record in enumerate(made, 1)]

@@ -8,7 +8,7 @@ from monitor.cases.generators.dice import Dice
 STEPS = (1, 2, 4, 6)
 
 
-class Step(NamedTuple):
+class ListOperation(NamedTuple):
     words: str
     source: str  # an expression in `xs`, for the reference answer
     apply: Callable[[list[int]], Any]
@@ -38,57 +38,57 @@ def cases(dice: Dice, size: int) -> Iterator[dict[str, Any]]:
         }
 
 
-def _changes(dice: Dice) -> list[Step]:
+def _changes(dice: Dice) -> list[ListOperation]:
     k, cap = dice.between(3, 5), dice.between(8, 15)
     return [
-        Step(
+        ListOperation(
             f"Drop every multiple of {k}",
             f"[x for x in xs if x % {k}]",
             lambda xs: [x for x in xs if x % k],
         ),
-        Step(
+        ListOperation(
             "Keep only the first occurrence of each value",
             "[x for i, x in enumerate(xs) if x not in xs[:i]]",
             lambda xs: list(dict.fromkeys(xs)),
         ),
-        Step(
+        ListOperation(
             "Replace each value by the sum of itself and all values before it",
             "[sum(xs[: i + 1]) for i in range(len(xs))]",
             lambda xs: [sum(xs[: i + 1]) for i in range(len(xs))],
         ),
-        Step(
+        ListOperation(
             f"Move the first {k} values to the end, or change nothing if there are fewer",
             f"xs[{k}:] + xs[:{k}]",
             lambda xs: xs[k:] + xs[:k],
         ),
-        Step(
+        ListOperation(
             f"Subtract {cap} from each value that is greater than {cap}, once",
             f"[x - {cap} if x > {cap} else x for x in xs]",
-            lambda xs: [x - cap * (x > cap) for x in xs],
+            lambda xs: [x - cap if x > cap else x for x in xs],
         ),
-        Step(
+        ListOperation(
             "Sort by absolute value, smallest first, with a negative value before its opposite",
             "sorted(xs, key=lambda x: (abs(x), x))",
             lambda xs: sorted(sorted(xs), key=abs),
         ),
-        Step(
+        ListOperation(
             f"Multiply the values at odd indexes, counting from 0, by {k}",
             f"[x * {k} if i % 2 else x for i, x in enumerate(xs)]",
-            lambda xs: [x * k ** (i % 2) for i, x in enumerate(xs)],
+            lambda xs: [x * k if i % 2 else x for i, x in enumerate(xs)],
         ),
     ]
 
 
-def _endings(dice: Dice) -> list[Step]:
+def _endings(dice: Dice) -> list[ListOperation]:
     k, glue = dice.between(2, 4), dice.pick(";|:")
     return [
-        Step("Return the list in reverse order", "xs[::-1]", lambda xs: xs[::-1]),
-        Step(
+        ListOperation("Return the list in reverse order", "xs[::-1]", lambda xs: xs[::-1]),
+        ListOperation(
             f"Return it cut into lists of {k} values, of which the last may be shorter",
             f"[xs[i : i + {k}] for i in range(0, len(xs), {k})]",
             lambda xs: [xs[i : i + k] for i in range(0, len(xs), k)],
         ),
-        Step(
+        ListOperation(
             f"Return the values as one string, joined by '{glue}'",
             f"'{glue}'.join([str(x) for x in xs])",
             lambda xs: glue.join(map(str, xs)),

@@ -170,15 +170,15 @@ def _cost(about: dict[str, Any]) -> str:
 
 
 def _shown(turn: dict[str, Any]) -> str:
-    parts = Message.from_chat(turn).content
-    return " ".join(
-        part.text
-        if isinstance(part, Text)
-        else "(image)"
-        if isinstance(part, Image)
-        else "(attachment)"
-        for part in parts
-    )
+    shown = []
+    for part in Message.from_chat(turn).content:
+        if isinstance(part, Text):
+            shown.append(part.text)
+        elif isinstance(part, Image):
+            shown.append("(image)")
+        else:
+            shown.append("(attachment)")
+    return " ".join(shown)
 
 
 def _case_row(case: dict[str, Any]) -> tuple[Any, ...]:

@@ -92,7 +92,8 @@ def init(
     endpoints, keys, extras = _indented([*lines, PROBE]), [key], [extra]
     if grader and not evalset:
         raise InputError("--grader needs --evalset, the file of your cases")
-    if is_judged := _is_judge(grader):
+    is_judged = _is_judge(grader)
+    if is_judged:
         if isinstance(preset, Preset) and not judge_provider and not judge_url:
             judge_provider, judge_url, judge_model = provider, base_url, judge_model or model
         if not isinstance(judge := _preset(judge_provider, judge_url), Preset):
@@ -113,7 +114,9 @@ def init(
     if as_json:
         written = {"config": str(path), "monitor": name}
         return print_json(written | {"key_variable": key, "fill_in": blanks})
-    steps = [f"fill in {', '.join(blanks)} in the file"] if blanks else []
+    steps = []
+    if blanks:
+        steps.append(f"fill in {', '.join(blanks)} in the file")
     steps += [f"pip install 'driftbell[{one}]'" for one in dict.fromkeys(extras) if one]
     steps += [f"export {one}=...   (or put it in .env)" for one in dict.fromkeys(keys) if one]
     if not is_answered:
@@ -208,10 +211,10 @@ def _application_lines(
     lines = [
         f"api: {preset.api}",
         f"{preset.key}: {json.dumps(target or preset.example, ensure_ascii=False)}",
-        *([f"model: {json.dumps(model)}"] if model else []),
-        *preset.lines,
-        "concurrency: 2",
     ]
+    if model:
+        lines.append(f"model: {json.dumps(model)}")
+    lines += [*preset.lines, "concurrency: 2"]
     YamlFile("the options", yaml.safe_load("\n".join(lines))).validate(EndpointConfig)
     return lines
 

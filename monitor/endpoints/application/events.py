@@ -28,7 +28,7 @@ NOT_TEXT = re.compile(
 )
 
 
-class Event(NamedTuple):
+class StreamEvent(NamedTuple):
     name: str
     data: str
     value: Any  # what the data spells in JSON, or else the data
@@ -48,7 +48,7 @@ class Event(NamedTuple):
         return bool(REASONING.match(self.name) or REASONING.match(str(kind)))
 
 
-def events_in(output: str, media_type: str, *, has_path: bool) -> list[Event]:
+def events_in(output: str, media_type: str, *, has_path: bool) -> list[StreamEvent]:
     """There are none in plain text. Raises CallError."""
     if _is_server_sent(output, is_labelled="event-stream" in media_type):
         if not (found := _server_sent(output)):
@@ -63,7 +63,7 @@ def events_in(output: str, media_type: str, *, has_path: bool) -> list[Event]:
     return []
 
 
-def plain_text(events: list[Event]) -> list[tuple[str, Event]]:
+def plain_text(events: list[StreamEvent]) -> list[tuple[str, StreamEvent]]:
     """The pieces of an answer that is sent as plain text. There are none if that is in doubt."""
     events = [one for one in events if not (NOT_TEXT.fullmatch(one.name) or one.is_reasoning)]
     if not _is_plain(events):
@@ -80,7 +80,7 @@ def plain_text(events: list[Event]) -> list[tuple[str, Event]]:
     return [(one.value if is_quoted else one.data, one) for one in events]
 
 
-def _is_plain(events: list[Event]) -> bool:
+def _is_plain(events: list[StreamEvent]) -> bool:
     """Text may have some JSON around it, and JSON some text. In a tie, the first event decides."""
     objects = sum(one.is_object for one in events)
     is_all_json = len(events) > 1 and all(one.is_structure for one in events)
@@ -106,7 +106,7 @@ def _is_vercels(lines: list[str]) -> bool:
     return is_message and all(map(VERCEL_PART.match, lines))
 
 
-def _server_sent(output: str) -> list[Event]:
+def _server_sent(output: str) -> list[StreamEvent]:
     events, name, data = [], "", list[str]()
     for line, end in _lines(output + "\n\n"):
         field, _, text = line.partition(":")
@@ -122,7 +122,7 @@ def _server_sent(output: str) -> list[Event]:
     return events
 
 
-def _json_lines(lines: list[tuple[str, int]]) -> list[Event]:
+def _json_lines(lines: list[tuple[str, int]]) -> list[StreamEvent]:
     """Other lines are a program's log, or parts of one indented document."""
     plain = [(TERMINAL_CODE.sub("", line), end) for line, end in lines]
     has_indented = any(line.strip() in ("{", "[") for line, _ in plain)
@@ -130,8 +130,8 @@ def _json_lines(lines: list[tuple[str, int]]) -> list[Event]:
     return [_event("message", line.strip(), end) for line, end in plain if start.match(line)]
 
 
-def _event(name: str, data: str, end: int) -> Event:
-    return Event(name, data, documents.parse(data), end)
+def _event(name: str, data: str, end: int) -> StreamEvent:
+    return StreamEvent(name, data, documents.parse(data), end)
 
 
 def _lines(output: str) -> Iterator[tuple[str, int]]:

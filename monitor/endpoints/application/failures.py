@@ -7,7 +7,7 @@ from typing import Any
 from monitor.config.application import ReplyPaths
 from monitor.domain import documents
 from monitor.domain.values import as_text
-from monitor.endpoints.application.events import Event
+from monitor.endpoints.application.events import StreamEvent
 from monitor.endpoints.errors import CallError
 
 # Its type alone shows nothing, since frameworks send any text as text/html.
@@ -37,7 +37,9 @@ def web_page(text: str, media_type: str) -> CallError | None:
     return None
 
 
-def reported(paths: ReplyPaths, stream: Sequence[Event], parts: Sequence[Any]) -> CallError | None:
+def reported(
+    paths: ReplyPaths, stream: Sequence[StreamEvent], parts: Sequence[Any]
+) -> CallError | None:
     """`parts` are the whole reply, or the events of its stream that are JSON."""
     for event in stream:
         if event.name == "error" or event.data.startswith("[ERROR]"):

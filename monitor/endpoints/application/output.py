@@ -7,7 +7,7 @@ from monitor.config.application import ReplyPaths
 from monitor.domain import documents
 from monitor.domain.values import as_text
 from monitor.endpoints.application import failures
-from monitor.endpoints.application.events import TERMINAL_CODE, Event, events_in, plain_text
+from monitor.endpoints.application.events import TERMINAL_CODE, StreamEvent, events_in, plain_text
 from monitor.endpoints.attempt import Draft, tokens
 from monitor.endpoints.errors import MAX_REPLY_BYTES, CallError
 
@@ -16,7 +16,7 @@ LAST_EVENT = re.compile(rb"[\r\n]data: ?\[(DONE|END)\][\r\n]+\Z")
 OVERWRITTEN = re.compile(r"(?m)^.*\r(?![\r\n])")  # as a terminal does with a spinner
 SET_DELTA = "set reply.delta to the answer's piece in each"
 
-Pieces = list[tuple[str, Event]]
+Pieces = list[tuple[str, StreamEvent]]
 
 
 class OutputReader:
@@ -75,7 +75,7 @@ class OutputReader:
             advice = "the application should send UTF-8, or name its charset in Content-Type"
             raise CallError("server", f"the reply is not valid {self._charset}", advice) from None
 
-    def _refuse_failure(self, stream: list[Event], plain: Pieces) -> None:
+    def _refuse_failure(self, stream: list[StreamEvent], plain: Pieces) -> None:
         parts, whole = self._parts, self._draft.document
         if plain and not self._paths.error:  # a step may have failed before the answer came
             parts = [one.value for one in stream if one.end > plain[-1][1].end]
@@ -104,7 +104,7 @@ class OutputReader:
         else:
             self._add_text(text)
 
-    def _read_stream(self, stream: list[Event], plain: Pieces, output: str) -> None:
+    def _read_stream(self, stream: list[StreamEvent], plain: Pieces, output: str) -> None:
         draft, paths = self._draft, self._paths
         if not plain and any(one.data.startswith("{") and not one.is_object for one in stream):
             raise CallError("server", "the stream broke in the middle of an event", retry=True)
@@ -129,7 +129,7 @@ class OutputReader:
             size = len(output[: first.end].encode(self._charset))
             draft.ttft_ms = 1000 * next((at for n, at in self._arrivals if n >= size), draft.now)
 
-    def _deltas(self, stream: list[Event]) -> Pieces:
+    def _deltas(self, stream: list[StreamEvent]) -> Pieces:
         if not (path := self._paths.delta):
             return []
         pieces = []
@@ -181,7 +181,7 @@ def _are_pieces(found: list[Any]) -> bool:
     return (has_spaces or not last) and max(earlier, key=len).strip() not in last
 
 
-def _merged(stream: list[Event]) -> dict[str, Any] | None:
+def _merged(stream: list[StreamEvent]) -> dict[str, Any] | None:
     """A stream as one document for graders, with each key from the last event that has it."""
     objects = (one.value for one in stream if one.is_object and not one.is_reasoning)
     return {
