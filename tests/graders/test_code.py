@@ -118,6 +118,7 @@ def test_no_clock_cuts_a_program_short(grade, monkeypatch):
 
 
 @needs_shared
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 @pytest.mark.parametrize(
     ("file", "field", "size"),
     [

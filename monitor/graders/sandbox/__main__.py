@@ -2,4 +2,5 @@
 
 from monitor.graders.sandbox.cache import SHARED_FOLDER, load_or_build
 
-load_or_build(SHARED_FOLDER)
+if __name__ == "__main__":
+    load_or_build(SHARED_FOLDER)

@@ -151,11 +151,12 @@ class WitWorld:
         return b""
 
 
-warnings.simplefilter("ignore")
-sys.argv = ["program"]
-replace_clock()
-replace_randomness()
-replace_event_loop()
-import_standard_library()
-# Programs use it as infinity, which 32 bits are too few for. The library has seen the true value.
-sys.maxsize = 2**63 - 1
+if sys.platform == "wasi":  # so that a tool which imports every module keeps its own clock
+    warnings.simplefilter("ignore")
+    sys.argv = ["program"]
+    replace_clock()
+    replace_randomness()
+    replace_event_loop()
+    import_standard_library()
+    # Programs use it as infinity, which 32 bits are too few for. The library saw the true value.
+    sys.maxsize = 2**63 - 1
