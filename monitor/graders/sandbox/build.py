@@ -4,7 +4,6 @@ It is a process of its own, so that the memory that it takes is given back.
 """
 
 import gzip
-import os
 import platform
 import shutil
 import sys
@@ -60,6 +59,4 @@ def build(output: Path) -> None:
 
 
 if __name__ == "__main__":
-    if sys.platform != "win32":
-        os.nice(10)  # requests that are being timed come first
     build(Path(sys.argv[1]))
