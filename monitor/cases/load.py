@@ -16,9 +16,9 @@ from monitor.cases.tool_results import check_offered, read_results
 from monitor.config.evalset import EvalSetSpec
 from monitor.config.yaml_file import YamlFile, read_yaml
 from monitor.domain.hashes import pin_of
-from monitor.domain.values import Record
+from monitor.domain.values import RawCase
 from monitor.errors import InputError, suggest
-from monitor.files import format_of
+from monitor.files import files_read, format_of
 from monitor.graders.registry import Registry
 from monitor.packaged import EVALSETS
 
@@ -32,6 +32,11 @@ def builtin_names() -> list[str]:
 
 def load_evalset(source: str | EvalSetSpec, folder: Path) -> EvalSet:
     """An error with no file is about `source` itself; the caller knows where that was written."""
+    with files_read() as files:
+        return replace(_find_and_load(source, folder), files=files)
+
+
+def _find_and_load(source: str | EvalSetSpec, folder: Path) -> EvalSet:
     if isinstance(source, EvalSetSpec):
         return _load(source, folder, source.cases or "generated")
     if source.startswith(BUILTIN):
@@ -90,19 +95,17 @@ def _as_description(path: Path) -> YamlFile | None:
 def _load_described(file: YamlFile, name: str) -> EvalSet:
     path = Path(file.path)
     if isinstance(file.data, dict) and isinstance(file.data.get("cases"), list):
-        # The cases stand in the same file, so their encoding is that of its templates too.
-        file.data["cases"] = path.name
-        if encoding := file.validate(EvalSetSpec).encoding:
-            file.data = read_yaml(path, encoding).data | {"cases": path.name}
+        # The cases stand in the same file, which has just been read as UTF-8.
+        file.data |= {"cases": path.name, "encoding": None}
     try:
-        return _load(file.validate(EvalSetSpec), path.parent, name, path)
+        return _load(file.validate(EvalSetSpec), path.parent, name)
     except InputError as error:
         if error.file:
             raise
         raise file.error([key_at_fault(error)], error.cause) from None
 
 
-def _load(spec: EvalSetSpec, folder: Path, name: str, *files: Path) -> EvalSet:
+def _load(spec: EvalSetSpec, folder: Path, name: str) -> EvalSet:
     registry = Registry(folder)
     if spec.grader is not None:
         with _about("grader"):
@@ -110,14 +113,14 @@ def _load(spec: EvalSetSpec, folder: Path, name: str, *files: Path) -> EvalSet:
     with _about("tool_results"):
         read_results(spec.tool_results)
     place: Path | str
-    encoding = suite = None
+    suite = None
     if spec.generate:
         from monitor.cases.generators import generate
 
         place = f"the generator '{spec.generate.name}'"
         with _about("generate"):
             made = generate(spec.generate.name, spec.generate.seed)
-        records = [Record(line, values) for line, values in enumerate(made, 1)]
+        records = [RawCase(line, values) for line, values in enumerate(made, 1)]
     else:
         place = folder / Path(spec.cases or "").expanduser()
         if not place.is_file():
@@ -125,12 +128,11 @@ def _load(spec: EvalSetSpec, folder: Path, name: str, *files: Path) -> EvalSet:
             hint = suggest(place.name, beside + [BUILTIN + one for one in builtin_names()])
             raise InputError(f"there is no file {place}{hint if 'mean' in hint else ''}")
         if suite := read_suite(place, spec):
-            records, encoding, files = suite.records, suite.encoding, (*files, *suite.files)
+            records = suite.records
         else:
             needs_known = spec.prompt is None or bool(variables_in(spec))
             header = Header(header_names(spec), spec.columns, needs_known)
-            records, encoding = read_records(place, header, spec.encoding)
-        files = (*files, place)
+            records = read_records(place, header, spec.encoding)
     images = ImageReader(place.parent if isinstance(place, Path) else folder)
     builder = CaseBuilder(spec, registry, images)
     cases = builder.build(records, place)
@@ -145,16 +147,14 @@ def _load(spec: EvalSetSpec, folder: Path, name: str, *files: Path) -> EvalSet:
             for case, test in zip(cases, suite.tests, strict=True)
         )
     pin = pin_of(case.hash for case in cases)
-    files = (*files, *registry.files, *images.files)
     evalset = EvalSet(
         name,
         cases,
         pin,
         template,
         builder.graders,
-        files,
         spec.description,
-        encoding,
+        spec.encoding,
         unused_fields=dict(builder.unused_fields),
     )
     check_pin(evalset, spec.pin)

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from monitor.cases.evalset import EvalSet
-from monitor.cases.fields import USUAL_NAMES, name_key
+from monitor.cases.fields import USUAL_NAMES
 from monitor.cases.load import SPEC_NAMES, load_evalset
 from monitor.cases.records import YAML_SUFFIXES
 from monitor.config.evalset import EvalSetSpec
+from monitor.config.templates import name_key
 from monitor.config.yaml_file import read_yaml
 from monitor.domain.case import Case
 from monitor.domain.hashes import digest
@@ -39,7 +40,7 @@ def _spec(source: str, folder: Path) -> tuple[EvalSetSpec, Path]:
         file = read_yaml(path)
         if isinstance(file.data, dict) and "cases" in file.data:
             if isinstance(file.data["cases"], list):
-                file.data["cases"] = path.name
+                file.data |= {"cases": path.name, "encoding": None}
             return file.validate(EvalSetSpec), path.parent
     return EvalSetSpec(cases=source), folder
 
@@ -122,7 +123,8 @@ def _check_same(draft: Path, cases: Sequence[Case], rows: Sequence[dict[str, Any
         raise InputError(f"these cases cannot be written as one file: {error.cause}") from None
     for case, other, row in zip(cases, again, rows, strict=True):
         names = ["tools", "response_schema", "tool_results", "expected"]
-        names += ["messages"] if {"input", "messages"} & row.keys() else []
+        if "input" in row or "messages" in row:
+            names.append("messages")
         for name in names:
             if digest(getattr(case, name)) != digest(getattr(other, name)):
                 raise InputError(f"the case '{case.id}' would be read back with other {name}")

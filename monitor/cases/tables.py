@@ -8,8 +8,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from monitor.cases.fields import ADDED_ROLES, name_key
-from monitor.domain.values import Record
+from monitor.cases.fields import ADDED_ROLES
+from monitor.config.templates import name_key
+from monitor.domain.values import RawCase
 from monitor.errors import InputError
 from monitor.files import MAX_BYTES
 from monitor.formats import count
@@ -30,34 +31,17 @@ class Header(NamedTuple):
     needs_known: bool = True  # no case can be made without one of the known names
 
 
-def csv_records(text: str, path: Path, header: Header) -> Iterator[Record]:
+def csv_records(text: str, path: Path, header: Header) -> Iterator[RawCase]:
     separator = find_separator(text, header.known, len(header.columns or ()))
-    rows: Iterable[Row] = read_rows(io.StringIO(text), separator, path)
-    if separator == "\t" and '"' in text:
-        try:
-            rows = list(rows)
-        except InputError:  # spreadsheets quote such cells, but scripts write quotes as text
-            rows = read_rows(io.StringIO(text), separator, path, quoted=False)
-    return table_records(iter(rows), path, header)
+    return table_records(read_rows(io.StringIO(text), separator, path), path, header)
 
 
 def read_rows(
-    lines: Iterable[str],
-    separator: str,
-    path: Path | None = None,
-    *,
-    strict: bool = True,
-    quoted: bool = True,
+    lines: Iterable[str], separator: str, path: Path | None = None, *, strict: bool = True
 ) -> Iterator[Row]:
     """The rows that are not blank, titles and header included."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # a cell may hold a long document
-    reader = csv.reader(
-        lines,
-        delimiter=separator,
-        skipinitialspace=True,
-        strict=strict,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-    )
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for cells in reader:
@@ -110,7 +94,7 @@ def known_names(cells: list[str], known: Collection[str]) -> int:
 
 def table_records(
     rows: Iterator[Row], path: Path, header: Header, *, separated: bool = True
-) -> Iterator[Record]:
+) -> Iterator[RawCase]:
     """In `separated` text, a cell beyond the header shows that a value was split in two."""
     if header.columns:
         columns, body = _columns(header.columns, path, None), _without_header(rows, header, path)
@@ -132,7 +116,7 @@ def table_records(
             raise InputError(cause, path, line)
         values = {name: _trimmed(cells[at]) for at, name in columns}
         if any(values.values()):
-            yield Record(line, values, True)
+            yield RawCase(line, values, True)
 
 
 def _check_header(cells: list[str], known: Collection[str], path: Path, line: int) -> None:

@@ -1,4 +1,4 @@
-"""The notation of an application's settings: placeholders, reply paths and secrets among them."""
+"""The notation of an application's settings: its body, reply paths and secrets."""
 
 import json
 import re
@@ -6,13 +6,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import unquote_plus
 
-from pydantic import model_validator
-
 from monitor.config.quoting import HIDDEN
 from monitor.config.section import Section
+from monitor.config.templates import PLACEHOLDER
 from monitor.domain.documents import JmesPath
 
-PLACEHOLDER = re.compile(r'\{\{\s*(?P<name>\w[^{}"|]*?)\s*(?P<json>\|\s*json\s*)?\}\}')
 # Narrower than for headers, since a body has keys like `max_tokens`, `author` and `passage`.
 SECRET_KEY = re.compile(
     r"(key|token|secret|password|signature|sig|auth|authorization|credentials?)$", re.I
@@ -29,11 +27,6 @@ class ReplyPaths(Section):
     input_tokens: JmesPath | None = None
     output_tokens: JmesPath | None = None
     cost_usd: JmesPath | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_one_path(cls, written: Any) -> Any:
-        return {"text": written} if isinstance(written, str) else written
 
 
 def read_body(body: Any, content_type: str) -> Any:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, SecretStr
 from monitor.config.quoting import HIDDEN, SECRET_SHAPE
 from monitor.config.yaml_file import KeyPath
 from monitor.errors import InputError
-from monitor.files import read_text_file
+from monitor.files import read_text, stamp_of
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Expander:
         self._mounted: list[tuple[KeyPath, str]] = []
         self.unset: dict[KeyPath, Unset] = {}
         self.written: dict[str, str] = {}  # how each expanded value stands in the file
-        self.files: set[Path] = set()
+        self.files: dict[Path, object] = {}  # each with its stamp from before it was read
 
     def expand(self, value: Any, keys: KeyPath = ()) -> Any:
         if len(keys) == 4 and keys[2] == "evalset" and keys[3] in TYPED_AS_IS:
@@ -78,9 +78,11 @@ class Expander:
             return value
 
         def substitute(match: re.Match[str]) -> str:
-            if is_file := match[4] is not None and not match[1]:
+            is_file = match[4] is not None and not match[1]
+            if is_file:
                 self._from_files[keys] = value
-                self.files.add(self._path(match[4]))
+                path = self._path(match[4])
+                self.files.setdefault(path, stamp_of(path))
             try:
                 found = self._value(match)
             except InputError as error:
@@ -141,7 +143,7 @@ class Expander:
 def _read(path: Path) -> str:
     if os.path.exists(path) and not path.is_file():  # noqa: PTH110
         raise InputError("this is a folder, pipe or device, not a file")
-    if not (text := read_text_file(path, limit=MAX_FILE_BYTES).text.strip()):
+    if not (text := read_text(path, limit=MAX_FILE_BYTES).strip()):
         raise InputError("the file is empty")
     return text
 

@@ -7,10 +7,10 @@ import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial, update_wrapper
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from pydantic import ConfigDict, model_validator
 
@@ -18,35 +18,31 @@ from monitor.domain.case import Case
 from monitor.domain.grade import Grade
 from monitor.domain.reply import Reply
 from monitor.errors import suggest
+from monitor.files import note_reading
 from monitor.graders.base import Grader
 
 
 class Custom(Grader):
     model_config = ConfigDict(extra="allow")
+    revision: ClassVar[int] = 2
     needs_expected: ClassVar[bool] = False
     slow: ClassVar[bool] = True
 
     function: Callable[..., Any]
     version: str
 
-    @property
-    def revision(self) -> int:  # type: ignore[override]
-        """Only `expected` was mended. Other functions, which may cost money, need not run again."""
-        return 1 if self.expected is None else 2
-
-    @model_validator(mode="before")
-    @classmethod
-    def _keep_own_field(cls, options: dict[str, Any]) -> dict[str, Any]:
-        """A function that takes an option named `field` gets it, like any other option."""
-        if "field" not in options:
-            return options
-        others, function = dict(options), options["function"]
+    @model_validator(mode="after")
+    def _field_has_one_meaning(self) -> Self:
+        if self.field is None:
+            return self
         try:
-            inspect.signature(function).bind_partial(field=None)
+            inspect.signature(self.function).bind_partial(field=None)
         except TypeError:
-            return options
-        bound = update_wrapper(partial(function, field=others.pop("field")), function)
-        return others | {"function": bound}
+            return self
+        raise ValueError(
+            "could take `field` as its own option, but `field` picks the part of the reply to "
+            "grade; rename the option, or let the function take no `field` and no **options"
+        )
 
     def grade(self, case: Case, reply: Reply) -> Grade:
         case = replace(case, expected=self.wanted(case))
@@ -70,6 +66,7 @@ def find_function(name: str, folder: Path) -> tuple[Callable[..., Any], Path]:
     file = folder / f"{module_name.replace('.', '/')}.py"
     try:
         if file.is_file():
+            note_reading(file)
             module = _load_file(file, file.read_bytes())
         else:
             module = importlib.import_module(module_name)
@@ -83,6 +80,7 @@ def find_function(name: str, folder: Path) -> tuple[Callable[..., Any], Path]:
         raise ValueError(f"has no function '{function_name}' in its module{hint}")
     if not (path := getattr(module, "__file__", None)):
         raise ValueError("is not in a Python file")
+    note_reading(Path(path))
     return function, Path(path)
 
 

@@ -54,8 +54,9 @@ class Grading:
                 grades.append(_finish(grader, await self._one(grader, case, part)))
             if grades[-1].correct is False:
                 break
-        deciding = [grade for grade in grades if grade.correct is False]
-        deciding = deciding or [grade for grade in grades if grade.correct is None] or grades
+        failed = [grade for grade in grades if grade.correct is False]
+        undecided = [grade for grade in grades if grade.correct is None]
+        deciding = failed or undecided or grades
         costs = [grade.judge_cost_usd for grade in grades if grade.judge_cost_usd is not None]
         return Grade(
             deciding[0].correct,
@@ -69,8 +70,9 @@ class Grading:
             return await grader.judge(case, reply, partial(self._ask_judge, grader.endpoint))
         if not grader.slow and len(reply.text) < LONG_REPLY:
             return _guarded(grader, case, reply)
+        seconds = None if grader.limits_itself else GRADER_SECONDS
         try:
-            async with self._threads, asyncio.timeout(GRADER_SECONDS):
+            async with self._threads, asyncio.timeout(seconds):
                 return await in_own_thread(_guarded, grader, case, reply)
         except TimeoutError:
             return Grade(None, f"the grader did not finish within {GRADER_SECONDS} s")

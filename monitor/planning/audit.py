@@ -9,8 +9,8 @@ from itertools import islice
 from typing import NamedTuple, Self
 
 from monitor.cases.evalset import EvalSet
-from monitor.cases.fields import name_key
 from monitor.config.endpoint import EndpointConfig
+from monitor.config.templates import name_key
 from monitor.domain.case import Case
 from monitor.domain.record import Record
 from monitor.domain.reply import Reply
@@ -96,6 +96,9 @@ class Passed(NamedTuple):
 
 def audit(evalset: EvalSet) -> Audit:
     """Quick graders see every case. Slow ones see a sample of the cases that those leave open."""
+    for grader in evalset.one_of_each_grader:
+        grader.check_installed()
+        grader.prepare()
     trial, judged = Trial(), 0
     passed: dict[str, Passed] = {}
     undecided = []

@@ -13,14 +13,14 @@ from monitor.detection.probe.detector import ProbeDetector
 from monitor.domain.probe import Change, Check, ProbeReply
 from monitor.domain.record import Record
 from monitor.errors import InputError
-from monitor.files import open_text
+from monitor.files import ENCODING_FLAG, open_text
 
 Name = Annotated[str, Field(min_length=1)]
 CheckKey = tuple[str, str]  # an endpoint and a label
 NO_TIME = datetime.min.replace(tzinfo=UTC)
 
 
-class Line(Record):
+class LoggedRequest(Record):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     endpoint: Name
@@ -75,7 +75,7 @@ def read_log(path: Path, encoding: str | None = None) -> Iterator[Check]:
     each check's lines, so that the second holds a check only until it is whole and its turn has
     come. For a file in order, that is one check for each endpoint.
     """
-    with open_text(path, encoding) as file:
+    with open_text(path, encoding, named_by=ENCODING_FLAG) as file:
         awaited, times = _index(_lines(file, path))
         if not awaited:
             raise InputError("the probe log is empty", path)
@@ -117,7 +117,7 @@ def backtest(checks: Iterable[Check]) -> Backtest:
     return Backtest(changes=changes, checks=count, unwatched=sorted(detectors.keys() - watched))
 
 
-def _index(lines: Iterable[Line]) -> tuple[Counter[CheckKey], dict[CheckKey, datetime]]:
+def _index(lines: Iterable[LoggedRequest]) -> tuple[Counter[CheckKey], dict[CheckKey, datetime]]:
     """Each check's number of lines and first time. One with no time follows the one above it."""
     counts: Counter[CheckKey] = Counter()
     known: dict[CheckKey, datetime] = {}
@@ -134,12 +134,12 @@ def _index(lines: Iterable[Line]) -> tuple[Counter[CheckKey], dict[CheckKey, dat
     return counts, times
 
 
-def _lines(file: TextIO, path: Path) -> Iterator[Line]:
+def _lines(file: TextIO, path: Path) -> Iterator[LoggedRequest]:
     for number, saved in enumerate(file, 1):
         if not (text := saved.lstrip("\ufeff").strip()):  # files that were joined keep their marks
             continue
         try:
-            yield Line.model_validate_json(text)
+            yield LoggedRequest.model_validate_json(text)
         except ValidationError as error:
             raise InputError(_cause(error), path, number) from None
 
