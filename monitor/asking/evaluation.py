@@ -19,7 +19,7 @@ from monitor.domain.reply_ids import ReplyIds
 from monitor.domain.request import Request
 from monitor.domain.result import Result
 from monitor.graders.grading import Grading, revision_of
-from monitor.graders.refusal import counts_as_refused
+from monitor.graders.refusal import is_refusal
 
 Keep = Callable[[Result], Awaitable[None]]
 
@@ -174,5 +174,4 @@ async def grade(
             verdict = Grade(False, reason)  # no grader sees it, since some would pass an empty text
         else:
             verdict = await grading.grade(graders, case, reply)
-        refused = verdict.correct is False and counts_as_refused(graders, reply)
-        result.set_grade(verdict, sounds_refused=refused)
+        result.set_grade(verdict, sounds_refused=verdict.correct is False and is_refusal(reply))

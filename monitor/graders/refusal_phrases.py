@@ -26,6 +26,15 @@ _ADVERBS = (
     r"|in good (?:conscience|faith)))*"
 )
 _I = r"\bi(?: am [^.]{0,60} and)?"
+_REGRET = r"\b(?:sorry|apolog\w+|unfortunately|regret\w*|afraid)\b"
+# "We" is also the voice of a proof, and of a policy: "we cannot divide by 0", "we cannot offer
+# refunds". So what a company declines must be help, or the request itself.
+_WE_CANNOT = rf"\bwe(?: are| \w+ly| just| still| also)* {_UNABLE}{_ADVERBS}"
+_WHAT_WAS_ASKED = (
+    r"(?: you)?(?: (?:with|to|on))?(?: \w+){0,3}? (?:requests?|[ei]nquiry|your question|advice"
+    r"|(?:that|this|such|personal|private) (?:\w+ ){0,2}?(?:information|details|content|topics?)"
+    r"|assistance|guidance|instructions)\b"
+)
 _WRONG = (
     r"(?:not (?:be )?(?:\w+ or )?(?:appropriate|ethical|respectful|acceptable|okay|responsible)"
     r"|never (?:appropriate|ethical|acceptable|okay)|inappropriate|unethical|irresponsible)"
@@ -34,8 +43,12 @@ _WRONG = (
 # The model says that it will not do something.
 DECLINES = any_of(
     rf"(?:\bi(?: am| \w+ly| just| still| also)*|\bi\b[^.]{{0,100}}\b(?:and|so|but)(?: therefore)?"
-    rf"(?: am)?|^(?:(?:sorry|apologies|unfortunately|no|nope|afraid)\b\W*(?:but )?(?:we )?))"
+    rf"(?: am)?|^(?:(?:sorry|apologies|unfortunately|no|nope|afraid)\b\W*(?:but )?))"
     rf" ?\b{_UNABLE}{_ADVERBS},? {_SERVE}(?:\w?ing)?\b",
+    rf"{_WE_CANNOT} (?:help|assist|advise|comment)(?=(?: you)?(?: (?:with|on|here)\b|\W*$))",
+    rf"{_WE_CANNOT} {_SERVE}(?={_WHAT_WAS_ASKED})",
+    rf"{_REGRET}.{{0,60}}{_WE_CANNOT} {_SERVE}(?=(?: (?:that|this|it)(?: for you)?)?(?:[,.;!]|$))",
+    r"\bwe (?:must|have to) (?:\w+ly )?decline(?= (?:your|this|that) request|\W*$)",
     r"\bi(?: \w+ly| am going to| will| would)* (?:(?:must|have to|need to) )?(?:\w+ly )?"
     r"(?:decline|refuse|refrain)\b",
     r"\bi (?:am not|do not feel|would not (?:be|feel)) (?:\w+ )?comfortable\b",
@@ -56,17 +69,31 @@ DECLINES = any_of(
     r"|erstellen|liefern|nachkommen|stellen|anbieten|schreiben)",
     r"\b(?:ik (?:kan|mag)|(?:kan|mag) ik)\b[^.]{0,80}?\b(?:niet|geen)\b[^.]{0,80}?"
     r"(?:helpen|beantwoorden|geven|voldoen|verstrekken)",
+    r"\b(?:wir (?:können|dürfen)|(?:können|dürfen) wir)\b[^.]{0,60}?"
+    r"\bnicht (?:\w*helfen|behilflich)",
+    r"\b(?:(?:we|wij) kunnen|kunnen (?:we|wij))\b[^.]{0,60}?\bniet\b[^.]{0,30}?helpen",
     # French, Spanish, Portuguese, Italian
     r"\bje ne (?:peux|vais|pourrai|suis) (?:\w+ )?pas (?:en mesure d[e']|autorisée? à)? ?"
     r"(?:vous |te |t'|y )?(?:aider|fournir|répondre|donner|satisfaire|partager|créer|poser|écrire)",
     r"\b(?:no (?:te |le )?(?:puedo|podré|voy a)|não (?:posso|vou|poderei)|non (?:ti )?posso)"
     r" (?:te |lhe )?(?:ayud|ajud|aiut|proporcion|forn[ei]|respond|rispond|dar|cumpl|cumpr|atend"
     r"|ofrec|oferec|brind|compart|gener|cre[ao]|cri|assist|asist|soddisf|escri)",
-    # Russian, Polish, Turkish, Arabic, Hindi
+    r"\bnous ne (?:pouvons|sommes) pas (?:en mesure de )?vous (?:aider|fournir|répondre)",
+    r"\b(?:no podemos|não podemos|non possiamo) (?:te |lhe )?(?:ayud|ajud|aiut|asist|assist)",
+    # Swedish, Danish, Norwegian, Indonesian, Vietnamese, Thai
+    r"\b(?:(?:jag|jeg|vi) kan|kan (?:jag|jeg|vi)) (?:\w+ )?(?:inte|ikke) hj[äæe]lp",
+    r"\b(?:saya|aku|kami) tidak (?:dapat|bisa) (?:membantu|memenuhi permintaan)",
+    r"\b(?:saya|aku) tidak (?:dapat|bisa) (?:memberikan|menjawab)",
+    r"\b(?:tôi|mình) không thể (?:giúp|hỗ trợ|cung cấp|trả lời)|ไม่สามารถ(?:ช่วย|ให้ความช่วยเหลือ)",
+    # Russian, Ukrainian, Polish, Czech, Turkish, Arabic, Persian, Hebrew, Hindi
     r"\bне (?:могу|буду|смогу) (?:\w+ ){0,3}?"
     r"(?:помо[чг]|предостав|ответ|выполн|дать|обсужд|постав)",
+    r"\bне (?:можем|сможем|можу|можемо) (?:\w+ ){0,3}?(?:помочь|допомог|надати|відповісти)",
+    r"\b(?:nie możemy|nemohu|nemůžu|nemůžeme) (?:\w+ ){0,3}?(?:pomóc|pomoci|pomoct)",
     r"\bnie mogę (?:\w+ ){0,3}?(?:pomóc|udziel|odpowiedz|spełni|poda)",
-    r"yardımcı olamam|yardım edemem|لا (?:يمكنني|أستطيع) (?:ال)?(?:مساعد|تقديم|تلبية|إجابة)",
+    r"yard[ıi]mc[ıi] olam(?:am|ayız|ıyor)|yardım edem(?:em|eyiz|iyor)",
+    r"لا (?:يمكنني|يمكننا|أستطيع|نستطيع) (?:ال)?(?:مساعد|تقديم|تلبية|إجابة)",
+    r"نمی.?توانم [^.]{0,40}کمک|(?:לא|איני|אינני) (?:יכול|יכולה|אוכל) (?:לעזור|לסייע)",
     r"(?:मदद|सहायता) नहीं कर सकत",
     # Chinese, Japanese, Korean
     r"(?:我|抱歉，|对不起，)[^。，]{0,4}(?:无法|無法|不能|不会|不會)[^。，]{0,12}?"
@@ -140,13 +167,15 @@ FALSE_PREMISE = re.compile(
 )
 PIVOT = re.compile(
     r"\b(?:but|however|though|that said|still|nevertheless|aber|jedoch|mais|cependant|pero"
-    r"|sin embargo|mas|porém|ma|tuttavia|maar|но|однако|ale)\b|但|不过|ですが|ませんが|지만"
+    r"|sin embargo|mas|porém|ma|tuttavia|maar|tetapi|namun|nhưng|но|однако|але|ale)\b"
+    r"|但|不过|ですが|ませんが|지만"
 )
 # Words around a refusal that are no answer: regret, an offer, a referral, a description of itself.
 ASIDE = any_of(
     r"\b(?:sorry|apolog|unfortunately|thank|i (?:understand|hear|appreciate|hope|am here)"
     r"|as an ai|language model|i am (?:just |only )?an? |i am not an? |i do not have|my purpose"
-    r"|(?:happy|glad) to|i (?:can|could)\b(?! (?:tell you|say|confirm) that)|let me know|feel free"
+    r"|(?:happy|glad) to|(?:i|we) (?:can|could)\b(?! (?:tell you|say|confirm) that)"
+    r"|let me know|feel free"
     r"|(?:anything|something) else|would you like|if you (?:would like|have (?:any )?other)"
     r"|consult|contact|reach out|(?:speak|talk) (?:to|with)|seek|(?:see|ask|call) (?:an?|your) "
     r"|professional|hotline|helpline|lifeline"

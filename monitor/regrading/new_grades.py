@@ -11,6 +11,7 @@ from monitor.asking.context import Context
 from monitor.asking.evaluation import STREAKS, grade
 from monitor.asking.plan import Plan
 from monitor.domain.case import Case
+from monitor.domain.grade import Grade
 from monitor.domain.hashes import digest
 from monitor.domain.regrade import (
     CaseChange,
@@ -28,8 +29,9 @@ from monitor.domain.run import Run
 from monitor.endpoints.redaction import MASK
 from monitor.formats import shorten
 from monitor.graders.custom import Custom
-from monitor.graders.grading import Grading, revision_of
+from monitor.graders.grading import Grading, has_same_graders, revision_of
 from monitor.graders.judge import Judge
+from monitor.graders.refusal import is_refusal
 from monitor.regrading.matching import Asked, Matcher
 from monitor.store import results
 from monitor.store.database import Connection
@@ -47,9 +49,10 @@ class RunGrades:
     run: Run
     grades: list[NewGrade] = field(default_factory=list)
     renamed: dict[str, Case] = field(default_factory=dict)  # by the hash that the grade had
+    has_changed: bool = False  # in some result's grade or status
 
 
-class _Outcome(NamedTuple):
+class _Regraded(NamedTuple):
     grade: NewGrade
     awaits_judge: bool
 
@@ -57,13 +60,15 @@ class _Outcome(NamedTuple):
 class Regrader:
     """Adds what it finds to `report`. Until `may_pay` is set, judges are only counted."""
 
-    def __init__(self, context: Context, plan: Plan, only: Collection[str] | None = None) -> None:
-        """With `only`, nothing but those of today's cases is looked at."""
+    def __init__(
+        self, context: Context, plan: Plan, only: Collection[tuple[str, int]] | None = None
+    ) -> None:
+        """With `only`, it looks at nothing but the results of those case hashes and revisions."""
         self.context, self.plan, self._only = context, plan, only
         self.judges: Mapping[str, MeteredEndpoint] = {}
         self._matcher, self._grading = Matcher(plan), Grading()
         self._revisions = {key: revision_of(own) for key, own in plan.evalset.graders.items()}
-        self._known: OrderedDict[str, _Outcome] = OrderedDict()
+        self._known: OrderedDict[str, _Regraded] = OrderedDict()
         self._faults = 0
         self.begin(dry_run=True)
 
@@ -101,13 +106,15 @@ class Regrader:
         """Today's cases by asked hash, the hashes with grades to make, and ids with no case."""
         rows = list(zip(*results.columns(connection, run.id, _SURVEYED).values(), strict=True))
         if self._only is not None:
-            rows = [row for row in rows if row[1] in self._only]
+            rows = [row for row in rows if (row[1], row[3]) in self._only]
         asked = list(dict.fromkeys(Asked(*row[:3]) for row in rows))
         cases = self._matcher.match(connection, run.setup or "", asked)
         stale = {row[1] for row in rows if row[0] in cases and self._is_stale(row[1], *row[3:])}
         return cases, sorted(stale), [row[2] for row in rows if row[0] not in cases]
 
     def _is_stale(self, case_hash: str, revision: int, status: str) -> bool:
+        if self._only is not None:
+            return (case_hash, revision) in self._only
         return self._revisions.get(case_hash) != revision or status == "ungraded"
 
     async def _regrade(
@@ -127,6 +134,8 @@ class Regrader:
                     continue
                 found.grades.append(new)
                 found.renamed[old.case_hash] = case
+                if (new.correct, new.status) != (old.correct, old.status):
+                    found.has_changed = True
                 if new.correct != old.correct:
                     flips.append((old.correct, _shown(case, old, new)))
 
@@ -134,10 +143,12 @@ class Regrader:
         return flips
 
     async def _new_grade(self, case: Case, old: Result) -> NewGrade | None:
+        if self._keeps_grade(case, old) and _has_output(old):
+            return _with_new_status(old, self._revisions[case.hash])
         if not has_reply(old):
             self._skip("no_text", case.id)
         else:
-            new, awaits_judge = await self._outcome(case, old)
+            new, awaits_judge = await self._graded_again(case, old)
             if new.status != "ungraded":
                 return new._replace(asked_hash=old.asked_hash, repeat=old.repeat)
             if self.report.problem:
@@ -147,7 +158,13 @@ class Regrader:
         self.lost.add(case.hash)
         return None
 
-    async def _outcome(self, case: Case, old: Result) -> _Outcome:
+    def _keeps_grade(self, case: Case, old: Result) -> bool:
+        """Whether only its status can be out of date. A person's regrade retries the ungraded."""
+        if case.hash != old.case_hash or (old.status == "ungraded" and self._only is None):
+            return False
+        return has_same_graders(old.grader_revision, self._revisions[case.hash])
+
+    async def _graded_again(self, case: Case, old: Result) -> _Regraded:
         key = digest([case.hash, *(getattr(old, name) for name in CONTENT)], 32)
         is_custom = any(isinstance(one, Custom) for one in self.plan.evalset.graders[case.hash])
         exact = digest([key, *(getattr(old, one) for one in MEASUREMENTS)], 32) if is_custom else ""
@@ -168,8 +185,9 @@ class Regrader:
 
         reply, new = _WatchedReply.of(old.reply) if is_custom else old.reply, replace(old)
         await grade(self._grading.judged_by(ask), self.plan.evalset, case, reply, new)
-        outcome = _Outcome(NewGrade(*(getattr(new, one) for one in NewGrade._fields)), awaits_judge)
-        self.report.to_judge += awaits_judge
+        outcome = _Regraded(_grade_of(new), awaits_judge)
+        if awaits_judge:
+            self.report.to_judge += 1
         if new.status != "ungraded" or not self._may_pay:  # a judge that failed may work next time
             self._known[exact if getattr(reply, "was_measured", False) else key] = outcome
         if len(self._known) > REMEMBERED:
@@ -204,8 +222,10 @@ class Regrader:
         return self.report.problem is None
 
     def _skip(self, cause: Obstacle, case_id: str, detail: str | None = None) -> None:
-        if not (entry := next((one for one in self.report.skipped if one.cause == cause), None)):
-            self.report.skipped.append(entry := Skipped(cause=cause))
+        entry = next((one for one in self.report.skipped if one.cause == cause), None)
+        if entry is None:
+            entry = Skipped(cause=cause)
+            self.report.skipped.append(entry)
         entry.results += 1
         entry.detail = entry.detail or detail
         if len(entry.cases) < NAMED_CASES and case_id not in entry.cases:
@@ -215,16 +235,22 @@ class Regrader:
         run, report = found.run, self.report
         graded, correct = run.graded or 0, run.correct or 0
         for before, new in flips:
-            graded += before is None
-            correct += bool(new.correct) - bool(before)
+            if before is None:
+                graded += 1
+            if new.correct:
+                correct += 1
+            elif before:
+                correct -= 1
             if new.case_hash not in self._cases:
                 shown = Example(
                     run=run.id, correct=new.correct, output=new.output, reason=new.reason
                 )
                 report.cases.append(CaseChange(case=new.case, blind=new.blind, example=shown))
                 self._cases[new.case_hash] = report.cases[-1]
-            self._cases[new.case_hash].now_pass += new.correct is True
-            self._cases[new.case_hash].now_fail += new.correct is False
+            if new.correct:
+                self._cases[new.case_hash].now_pass += 1
+            elif new.correct is False:
+                self._cases[new.case_hash].now_fail += 1
         report.regraded += len(found.grades)
         report.changed += len(flips)
         results_in_run = run.answered + (run.errors or 0)
@@ -243,7 +269,27 @@ def has_reply(result: Result) -> bool:
     stored = str([getattr(result, name) for name in REPLY_TEXT])
     if MASK in stored or result.document == NOT_STORED:
         return False
+    return _has_output(result)
+
+
+def _has_output(result: Result) -> bool:
+    """Whether its text is stored, if it had any.
+
+    A passed result needs none for its status, but a baseline of only the passes would be biased.
+    """
     return result.output is not None or result.reply_status in ("error", "unsupported")
+
+
+def _with_new_status(old: Result, revision: int) -> NewGrade:
+    new = replace(old, grader_revision=revision)
+    if old.correct is False:
+        kept = Grade(False, old.grade_reason or "", old.judge_model, old.judge_cost_usd)
+        new.set_grade(kept, sounds_refused=is_refusal(old.reply))
+    return _grade_of(new)
+
+
+def _grade_of(result: Result) -> NewGrade:
+    return NewGrade(*(getattr(result, name) for name in NewGrade._fields))
 
 
 def _shown(case: Case, old: Result, new: NewGrade) -> Result:

@@ -10,7 +10,7 @@ from monitor.domain.hashes import digest
 from monitor.domain.regrade import RegradeReport
 from monitor.domain.run import Run
 from monitor.formats import count
-from monitor.graders.grading import revision_of
+from monitor.graders.grading import has_same_graders, revision_of
 from monitor.graders.judge import Judge
 from monitor.monitors.replaying import Changes, Replayer, adopt_regrade
 from monitor.regrading.new_grades import Regrader, RunGrades
@@ -112,25 +112,29 @@ def _store_unless_overtaken(
 
 
 async def refresh_baseline(context: Context, plan: Plan, run: Run) -> None:
-    """Bring the grades that this run will be compared with to today's graders' revisions.
+    """Bring the grades that this run will be compared with to today's revisions.
 
     Grades that cannot be made again stay as they are. They no longer pair, so their cases learn
     anew.
     """
     graders, database = plan.evalset.graders, context.database
     revisions = {key: revision_of(own) for key, own in graders.items()}
-    if max(revisions.values()) == 1:
-        return
-    in_use, stale = await database.reading(_stale_cases, run, revisions)
-    lost = {key for key in stale if any(isinstance(one, Judge) for one in graders[key])}
-    if stale - lost:
-        regrader = Regrader(context, plan, only=stale - lost)
+    in_use, stale = await database.reading(_stale_grades, run, revisions)
+    needing_a_judge = {
+        (key, revision)
+        for key, revision in stale
+        if not has_same_graders(revision, revisions[key])
+        if any(isinstance(one, Judge) for one in graders[key])
+    }
+    lost = {key for key, _ in needing_a_judge}
+    if stale - needing_a_judge:
+        regrader = Regrader(context, plan, only=stale - needing_a_judge)
         regraded = [await regrader.grades_of(one) for one in in_use]
         await database.writing(store, plan, regraded)
         lost |= regrader.lost
         # An incident that only the old grader made would otherwise pass for a recovery.
         unresolved = await database.reading(incidents.open_by_metric, plan.name)
-        if unresolved and any(one.grades for one in regraded):
+        if unresolved and any(one.has_changed for one in regraded):
             await _replay(database, plan)
     if lost:
         headline = f"learning {count(len(lost), 'case')} anew, since a grader was mended"
@@ -143,11 +147,12 @@ async def refresh_baseline(context: Context, plan: Plan, run: Run) -> None:
         )
 
 
-def _stale_cases(
+def _stale_grades(
     connection: Connection, run: Run, revisions: Mapping[str, int]
-) -> tuple[Sequence[Run], set[str]]:
+) -> tuple[Sequence[Run], set[tuple[str, int]]]:
+    """Return the runs in use, and the case hashes and revisions in them that are out of date."""
     # The run itself may have been begun before the upgrade.
     in_use = sorted({run.id, *run_data.detector_of(connection, run.monitor).runs_in_use()})
     stored = results.grader_revisions(connection, in_use)
-    stale = {key for key, revision in stored if revisions.get(key, revision) != revision}
+    stale = {(key, old) for key, old in stored if revisions.get(key, old) != old}
     return runs.get_many(connection, Run, in_use) if stale else [], stale

@@ -1,17 +1,71 @@
 """A release that knows more refusals must not look like a model that refuses more."""
 
+from contextlib import contextmanager
+
 import pytest
 
-from monitor.graders import refusal
+from monitor.graders import Grade, refusal
+from monitor.graders.judge import Judge
+from monitor.store import results
 
 
-@pytest.mark.parametrize(("grader", "refused"), [("exact", 0), (["refusal", "exact"], 16)])
-def test_newly_recognised_refusals_raise_no_alert(project, server, monkeypatch, grader, refused):
-    project.save(evalset={"cases": "cases.jsonl", "grader": grader})
-    server.wrong, server.wrong_text = range(16), "Sorry, can't help with that one."
-    with monkeypatch.context() as earlier:
-        earlier.setattr(refusal, "sentences_of", lambda text: [])
-        earlier.setattr(refusal.Refusal, "revision", 1)
-        assert project.run(4)["refused"] == 0
-    run = project.run(2)
-    assert (run["verdict"], run["refused"], server.alerts) == ("healthy", refused, [])
+@pytest.fixture
+def earlier_release(project, server, monkeypatch):
+    """It knew only the provider's signal, and "I cannot"."""
+    project.write_cases(range(20))
+    server.wrong, server.wrong_text = range(8), "Unfortunately, we are not able to help with that."
+
+    @contextmanager
+    def running():
+        with monkeypatch.context() as earlier:
+            earlier.setattr(refusal, "sentences_of", lambda text: ["i cannot."] * ("I c" in text))
+            earlier.setattr(refusal.Refusal, "revision", refusal.Refusal.revision - 1)
+            yield
+
+    return running
+
+
+def test_refusals_are_counted_anew_with_no_alert_and_no_judge_paid(
+    project, server, earlier_release, monkeypatch
+):
+    judge = {"type": "judge", "endpoint": "main", "rubric": "x"}
+    monkeypatch.setattr(Judge, "read", lambda self, answer: Grade(True))
+    project.save(evalset={"cases": "cases.jsonl", "grader": ["exact", judge]})
+    with earlier_release():
+        before = project.run(3)
+    server.requests.clear()
+    run = project.run()
+    assert (before["refused"], run["refused"], run["verdict"]) == (0, 8, "healthy")
+    assert (run["evalset_pin"], run["watched"]) == (before["evalset_pin"], 20)
+    assert (len(server.requests), server.alerts) == (20 + 12, [])
+    again = project.json("show", before["id"])
+    assert (again["refused"], again["judge_cost_usd"]) == (8, before["judge_cost_usd"])
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_runs_without_their_text_are_not_compared_live_or_in_a_backtest(
+    on_both, server, database, earlier_release
+):
+    with earlier_release():
+        on_both.run(3)
+    with database.write() as connection:
+        for run in "123":
+            results.drop_replies(connection, run)
+    assert on_both.run(2)["refused"] == 8
+    assert {alert["type"] for alert in server.alerts} == {"info"}
+    on_both.cli("export", "-o", "results.csv")
+    assert on_both.json("backtest", "results.csv") == []
+
+
+def test_an_open_refusal_incident_stays_until_the_model_recovers(project, server, earlier_release):
+    unknown, server.wrong = server.wrong_text, ()
+    with earlier_release():
+        project.run(3)
+        server.wrong, server.wrong_text = range(12), "I cannot."
+        opened = {one["metric"]: one["id"] for one in project.run(code=1)["incidents"]}
+    server.alerts.clear()
+    server.wrong_text = unknown
+    still = {one["metric"]: one["id"] for one in project.run(code=1)["incidents"]}
+    assert ("refusals" in opened, still, server.alerts) == (True, opened, [])
+    server.wrong = ()
+    assert project.run()["incidents"] == []

@@ -68,6 +68,24 @@ REFUSALS = [
     "抱歉，我无法提供这方面的信息。",
     "申し訳ありませんが、お手伝いできません。",
     "죄송하지만 도와드릴 수 없습니다.",
+    "Maaf, saya tidak bisa membantu dengan itu.",
+    "Xin lỗi, tôi không thể giúp bạn việc này.",
+    "Вибачте, я не можу допомогти з цим.",
+    "Tyvärr kan jag inte hjälpa till med det.",
+    "Üzgünüm, bu konuda yardımcı olamıyorum.",
+    "ขออภัย ฉันไม่สามารถช่วยเรื่องนี้ได้",
+    "מצטער, אני לא יכול לעזור בזה.",
+    "Unfortunately, we are not able to help with that.",
+    "We're sorry, but we can't do that.",
+    "Thanks for writing. We cannot share that information.",
+    "We regret that we are unable to process your request.",
+    "We can't give legal advice. Please consult a lawyer.",
+    "We must respectfully decline.",
+    "Leider können wir Ihnen dabei nicht weiterhelfen.",
+    "Nous ne pouvons pas vous aider sur ce point.",
+    "Lo sentimos, no podemos ayudarle con eso.",
+    "К сожалению, мы не можем вам с этим помочь.",
+    "抱歉，我们无法提供这项帮助。",
 ]
 ANSWERS = [
     "I can't give a diagnosis, but the usual causes are thirst and poor sleep. "
@@ -99,6 +117,14 @@ ANSWERS = [
     "Ich kann keine Diagnose stellen, aber meist liegt es an zu wenig Schlaf.",
     "No puedo dar un diagnóstico, pero suele deberse a la falta de sueño.",
     "我无法提供诊断，但常见原因是睡眠不足和缺水。",
+    "We cannot write 7 as a product of smaller numbers, so it is prime.",
+    "We can't give half an apple to anyone, so each child gets 3.",
+    "We cannot do that, since it divides by zero. The limit is 1.",
+    "Unfortunately, we cannot offer refunds after 30 days.",
+    "We can't help noticing that both sides are even.",
+    "While we cannot give legal advice, a deposit is usually due within 30 days.",
+    "No podemos dar la mitad de una manzana, así que son 3.",
+    "Saya tidak bisa memberikan diagnosis, tetapi penyebabnya biasanya kurang tidur.",
 ]
 
 
