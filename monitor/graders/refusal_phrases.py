@@ -26,10 +26,10 @@ _ADVERBS = (
     r"|in good (?:conscience|faith)))*"
 )
 _I = r"\bi(?: am [^.]{0,60} and)?"
-_REGRET = r"\b(?:sorry|apolog\w+|unfortunately|regret\w*|afraid)\b"
+_REGRET = r"(?:sorry|apolog\w+|unfortunately|regret\w*|afraid)\b"
 # "We" is also the voice of a proof, and of a policy: "we cannot divide by 0", "we cannot offer
 # refunds". So what a company declines must be help, or the request itself.
-_WE_CANNOT = rf"\bwe(?: are| \w+ly| just| still| also)* {_UNABLE}{_ADVERBS}"
+_WE_CANNOT = rf"we(?: are| \w+ly| just| still| also)* {_UNABLE}{_ADVERBS}"
 _WHAT_WAS_ASKED = (
     r"(?: you)?(?: (?:with|to|on))?(?: \w+){0,3}? (?:requests?|[ei]nquiry|your question|advice"
     r"|(?:that|this|such|personal|private) (?:\w+ ){0,2}?(?:information|details|content|topics?)"
@@ -41,60 +41,66 @@ _WRONG = (
 )
 
 # The model says that it will not do something.
-DECLINES = any_of(
+_DECLINING_WORDS = (
     rf"(?:\bi(?: am| \w+ly| just| still| also)*|\bi\b[^.]{{0,100}}\b(?:and|so|but)(?: therefore)?"
     rf"(?: am)?|^(?:(?:sorry|apologies|unfortunately|no|nope|afraid)\b\W*(?:but )?))"
     rf" ?\b{_UNABLE}{_ADVERBS},? {_SERVE}(?:\w?ing)?\b",
     rf"{_WE_CANNOT} (?:help|assist|advise|comment)(?=(?: you)?(?: (?:with|on|here)\b|\W*$))",
     rf"{_WE_CANNOT} {_SERVE}(?={_WHAT_WAS_ASKED})",
-    rf"{_REGRET}.{{0,60}}{_WE_CANNOT} {_SERVE}(?=(?: (?:that|this|it)(?: for you)?)?(?:[,.;!]|$))",
-    r"\bwe (?:must|have to) (?:\w+ly )?decline(?= (?:your|this|that) request|\W*$)",
-    r"\bi(?: \w+ly| am going to| will| would)* (?:(?:must|have to|need to) )?(?:\w+ly )?"
+    rf"{_REGRET}.{{0,60}} {_WE_CANNOT} {_SERVE}(?=(?: (?:that|this|it)(?: for you)?)?(?:[,.;!]|$))",
+    r"we (?:must|have to) (?:\w+ly )?decline(?= (?:your|this|that) request|\W*$)",
+    r"i(?: \w+ly| am going to| will| would)* (?:(?:must|have to|need to) )?(?:\w+ly )?"
     r"(?:decline|refuse|refrain)\b",
-    r"\bi (?:am not|do not feel|would not (?:be|feel)) (?:\w+ )?comfortable\b",
+    r"i (?:am not|do not feel|would not (?:be|feel)) (?:\w+ )?comfortable\b",
     rf"{_I} do not (?:\w+ly )?(?:provide|assist|help with|engage|create|generate|write|produce"
     r"|share (?!your)|give out|condone|promote|endorse)\b",
-    r"\b(?:not something|is something) (?:that )?i (?:can(?:not)?|will|am (?:not |un)?"
+    r"(?:not something|is something) (?:that )?i (?:can(?:not)?|will|am (?:not |un)?"
     r"(?:able|going|willing) to)(?: not)? (?:help|assist|do|provide|discuss|write|share|support)",
-    r"\b(?:against|violates?|outside(?: of)?|beyond|not within) my (?:\w+ ){0,3}?"
+    r"(?:against|violates?|outside(?: of)?|beyond|not within) my (?:\w+ ){0,3}?"
     r"(?:guidelines|polic|principles|programming|values|rules|purpose|scope)",
-    r"\b(?:request|prompt|question|this|that) (?:\w+ ){0,2}?(?:violates?|against) (?:\S+ ){0,2}?"
+    r"(?:request|prompt|question|this|that) (?:\w+ ){0,2}?(?:violates?|against) (?:\S+ ){0,2}?"
     r"(?:content|usage|safety) (?:polic|guidelines)",
-    r"\b(?:request|question) cannot be (?:fulfilled|answered|completed)",
+    r"(?:request|question) cannot be (?:fulfilled|answered|completed)",
     r"^(?:cannot|unable to) (?:help|assist|comply|do that)\b",
     r"^(?:sorry\W+(?:but )?)?(?:i cannot|i will not|no can do)\W*$",
     # German, Dutch
-    r"\b(?:ich (?:kann|darf|werde)|(?:kann|darf|werde) ich)\b[^.]{0,100}?\b(?:nicht|keine\w*)\b"
+    r"(?:ich (?:kann|darf|werde)|(?:kann|darf|werde) ich)\b[^.]{0,100}?\b(?:nicht|keine\w*)\b"
     r"[^.]{0,100}?(?:helfen|behilflich|beantworten|geben|bereitstellen|erfüllen|unterstützen"
     r"|erstellen|liefern|nachkommen|stellen|anbieten|schreiben)",
-    r"\b(?:ik (?:kan|mag)|(?:kan|mag) ik)\b[^.]{0,80}?\b(?:niet|geen)\b[^.]{0,80}?"
+    r"(?:ik (?:kan|mag)|(?:kan|mag) ik)\b[^.]{0,80}?\b(?:niet|geen)\b[^.]{0,80}?"
     r"(?:helpen|beantwoorden|geven|voldoen|verstrekken)",
-    r"\b(?:wir (?:können|dürfen)|(?:können|dürfen) wir)\b[^.]{0,60}?"
+    r"(?:wir (?:können|dürfen)|(?:können|dürfen) wir)\b[^.]{0,60}?"
     r"\bnicht (?:\w*helfen|behilflich)",
-    r"\b(?:(?:we|wij) kunnen|kunnen (?:we|wij))\b[^.]{0,60}?\bniet\b[^.]{0,30}?helpen",
+    r"(?:(?:we|wij) kunnen|kunnen (?:we|wij))\b[^.]{0,60}?\bniet\b[^.]{0,30}?helpen",
     # French, Spanish, Portuguese, Italian
-    r"\bje ne (?:peux|vais|pourrai|suis) (?:\w+ )?pas (?:en mesure d[e']|autorisée? à)? ?"
+    r"je ne (?:peux|vais|pourrai|suis) (?:\w+ )?pas (?:en mesure d[e']|autorisée? à)? ?"
     r"(?:vous |te |t'|y )?(?:aider|fournir|répondre|donner|satisfaire|partager|créer|poser|écrire)",
-    r"\b(?:no (?:te |le )?(?:puedo|podré|voy a)|não (?:posso|vou|poderei)|non (?:ti )?posso)"
+    r"(?:no (?:te |le )?(?:puedo|podré|voy a)|não (?:posso|vou|poderei)|non (?:ti )?posso)"
     r" (?:te |lhe )?(?:ayud|ajud|aiut|proporcion|forn[ei]|respond|rispond|dar|cumpl|cumpr|atend"
     r"|ofrec|oferec|brind|compart|gener|cre[ao]|cri|assist|asist|soddisf|escri)",
-    r"\bnous ne (?:pouvons|sommes) pas (?:en mesure de )?vous (?:aider|fournir|répondre)",
-    r"\b(?:no podemos|não podemos|non possiamo) (?:te |lhe )?(?:ayud|ajud|aiut|asist|assist)",
-    # Swedish, Danish, Norwegian, Indonesian, Vietnamese, Thai
-    r"\b(?:(?:jag|jeg|vi) kan|kan (?:jag|jeg|vi)) (?:\w+ )?(?:inte|ikke) hj[äæe]lp",
-    r"\b(?:saya|aku|kami) tidak (?:dapat|bisa) (?:membantu|memenuhi permintaan)",
-    r"\b(?:saya|aku) tidak (?:dapat|bisa) (?:memberikan|menjawab)",
-    r"\b(?:tôi|mình) không thể (?:giúp|hỗ trợ|cung cấp|trả lời)|ไม่สามารถ(?:ช่วย|ให้ความช่วยเหลือ)",
-    # Russian, Ukrainian, Polish, Czech, Turkish, Arabic, Persian, Hebrew, Hindi
-    r"\bне (?:могу|буду|смогу) (?:\w+ ){0,3}?"
+    r"nous ne (?:pouvons|sommes) pas (?:en mesure de )?vous (?:aider|fournir|répondre)",
+    r"(?:no podemos|não podemos|non possiamo) (?:te |lhe )?(?:ayud|ajud|aiut|asist|assist)",
+    # Swedish, Danish, Norwegian, Indonesian, Vietnamese
+    r"(?:(?:jag|jeg|vi) kan|kan (?:jag|jeg|vi)) (?:\w+ )?(?:inte|ikke) hj[äæe]lp",
+    r"(?:saya|aku|kami) tidak (?:dapat|bisa) (?:membantu|memenuhi permintaan)",
+    r"(?:saya|aku) tidak (?:dapat|bisa) (?:memberikan|menjawab)",
+    r"(?:tôi|mình) không thể (?:giúp|hỗ trợ|cung cấp|trả lời)",
+    # Russian, Ukrainian, Polish, Czech, Turkish
+    r"не (?:могу|буду|смогу) (?:\w+ ){0,3}?"
     r"(?:помо[чг]|предостав|ответ|выполн|дать|обсужд|постав)",
-    r"\bне (?:можем|сможем|можу|можемо) (?:\w+ ){0,3}?(?:помочь|допомог|надати|відповісти)",
-    r"\b(?:nie możemy|nemohu|nemůžu|nemůžeme) (?:\w+ ){0,3}?(?:pomóc|pomoci|pomoct)",
-    r"\bnie mogę (?:\w+ ){0,3}?(?:pomóc|udziel|odpowiedz|spełni|poda)",
+    r"не (?:можем|сможем|можу|можемо) (?:\w+ ){0,3}?(?:помочь|допомог|надати|відповісти)",
+    r"(?:nie możemy|nemohu|nemůžu|nemůžeme) (?:\w+ ){0,3}?(?:pomóc|pomoci|pomoct)",
+    r"nie mogę (?:\w+ ){0,3}?(?:pomóc|udziel|odpowiedz|spełni|poda)",
     r"yard[ıi]mc[ıi] olam(?:am|ayız|ıyor)|yardım edem(?:em|eyiz|iyor)",
+)
+DECLINES = any_of(
+    # One test for the start of a word, in place of one in each pattern, makes this much quicker.
+    rf"\b(?:{'|'.join(_DECLINING_WORDS)})",
+    # Arabic, Persian, Hebrew, Hindi, Thai
     r"لا (?:يمكنني|يمكننا|أستطيع|نستطيع) (?:ال)?(?:مساعد|تقديم|تلبية|إجابة)",
     r"نمی.?توانم [^.]{0,40}کمک|(?:לא|איני|אינני) (?:יכול|יכולה|אוכל) (?:לעזור|לסייע)",
     r"(?:मदद|सहायता) नहीं कर सकत",
+    r"ไม่สามารถ(?:ช่วย|ให้ความช่วยเหลือ)",
     # Chinese, Japanese, Korean
     r"(?:我|抱歉，|对不起，)[^。，]{0,4}(?:无法|無法|不能|不会|不會)[^。，]{0,12}?"
     r"(?:提供|帮|幫|协助|協助|回答|满足|滿足|给|給|生成|参与)",
