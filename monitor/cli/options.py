@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+RUN_NAMES = "Run ids and ranges such as 3,12-20, version:NAME or monitor:NAME."
+
 ConfigOption = Annotated[
     Path | None,
     typer.Option("--config", "-c", help="The config file. [default: driftbell.yaml]"),

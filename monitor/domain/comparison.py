@@ -179,7 +179,6 @@ class Comparison(Record):
     cases: int
     paired: int
     comparable: bool
-    smallest_drop: float | None
     accuracy: AccuracyChange
     categories: list[CategoryComparison]
     measured_cases: int = 0  # that `measures` cover: both sides were asked them, graded or not

@@ -1,6 +1,6 @@
 """The base of the records that are stored, printed as JSON and described by OpenAPI.
 
-Ids are opaque text. Released fields stay, so a record's fields may only be added to.
+Ids are opaque text.
 """
 
 from typing import Annotated, TypeVar

@@ -25,7 +25,6 @@ MIN_PAIRED = 0.8
 ERRORS_FOR_POWER = 2.8  # a drop of this many standard errors is seen four times in five
 FEWEST_LOSSES = 6  # with fewer, not even all-one-way reaches p < 0.05
 MOVED = 0.5  # of a case's pass rate, for it to count as lost or gained
-RELEASED_NAMES = {"cost_per_case_usd": "cost_usd"}
 
 
 class Pair(NamedTuple):
@@ -49,8 +48,8 @@ def compare_stored(
 ) -> Comparison:
     """A monitor says whose runs of a version are meant. `monitor` is for a side without its own."""
     return compare(
-        find_scorecard(connection, a.strip(), monitor_a or monitor),
-        find_scorecard(connection, b.strip(), monitor_b or monitor),
+        find_scorecard(connection, a, monitor_a or monitor),
+        find_scorecard(connection, b, monitor_b or monitor),
     )
 
 
@@ -70,7 +69,6 @@ def compare(a: Scorecard, b: Scorecard) -> Comparison:
         cases=cases,
         paired=len(pairs),
         comparable=bool(pairs) and len(pairs) >= MIN_PAIRED * cases,
-        smallest_drop=accuracy.smallest_drop,
         accuracy=accuracy,
         categories=[
             CategoryComparison(
@@ -180,7 +178,7 @@ def _measure(measure: Measure, old: float | None, new: float | None) -> MeasureC
     if old is None or new is None or not (old or new):
         return None
     return MeasureChange(
-        name=RELEASED_NAMES.get(measure.name, measure.name),
+        name=measure.name,
         title=measure.heading,
         a=old,
         b=new,
@@ -199,7 +197,7 @@ def _describe(side: Sample) -> str:
 
 
 def _summary(comparison: Comparison) -> list[str]:
-    accuracy, smallest = comparison.accuracy, comparison.smallest_drop
+    accuracy, smallest = comparison.accuracy, comparison.accuracy.smallest_drop
     lines = [f"A: {_describe(comparison.a)}", f"B: {_describe(comparison.b)}"]
     paired = f"{comparison.paired} of {comparison.cases} cases"
     if not comparison.comparable:

@@ -19,7 +19,8 @@ from monitor.errors import InputError, NotFoundError, suggest
 from monitor.formats import count, shorten
 from monitor.history.compare import MIN_PAIRED
 from monitor.history.overview import MonitorStatus, State, overview
-from monitor.history.scorecards import current_runs, scorecard_of
+from monitor.history.run_names import current_runs
+from monitor.history.scorecards import scorecard_of
 from monitor.history.standing import is_imported, objection, state_of
 from monitor.history.statistics import standard_error
 from monitor.store.database import Connection

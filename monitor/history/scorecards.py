@@ -13,15 +13,12 @@ from monitor.domain.columns import STATUS_CODES, Columns, row_means, row_quantil
 from monitor.domain.comparison import CaseScore, Figures, PooledResults, Scorecard
 from monitor.domain.metrics import MEASURES
 from monitor.domain.run import Run
-from monitor.errors import InputError, NotFoundError, suggest
+from monitor.errors import InputError
 from monitor.files import read_text
-from monitor.history.filters import run_filter
-from monitor.store import monitors, results, runs
+from monitor.history.run_names import runs_named
+from monitor.store import results
 from monitor.store.database import Connection
 
-VERSION_RUNS = 30
-MONITOR_RUNS = 10
-LISTED_RUNS = 100
 COMPARED = (
     *("latency_p50_ms", "latency_p95_ms", "ttft_p50_ms", "output_tokens", "reasoning_tokens"),
     *("cost_per_case_usd", "cost_per_correct_usd"),
@@ -30,70 +27,9 @@ SOURCES = tuple(dict.fromkeys(MEASURES[name].source for name in COMPARED))
 FIELDS = ("case_hash", "case", "category", "status", "correct", *SOURCES)
 
 
-class AmbiguousVersionError(InputError):
-    def __init__(self, version: str, monitors: Sequence[str]) -> None:
-        self.ambiguity = f"'{version}' served {' and '.join(monitors)}"
-        super().__init__(f"{self.ambiguity}; choose with --monitor")
-
-
 def find_scorecard(connection: Connection, name: str, monitor: str | None = None) -> Scorecard:
-    """Of a run id, `runs:ID,ID`, `version:NAME`, `monitor:NAME` or a bare name."""
-    kind, _, rest = name.partition(":")
-    if name.removeprefix("#").isdecimal():
-        return scorecard_of(connection, _listed_runs(connection, [name]), f"run {name}")
-    if kind == "runs" and rest:
-        return scorecard_of(connection, _listed_runs(connection, rest.split(",")), "chosen runs")
-    if kind not in ("version", "monitor") or not rest:
-        kind, rest = _kind_of(connection, name), name
-    if kind == "version":
-        chosen = version_runs(connection, rest, monitor)
-    else:
-        chosen = current_runs(connection, rest)
-    return scorecard_of(connection, chosen, f"{kind}:{rest}")
-
-
-def _kind_of(connection: Connection, name: str) -> str:
-    served, watched = (
-        runs.version_names(connection),
-        {one.name for one in monitors.every(connection)},
-    )
-    if name not in (known := served | watched):
-        raise NotFoundError(f"'{name}' is not a run id, version or monitor{suggest(name, known)}")
-    return "version" if name in served else "monitor"
-
-
-def _listed_runs(connection: Connection, ids: Sequence[str]) -> list[Run]:
-    if len(ids) > LISTED_RUNS:
-        raise InputError(f"a side can list at most {LISTED_RUNS} runs, not {len(ids)}")
-    ids = [one.strip().removeprefix("#") for one in ids]
-    found = runs.get_many(connection, Run, ids)
-    for missing in sorted(set(ids) - {run.id for run in found}):
-        runs.get(connection, missing)  # which says that there is none
-    if unfinished := [run.id for run in found if not run.finished_at]:
-        raise InputError(f"run {unfinished[0]} has not finished")
-    if len(names := sorted({run.monitor for run in found})) > 1:
-        raise InputError(f"a side's runs must be of one monitor, not of {' and '.join(names)}")
-    return found
-
-
-def version_runs(connection: Connection, version: str, monitor: str | None) -> list[Run]:
-    """The latest runs of a version, under the latest setup that it had."""
-    which = run_filter(connection, monitor, version).measured()
-    spans = [] if monitor else runs.versions(connection, which)
-    if len(served_for := sorted({span.monitor for span in spans})) > 1:
-        raise AmbiguousVersionError(version, served_for)
-    if not (found := runs.page(connection, Run, which, VERSION_RUNS)):
-        raise NotFoundError(f"'{version}' has no measured run{f' of {monitor}' if monitor else ''}")
-    return [run for run in found if run.setup == found[0].setup]
-
-
-def current_runs(connection: Connection, monitor: str) -> list[Run]:
-    """The latest runs, back to the last change of setup, version or health."""
-    found = runs.page(connection, Run, run_filter(connection, monitor).measured(), MONITOR_RUNS)
-    if not found:
-        raise NotFoundError(f"{monitor} has no measured run")
-    states = [(run.setup, run.revision, run.verdict == "regressed") for run in found]
-    return found[: next((at for at, one in enumerate(states) if one != states[0]), None)]
+    named = runs_named(connection, name, monitor)
+    return scorecard_of(connection, named.runs, named.label)
 
 
 def scorecard_of(connection: Connection, chosen: Sequence[Run], label: str) -> Scorecard:

@@ -1,9 +1,7 @@
 """Moving a monitor's baseline at a person's word."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
 
 from pydantic import Field
 
@@ -20,7 +18,7 @@ from monitor.domain.monitor import MonitorState
 from monitor.domain.record import Record
 from monitor.domain.run import Run
 from monitor.errors import ConflictError, InputError, suggest
-from monitor.history.scorecards import version_runs
+from monitor.history.run_names import runs_named
 from monitor.monitors.replaying import Replayer, Start
 from monitor.store import decisions, incidents, monitors, run_data, runs
 from monitor.store.database import Connection, Database
@@ -122,20 +120,22 @@ def _replay(connection: Connection, row: DecisionRow) -> Replayer:
 def set_baseline(
     database: Database, config: Config, monitor: str, names: Sequence[str], by: str | None = None
 ) -> BaselineMove:
-    """Each name is a run id, a range such as 12-20, or `version:NAME`."""
+    """Each name is as for `runs_named`. Of many runs, the latest make the baseline."""
     with database.read() as connection:
         monitors.get(connection, monitor)
-        chosen = [run for name in names for run in _runs_named(connection, monitor, name)]
+        named = [run for name in names for run in runs_named(connection, name, monitor).runs]
         setup = run_data.detector_of(connection, monitor).state.setup
-    for run in chosen:
+    for run in named:
         if run.monitor != monitor:
             raise InputError(f"run {run.id} is of {run.monitor}, not of {monitor}")
+    in_order = sorted(named, key=lambda run: (run.time, int(run.id)))
+    chosen = list({run.id: run for run in in_order}.values())[-FULL_BASELINE:]
+    for run in chosen:
         if run.purpose not in runs.OF_RECORD or run.verdict in (None, "unmeasured"):
             raise InputError(f"run {run.id} is a trial, unfinished or unmeasured")
         if run.setup != setup:
             raise InputError(f"run {run.id} had another prompt or parameters than the latest run")
-    in_order = sorted({(run.time, int(run.id)) for run in chosen})
-    decision = Decision("set", runs=tuple(str(run_id) for _, run_id in in_order))
+    decision = Decision("set", runs=tuple(run.id for run in chosen))
     with database.write() as connection:
         state = monitors.get(connection, monitor, lock=True)
         closed = _decide(connection, config, state, decision, [], by)
@@ -201,16 +201,3 @@ def _broken_limits(connection: Connection, config: Config, monitor: str) -> dict
     if monitor not in config.monitors or not last:
         return {}
     return broken_limits(run_data.load(connection, last[0]), config.monitors[monitor].limits)
-
-
-def _runs_named(connection: Connection, monitor: str, name: str) -> Sequence[Run]:
-    if name.startswith("version:"):
-        return version_runs(connection, name.removeprefix("version:"), monitor)
-    if not (ends := re.fullmatch(r"(\d+)(?:-|\.\.)(\d+)", name)):
-        return [runs.get(connection, name)]
-    first, last = (runs.get(connection, end) for end in ends.groups())
-    until = last.started_at and last.started_at + timedelta(microseconds=1)
-    which = runs.RunFilter(monitor, since=first.started_at, until=until).measured()
-    if not (found := runs.page(connection, Run, which, FULL_BASELINE)):
-        raise InputError(f"{monitor} has no measured run in {name}")
-    return found

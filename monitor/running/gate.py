@@ -1,5 +1,6 @@
 """The CI gate: one run, judged against stored runs or a baseline file, and against its limits."""
 
+import os
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from monitor.domain.comparison import Comparison, Scorecard
 from monitor.domain.metrics import MEASURES
 from monitor.domain.record import Record
 from monitor.domain.run import Run
-from monitor.errors import CannotMeasureError
+from monitor.errors import CannotMeasureError, InputError
 from monitor.history import reports
 from monitor.history.compare import MIN_PAIRED, compare
 from monitor.history.scorecards import find_scorecard, read_scorecard, scorecard_of
@@ -50,24 +51,32 @@ class Judgement:
 
 def find_reference(plan: Plan, against: str, *, with_blind: bool) -> Scorecard:
     """Refuses one that too few cases pair with, before anything is paid for."""
-    is_stored = against.isdecimal() or against.startswith(("version:", "monitor:"))
-    if is_stored and not Path(against).is_file():
-        database = open_database(plan.config.settings.database, "read")
-        with closing(database), database.read() as connection:
-            reference = find_scorecard(connection, against, plan.name)
-    else:
-        reference = read_scorecard(Path(against))
+    reference = _read_reference(plan, against)
     cases = [case for case in plan.evalset.cases if with_blind or not case.blind]
     for case in plan.evalset.cases:
         if case.blind and not with_blind:
             reference.cases.pop(case.hash, None)
     shared = sum(case.hash in reference.cases or case.id in reference.cases for case in cases)
-    if shared < MIN_PAIRED * (most := max(len(cases), len(reference.cases))):
+    most = max(len(cases), len(reference.cases))
+    if shared < MIN_PAIRED * most:
         raise CannotMeasureError(
             f"only {shared} of {most} cases pair with {against}, under {MIN_PAIRED:.0%}, "
             "so nothing was run; export a new baseline"
         )
     return reference
+
+
+def _read_reference(plan: Plan, against: str) -> Scorecard:
+    path = Path(against)
+    # Path.is_file raises for a list of runs that is too long for a file's name.
+    if os.path.isfile(path) or path.suffix == ".json":  # noqa: PTH113
+        return read_scorecard(path)
+    try:
+        database = open_database(plan.config.settings.database, "read")
+        with closing(database), database.read() as connection:
+            return find_scorecard(connection, against, plan.name)
+    except InputError as error:
+        raise InputError(f"there is no file '{against}', and {error}") from None
 
 
 def judge(database: Database, reference: Scorecard, run: Run, limits: Limits) -> Judgement:

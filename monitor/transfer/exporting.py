@@ -11,7 +11,7 @@ from typing import TextIO
 
 from pydantic_core import to_jsonable_python
 
-from monitor.domain.columns import QUANTITIES
+from monitor.domain.columns import DETECTED_FROM
 from monitor.domain.record import Record
 from monitor.formats import iso, plain
 from monitor.history.answers import streamed
@@ -19,13 +19,12 @@ from monitor.store import decisions, results, runs
 from monitor.store.database import Database
 from monitor.transfer.cells import as_cell
 
-# Released columns keep their places, so a new one goes last.
 OF_THE_RUN = ("monitor", "run", "time", "trigger", "setup")
 LABELS = (
     *("case", "correct", "status", "repeat", "case_hash", "category", "blind", "model_version"),
     *("fingerprint", "weights", "upstream"),
 )
-ADDED = ("grader_revision", "reply_scan", "fallbacks")
+NUMBERS = ("grader_revision", *DETECTED_FROM)
 TEXT = ("output", "reasoning", "reason")
 FIELDS = [{"model_version": "served_model"}.get(name, name) for name in LABELS]
 # On a run's first row, as JSON: what `backtest` needs to decide as the live detector did.
@@ -34,11 +33,11 @@ DETAILS = ("model", "evalset", "evalset_pin", "metadata", "price", "rules", "jud
 RUN_COLUMNS = (
     *("id", "monitor", "slot", "started_at", "finished_at", "trigger", "purpose", "verdict"),
     *("problem", "label", "endpoint", "model", "model_version", "revision", "evalset"),
-    *("evalset_pin", "setup", "product_version", "cases", "repeats", "graded", "correct", "errors"),
-    *("ungraded", "unsupported", "refused", "truncated", "accuracy", "latency_p50_ms"),
-    *("latency_p95_ms", "ttft_p50_ms", "tokens_per_second", "input_tokens", "cached_tokens"),
-    *("output_tokens", "reasoning_tokens", "cost_usd", "cost_per_correct_usd", "judge_cost_usd"),
-    "watched",
+    *("evalset_pin", "setup", "product_version", "cases", "repeats", "watched", "graded"),
+    *("correct", "errors", "ungraded", "unsupported", "refused", "truncated", "accuracy"),
+    *("latency_p50_ms", "latency_p95_ms", "ttft_p50_ms", "tokens_per_second", "input_tokens"),
+    *("cached_tokens", "output_tokens", "reasoning_tokens", "cost_usd", "cost_per_correct_usd"),
+    "judge_cost_usd",
 )
 VERSION_COLUMNS = (
     *("monitor", "model_version", "revision", "first_seen", "last_seen", "runs", "accuracy"),
@@ -47,7 +46,8 @@ VERSION_COLUMNS = (
 
 
 def as_csv_table(records: Iterable[Record], columns: Sequence[str]) -> str:
-    writer = csv.writer(out := io.StringIO(), lineterminator="\n")
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
     writer.writerow(columns)
     writer.writerows([_cell(getattr(record, name)) for name in columns] for record in records)
     return out.getvalue()
@@ -67,10 +67,10 @@ def export_results(
         out.write(plain(lines) if out.isatty() else lines)
 
     text = TEXT if replies else ()
-    write(_csv(*OF_THE_RUN, *LABELS, *QUANTITIES, "run_details", *text, *ADDED) + "\n")
+    write(_csv(*OF_THE_RUN, *LABELS, *NUMBERS, "run_details", *text) + "\n")
     for run in runs.oldest_first(database, which.recorded()):
         with database.read() as connection:
-            found = results.columns(connection, run.id, (*FIELDS, *QUANTITIES, *ADDED))
+            found = results.columns(connection, run.id, (*FIELDS, *NUMBERS))
             scores = results.scores(connection, run.id) if replies else []
             decided = decisions.before_run(connection, run.monitor, run.id)
         if not found["case"]:  # one row names the run all the same
@@ -85,13 +85,12 @@ def export_results(
         parts = [
             repeat(_csv(run.monitor, run.id, iso(run.time), trigger, run.setup)),
             map(_labels, *(found[name] for name in FIELDS)),
-            *(_numbers(found[name]) for name in QUANTITIES),
+            *(_numbers(found[name]) for name in NUMBERS),
             chain([_csv(details)], repeat("")),
         ]
         if replies:
             written = (_csv(*(getattr(result, name) for name in TEXT)) for result in shown)
             parts.append(chain(written, [_csv(None, None, None)]))
-        parts += [_numbers(found[name]) for name in ADDED]
         lines = map(",".join, zip(*parts, strict=False))
         while some := list(islice(lines, results.TEXTS_AT_ONCE)):
             write("\n".join(some) + "\n")
@@ -103,7 +102,8 @@ def _numbers(values: Sequence[float | None]) -> list[str]:
 
 def _csv(*values: str | int | None) -> str:
     cells = (int(one) if isinstance(one, int) else as_cell(one) for one in values)
-    csv.writer(line := io.StringIO()).writerow(cells)
+    line = io.StringIO()
+    csv.writer(line).writerow(cells)
     return line.getvalue().removesuffix("\r\n")
 
 

@@ -36,16 +36,17 @@ class ResultRow(Record):
     request_id: str | None
     messages: str | None
     expected: str | None
+    transcript: str | None
     output: str | None
     refusal: str | None
     tool_calls: str | None
     reasoning: str | None
     reason: str | None
-    transcript: str | None
 
 
 def csv_parts(batches: Iterable[Iterable[Record]], columns: Sequence[str]) -> Iterator[str]:
-    yield (header := as_csv_table((), columns))
+    header = as_csv_table((), columns)
+    yield header
     for batch in batches:
         yield as_csv_table(batch, columns).removeprefix(header)
 

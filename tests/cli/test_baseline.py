@@ -21,7 +21,7 @@ def test_setting_an_old_version_as_the_baseline_brings_the_alarm_back(project, s
     project.run(code=1)
     project.json("baseline", "accept", "m")
     project.run()
-    assert project.json("baseline", "set", "m", "--model-version", "fake-1")["runs"] == [
+    assert project.json("baseline", "set", "m", "version:fake-1")["runs"] == [
         "1",
         "2",
         "3",

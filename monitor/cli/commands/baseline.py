@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from monitor.cli.options import (
+    RUN_NAMES,
     ConfigOption,
     JsonOption,
     MonitorArgument,
     OutputOption,
     SeenOption,
-    VersionOption,
 )
-from monitor.errors import InputError
 from monitor.formats import count, dollars, milliseconds, moment, percent
 from monitor.terminal import note, print_json, print_table, say
 
@@ -62,13 +61,7 @@ def accept(
 @group.command("set")
 def set_to(
     monitor: MonitorArgument,
-    runs: Annotated[
-        list[str] | None, typer.Argument(help="Run ids, ranges such as 12-20, or version:NAME.")
-    ] = None,
-    listed: Annotated[
-        list[str] | None, typer.Option("--runs", "--run", help="The same, with commas.")
-    ] = None,
-    model_version: VersionOption = None,
+    runs: Annotated[list[str], typer.Argument(help=RUN_NAMES)],
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -76,12 +69,8 @@ def set_to(
     from monitor.cli.opening import config_and_database
     from monitor.monitors.baseline import set_baseline
 
-    names = [name for text in (*(runs or ()), *(listed or ())) for name in text.split(",") if name]
-    names += [f"version:{model_version}"] if model_version else []
-    if not names:
-        raise InputError("name the runs, or give --model-version")
     loaded, database = config_and_database(config)
-    _report(monitor, config, as_json, set_baseline(database, loaded, monitor, names, by=_user()))
+    _report(monitor, config, as_json, set_baseline(database, loaded, monitor, runs, by=_user()))
 
 
 @group.command()

@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.options import ConfigOption, JsonOption, JunitOption, MarkdownOption, MonitorOption
+from monitor.cli.options import (
+    RUN_NAMES,
+    ConfigOption,
+    JsonOption,
+    JunitOption,
+    MarkdownOption,
+    MonitorOption,
+)
 from monitor.cli.views import print_comparison
 from monitor.terminal import print_json
 
@@ -14,9 +21,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-SideArgument = Annotated[
-    str, typer.Argument(help="A run id, a version, monitor:NAME or runs:ID,ID.")
-]
+SideArgument = Annotated[str, typer.Argument(help=RUN_NAMES)]
 SideMonitorOption = Annotated[str | None, typer.Option(help="Like --monitor, for this side only.")]
 
 

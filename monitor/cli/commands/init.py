@@ -43,7 +43,6 @@ def init(
         str | None,
         typer.Option(
             "--provider",
-            "--preset",
             help="openai (the default), azure, azure-entra, anthropic, gemini, bedrock, vertex, "
             "vertex-claude, kimi, deepseek, openrouter, groq, litellm, vllm, ollama or llama.cpp; "
             "http or command for your own application.",

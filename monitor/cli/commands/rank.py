@@ -24,7 +24,7 @@ def rank(
     monitors: Annotated[list[str] | None, typer.Argument(help="[default: all]")] = None,
     weight: Annotated[
         list[str] | None,
-        typer.Option("--weight", "--mix", "-w", help="CATEGORY=WEIGHT, from your own traffic."),
+        typer.Option("--weight", "-w", help="CATEGORY=WEIGHT, from your own traffic."),
     ] = None,
     max_p95_ms: Annotated[float | None, typer.Option(min=0, help="A latency limit.")] = None,
     max_cost: Annotated[float | None, typer.Option(min=0, help="USD per correct answer.")] = None,

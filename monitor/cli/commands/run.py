@@ -39,7 +39,7 @@ def run(
         bool, typer.Option("--all", help="Run every monitor that is not paused.")
     ] = False,
     against: Annotated[
-        str | None, typer.Option(help="Gate against a baseline file or a run. Never alerts.")
+        str | None, typer.Option(help="Gate against a baseline file or stored runs. Never alerts.")
     ] = None,
     split: Annotated[
         Split, typer.Option(help="`dev` leaves out the blind cases, and enters no baseline.")

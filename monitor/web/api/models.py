@@ -43,7 +43,7 @@ def list_versions(
 def compare_sides(
     connection: Reading, a: str, b: str, monitor: str = "", monitor_a: str = "", monitor_b: str = ""
 ) -> Comparison:
-    """Each side is a run id, a version, `monitor:NAME` or `runs:ID,ID`."""
+    """Each side is run ids and ranges such as `3,12-20`, `version:NAME` or `monitor:NAME`."""
     return compare_stored(connection, a, b, monitor, monitor_a, monitor_b)
 
 

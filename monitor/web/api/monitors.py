@@ -54,7 +54,7 @@ class AcceptRequest(Section):
 
 
 class SetRequest(Section):
-    runs: list[str] = Field(min_length=1, description="Run ids, ranges like 12-20, version:NAME.")
+    runs: list[str] = Field(min_length=1, description="Each is like a side of `/compare`.")
 
 
 async def _json_only(request: Request) -> None:

@@ -7,7 +7,7 @@ from monitor.history import versions
 from monitor.history.changed_cases import page_of_changes
 from monitor.history.compare import compare_stored
 from monitor.history.filters import run_filter
-from monitor.history.scorecards import AmbiguousVersionError
+from monitor.history.run_names import AmbiguousVersionError
 from monitor.store import monitors, runs
 from monitor.web.paging import PageNumber, page_of_runs
 from monitor.web.render import render
