@@ -25,6 +25,9 @@ SinceOption = Annotated[
 ]
 UntilOption = Annotated[str | None, typer.Option(help="Like --since.")]
 LimitOption = Annotated[int, typer.Option(min=1, max=1_000_000, help="At most this many.")]
+BeforeOption = Annotated[
+    str | None, typer.Option(metavar="ID", help="Only older ones, as the page before says.")
+]
 EncodingOption = Annotated[
     str | None, typer.Option(help="The file's, such as cp1250. [default: detected]")
 ]

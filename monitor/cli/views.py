@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from monitor.domain.values import as_text
 from monitor.formats import count, dollars, milliseconds, moment, percent, shorten
-from monitor.terminal import print_table, say
+from monitor.terminal import note, print_table, say
 
 if TYPE_CHECKING:  # `--help` must not wait for pydantic
     from monitor.domain.comparison import Comparison
@@ -183,3 +183,8 @@ def _text(result: "Result", text: str | None, length: int) -> str | None:
     if text is None:
         return "(blind)" if result.blind and result.messages is None else None
     return shorten(text, length)
+
+
+def note_next_page(cursor: str | None, what: str) -> None:
+    if cursor:
+        note(f"There are older {what}; see them with --before {cursor}, or raise --limit.")

@@ -13,6 +13,7 @@ from monitor.domain.result import Result
 from monitor.domain.run import Run, RunScore
 from monitor.errors import NotFoundError, suggest
 from monitor.history.filters import run_filter
+from monitor.history.paging import Page, page_of_runs
 from monitor.store import results, runs
 from monitor.store.database import Connection, Database
 from monitor.store.runs import RunFilter
@@ -40,13 +41,6 @@ class Answer(Result):
     started_at: datetime
     model_version: str | None
     revision: str | None
-
-
-class CaseRuns(NamedTuple):
-    """A page of the runs that asked a case."""
-
-    runs: list[Run]  # newest first
-    next: str | None  # the `after` of the next page
 
 
 class BeforeAndAfter(NamedTuple):
@@ -103,27 +97,27 @@ def streamed(
 
 
 def case_runs(
-    connection: Connection, monitor: str, case: str, limit: int, *, after: str | None = None
-) -> CaseRuns:
+    connection: Connection, monitor: str, case: str, limit: int, cursor: str | None = None
+) -> Page[Run]:
+    """A page of the runs that asked a case."""
     which = run_filter(connection, monitor)
-    last = runs.get(connection, after) if after else None
-    found = runs.page(connection, Run, replace(which, case=case), limit + 1, after=last)
-    if not found and not last:
+    page = page_of_runs(connection, replace(which, case=case), limit, cursor)
+    if not page.items and not cursor:
         latest = [run.id for run in runs.page(connection, RunScore, which, 1)]
         hint = suggest(case, results.pass_rates(connection, latest))
         raise NotFoundError(f"the runs of {monitor} have no case '{case}'{hint}")
-    return CaseRuns(found[:limit], found[limit - 1].id if found[limit:] else None)
+    return page
 
 
 def case_runs_from(
     connection: Connection, monitor: str, case: str, limit: int, run_id: str
-) -> CaseRuns:
+) -> Page[Run]:
     """The page that starts with this run."""
     run = runs.get(connection, run_id)
     if run.monitor != monitor:
         raise NotFoundError(f"run {run.id} is a run of {run.monitor}, not of {monitor}")
-    older = case_runs(connection, monitor, case, limit - 1, after=run.id)
-    return CaseRuns([run, *older.runs], older.next)
+    older = case_runs(connection, monitor, case, limit - 1, run.id)
+    return Page(items=[run, *older.items], next=older.next)
 
 
 def answers_to(

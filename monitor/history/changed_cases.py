@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from math import ceil
 from typing import NamedTuple
 
 from monitor.domain.comparison import CaseChange
 from monitor.domain.result import Result
+from monitor.history.paging import Page, page_of_list
 from monitor.store import results
 from monitor.store.database import Connection
 
@@ -21,22 +21,12 @@ class ChangedCase(NamedTuple):
     blind: bool
 
 
-class ChangesPage(NamedTuple):
-    cases: list[ChangedCase]
-    total: int
-    number: int
-    pages: int
-
-
 def page_of_changes(
-    connection: Connection, changes: Sequence[CaseChange], number: int, *, reveal: bool
-) -> ChangesPage:
-    """A number past the end gives the last page."""
-    pages = max(ceil(len(changes) / CASES_A_PAGE), 1)
-    number = min(number, pages)
-    chosen = changes[(number - 1) * CASES_A_PAGE : number * CASES_A_PAGE]
+    connection: Connection, changes: Sequence[CaseChange], cursor: str | None, *, reveal: bool
+) -> Page[ChangedCase]:
+    page = page_of_list(changes, CASES_A_PAGE, cursor)
     wanted: defaultdict[str | None, set[str]] = defaultdict(set)
-    for one in chosen:
+    for one in page.items:
         wanted[one.a_run].add(one.a_hash)
         wanted[one.b_run].add(one.case_hash)
     found: dict[tuple[str | None, str, bool | None], Result] = {
@@ -46,11 +36,11 @@ def page_of_changes(
         for result in results.of_run(connection, run_id, keys)
     }
     cases = []
-    for one in chosen:
+    for one in page.items:
         a = found.get((one.a_run, one.a_hash, one.a > one.b))
         b = found.get((one.b_run, one.case_hash, one.b > one.a))
         if a and b:  # unless it was regraded just now
             blind = a.blind or b.blind  # one side's text would give the other's away
             a, b = (replace(side, blind=blind).as_shown(reveal=reveal) for side in (a, b))
             cases.append(ChangedCase(one, a, b, blind))
-    return ChangesPage(cases, len(changes), number, pages)
+    return Page(items=cases, next=page.next)

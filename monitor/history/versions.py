@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
 from monitor.domain.record import Record
 from monitor.domain.run import Run, RunScore, Served
+from monitor.history.paging import Page, page_of
 from monitor.history.statistics import wilson
 from monitor.store import runs
 from monitor.store.database import Connection
@@ -61,29 +62,24 @@ class Version(Period):
     evalsets: list[EvalsetPeriod]  # the same figures for each, the last seen first
 
 
-class VersionsPage(NamedTuple):
-    items: list[Version]
-    next: str | None
-
-
-def versions(connection: Connection, which: RunFilter, limit: int | None) -> list[Version]:
-    return page(connection, which, limit).items
-
-
 def page(
-    connection: Connection, which: RunFilter, limit: int | None, after: str | None = None
-) -> VersionsPage:
-    """The last seen first. `after` is the `next` of the page before, which is a run's id."""
+    connection: Connection, which: RunFilter, limit: int | None, cursor: str | None = None
+) -> Page[Version]:
+    """The last seen first. Without a limit, all of them."""
     spans = runs.versions(connection, which.measured())
     spans.sort(key=lambda span: _order(span.last_seen, span), reverse=True)
-    if after:
-        last = runs.get(connection, after)
-        edge = last.started_at and _order(last.started_at, last)
-        spans = [span for span in spans if edge and _order(span.last_seen, span) < edge]
-    found = [own for span in spans[:limit] if (own := tallies_of(connection, span))]
-    lasts = {run.id: run for run in runs.get_many(connection, Run, [own[0].id for own in found])}
-    items = [_version(lasts[own[0].id], own) for own in found]
-    return VersionsPage(items, items[-1].last_run if items and limit and spans[limit:] else None)
+
+    def read(limit: int, before: str | None) -> list[Version]:
+        older = spans
+        if before:
+            last = runs.get(connection, before)
+            edge = last.started_at and _order(last.started_at, last)
+            older = [span for span in spans if edge and _order(span.last_seen, span) < edge]
+        found = [own for span in older[:limit] if (own := tallies_of(connection, span))]
+        lasts = {run.id: run for run in runs.get_many(connection, Run, [o[0].id for o in found])}
+        return [_version(lasts[own[0].id], own) for own in found]
+
+    return page_of(read, limit or len(spans), cursor, lambda version: version.last_run)
 
 
 def _order(time: datetime, of: VersionSpan | Run) -> tuple[datetime, str, str, str]:

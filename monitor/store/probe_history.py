@@ -66,9 +66,9 @@ def spans(
 def page(
     connection: Connection,
     endpoint: str,
+    since: datetime | None,
+    until: datetime | None,
     limit: int,
-    since: datetime | None = None,
-    until: datetime | None = None,
     before: str | None = None,
 ) -> list[Check]:
     """Newest first, and without replies. `before` is the last id of the page before."""

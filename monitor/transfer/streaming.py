@@ -12,7 +12,10 @@ from monitor.domain.record import Record
 from monitor.domain.result import Result
 from monitor.domain.run import Run
 from monitor.history.answers import Answer
-from monitor.transfer.exporting import as_csv_table
+from monitor.history.paging import checked
+from monitor.store import runs
+from monitor.store.database import Database
+from monitor.transfer.exporting import RUN_COLUMNS, as_csv_table
 
 RESULTS: TypeAdapter[Any] = TypeAdapter(list[Result], config={"defer_build": True})
 ANSWERS: TypeAdapter[Any] = TypeAdapter(list[Answer], config={"defer_build": True})
@@ -44,15 +47,24 @@ class ResultRow(Record):
     reason: str | None
 
 
-def csv_parts(batches: Iterable[Iterable[Record]], columns: Sequence[str]) -> Iterator[str]:
+def _csv_parts(batches: Iterable[Iterable[Record]], columns: Sequence[str]) -> Iterator[str]:
     header = as_csv_table((), columns)
     yield header
     for batch in batches:
         yield as_csv_table(batch, columns).removeprefix(header)
 
 
+def runs_csv(database: Database, which: runs.RunFilter, cursor: str | None) -> Iterator[str]:
+    """Every run from a cursor on. A bad cursor raises here, before any part is sent."""
+    last = None
+    if before := checked(cursor):
+        with database.read() as connection:
+            last = runs.get(connection, before)
+    return _csv_parts(runs.pages(database, which, after=last), RUN_COLUMNS)
+
+
 def results_csv(batches: Iterable[Sequence[Result]]) -> Iterator[str]:
-    return csv_parts((map(_row, batch) for batch in batches), list(ResultRow.model_fields))
+    return _csv_parts((map(_row, batch) for batch in batches), list(ResultRow.model_fields))
 
 
 def _row(result: Result) -> ResultRow:

@@ -21,13 +21,26 @@ def test_setting_an_old_version_as_the_baseline_brings_the_alarm_back(project, s
     project.run(code=1)
     project.json("baseline", "accept", "m")
     project.run()
-    assert project.json("baseline", "set", "m", "version:fake-1")["runs"] == [
-        "1",
-        "2",
-        "3",
-    ]
+    assert project.json("baseline", "set", "m", "version:fake-1")["runs"] == ["1", "2", "3"]
     project.run(code=1)
     assert project.json("baseline", "set", "m", "4-6")["closed"] == ["accuracy"]
+
+
+def test_every_command_names_runs_in_the_same_ways(project):
+    project.write_cases(range(6))
+    project.run(3)
+    for name, ids in {"1-2": "12", "runs:1,3": "13", "3, 1-1": "13", "monitor:m": "123"}.items():
+        assert project.json("compare", name, 3)["a"]["runs"] == [*reversed(ids)]
+        assert project.json("baseline", "set", "m", name)["runs"] == [*ids]
+    assert project.json("run", "m", "--against", "1-2")["comparison"]["a"]["runs"] == ["2", "1"]
+    for name, cause in {
+        "3-1": "m has no measured run in 3-1",
+        "1,x": "'x' is not a run id, or a range",
+        "1-9": "there is no run '9'",
+        "fake-2": "did you mean 'fake-1'",
+    }.items():
+        for command in (("compare", 1), ("baseline", "set", "m"), ("run", "m", "--against")):
+            assert cause in project.cli(*command, name).err
 
 
 def test_baseline_show_says_what_would_be_caught(project):

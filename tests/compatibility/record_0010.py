@@ -89,13 +89,6 @@ def record_files():
         save("backtest.json", {"runs": of_runs, "checks": of_checks})
 
 
-def record_surface():
-    with new_project() as project:
-        release.load_database(project.url, release.AT_0010)
-        routes = release.routes(project.serve())
-        save("surface.json", {"commands": release.commands(), "routes": routes})
-
-
 if __name__ == "__main__":
     with new_project() as project:
         live_a_history(project)
@@ -107,4 +100,3 @@ if __name__ == "__main__":
         save("postgres.json", stored(project))
         recording.save_postgres(release.AT_0010, project, postgres)
     record_files()
-    record_surface()

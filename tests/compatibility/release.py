@@ -8,7 +8,6 @@ import gzip
 import hashlib
 import io
 import json
-import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -17,15 +16,15 @@ from unittest.mock import ANY
 
 import psycopg
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
-from typer.main import get_command
 
-from monitor.cli.main import app
 from tests.fakes import FakeServer, chunk, events
 from tests.waiting import wait_for
 
 # Each is named for its last migration.
 AT_0002, AT_0010 = (Path(__file__).parent / f"release-{number}" for number in ("0002", "0010"))
+# Some runs and incidents in the databases of release 0002.
+IDS = {"good": "15", "mixed": "19", "before": "32", "bad": "33", "interrupted": "34"}
+IDS |= {"resolved": "2", "open": "3"}
 # Worked out on reading, so a later correction may change them.
 COMPUTED = ("low", "high", "latency_p95_ms", "cost_per_correct_usd")
 
@@ -222,90 +221,6 @@ def builtin_identity(project, name):
     found = identity(project, f"builtin:{name}")
     split = [(case["id"], case["hash"], case["blind"]) for case in found["cases"]]
     return {"pin": found["pin"], "split": hashlib.sha256(json.dumps(split).encode()).hexdigest()}
-
-
-def commands(command=None, name="driftbell"):
-    """Each command's flags and arguments, as keys so that new ones may come in any place."""
-    command = command or get_command(app)
-    options = [one for one in command.params if one.param_type_name == "option"]
-    arguments = [one for one in command.params if one.param_type_name == "argument"]
-    found = {
-        name: {
-            "flags": {
-                flag: "switch" if one.is_flag else "value"
-                for one in options
-                for flag in (*one.opts, *one.secondary_opts)
-            },
-            "arguments": {str(position): True for position in range(len(arguments))},
-        }
-    }
-    for word, inner in getattr(command, "commands", {}).items():
-        found |= commands(inner, f"{name} {word}")
-    return found
-
-
-def fields(value, path="$"):
-    """The path of every field in a JSON document, with its type unless it is always null."""
-    kinds = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): None}
-    found = {path: kinds.get(type(value), "number")}
-    if isinstance(value, dict):
-        inner = [(f"{path}.{name}", one) for name, one in value.items()]
-    else:
-        inner = [(f"{path}[]", one) for one in value] if isinstance(value, list) else []
-    for place, one in inner:
-        for name, kind in fields(one, place).items():
-            found[name] = found.get(name) or kind
-    return found
-
-
-def shape_of_command(project, line):
-    finished = project.cli(*line.split())
-    shape = {"exit": finished.code}
-    if "--json" in line and finished.out:
-        shape["fields"] = fields(json.loads(finished.out))
-    elif "--csv" in line or line.startswith("export"):
-        shape["columns"] = dict.fromkeys(table(finished.out)[0], True)
-    return shape
-
-
-def shape_of_request(service, line):
-    method, address, *body = line.split(" ", 2)
-    response = service.http.request(method, address, json=json.loads(*body) if body else None)
-    kind = response.headers.get("content-type", "").partition(";")[0]
-    shape = {"status": response.status_code, "type": kind}
-    if kind == "application/json" and address != "/openapi.json":
-        shape["fields"] = fields(response.json())
-    elif kind == "text/csv":
-        shape["columns"] = dict.fromkeys(table(response.text)[0], True)
-        shape["cursor"] = "x-next-cursor" in response.headers
-    elif kind == "text/html":
-        # OpenAPI leaves the pages out, so a parameter shows itself by changing the page.
-        shape["heeds"] = {
-            name: response.text != service.http.get(response.url.copy_remove_param(name)).text
-            for name in response.url.params
-        }
-    return shape
-
-
-def routes(service):
-    """Each route's query parameters. The names of path parameters are no part of an address."""
-    return {
-        f"{method.upper()} {re.sub(r'{.*?}', '*', path)}": {
-            one["name"]: True for one in about.get("parameters", ()) if one["in"] == "query"
-        }
-        for path, methods in service.http.get("/openapi.json").json()["paths"].items()
-        for method, about in methods.items()
-    }
-
-
-def metrics(service):
-    return {
-        family.name: {
-            "type": family.type,
-            "labels": {label: True for sample in family.samples for label in sample.labels},
-        }
-        for family in text_string_to_metric_families(service.http.get("/metrics").text)
-    }
 
 
 def serve_until_idle(project):

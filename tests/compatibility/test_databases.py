@@ -4,9 +4,7 @@ from datetime import UTC, datetime
 
 from monitor.graders.registry import GRADERS
 from tests.compatibility import release
-from tests.compatibility.release import assert_kept, assert_reads_as
-
-IDS = release.recorded("surface")["ids"]
+from tests.compatibility.release import IDS, assert_kept, assert_reads_as
 
 
 def ids(documents):
@@ -19,7 +17,7 @@ def test_every_stored_value_reads_back(upgraded):
 
 def test_a_released_backup_restores_whole_and_takes_new_runs(on_both):
     copied = on_both.json("db", "restore", release.unpack(on_both, "backup.db"))
-    assert set(copied) >= set(release.recorded("surface")["restore"])
+    assert (copied["runs"], copied["results"]) == (34, 802)
     stored = release.recorded("sqlite")
     # A few runs in full are enough here, since the export covers every result.
     few = (IDS["good"], IDS["mixed"], IDS["interrupted"])

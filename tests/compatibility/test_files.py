@@ -31,7 +31,7 @@ def test_a_custom_grader_is_given_what_it_was_given_before(project):
         own = (one for one in run["results"] if one["case"] in ("custom", "custom-tool"))
         return {one["case"]: {name: one[name] for name in names} for one in own}
 
-    then = release.recorded("sqlite")["show"][release.recorded("surface")["ids"]["good"]]
+    then = release.recorded("sqlite")["show"][release.IDS["good"]]
     now = project.json("show", project.run(name="steady")["id"], "--reveal")
     assert grades(now) == grades(then)
     assert now["correct"] == now["cases"]

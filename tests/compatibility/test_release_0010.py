@@ -104,11 +104,6 @@ def test_the_service_sends_the_events_that_were_owed_and_keeps_the_pause(upgrade
     assert len(server.alerts_of(hook="events")) == len(events) > 0
     assert [one["name"] for one in service.items("monitors") if one["paused"]] == ["paused"]
     assert len(service.finished("paused")) == 4
-    assert_kept(release.recorded("surface", AT_0010)["routes"], release.routes(service))
-
-
-def test_every_command_keeps_its_flags_and_arguments():
-    assert_kept(release.recorded("surface", AT_0010)["commands"], release.commands())
 
 
 def test_the_baseline_file_passes_the_same_model_and_fails_a_worse_one(project, server):

@@ -1,4 +1,6 @@
+import html
 import json
+import re
 from contextlib import closing
 
 import numpy as np
@@ -9,6 +11,7 @@ from monitor.history.changed_cases import page_of_changes
 from monitor.history.compare import compare_stored
 from monitor.history.statistics import exact_p_value, interval, standard_error
 from monitor.store.migrate import open_database
+from tests.web.in_process import client_of
 
 
 @pytest.mark.parametrize(
@@ -45,15 +48,20 @@ def test_every_lost_case_has_both_answers_and_blind_text_is_held_back(project, s
     database = open_database(f"sqlite:///{project.folder / 'driftbell.db'}", "read")
     with closing(database), database.read() as connection:
         lost = compare_stored(connection, "1", "2", None).lost_cases
-        pages = [page_of_changes(connection, lost, number, reveal=False) for number in (1, 2)]
-        revealed = page_of_changes(connection, lost, 1, reveal=True).cases
-    cases = [case for page in pages for case in page.cases]
+        pages = [page_of_changes(connection, lost, at, reveal=False) for at in (None, "20")]
+        revealed = page_of_changes(connection, lost, None, reveal=True).items
+    cases = [case for page in pages for case in page.items]
     assert [one.change.case for one in cases] == [f"c{n}" for n in range(25)]
     assert {one.blind for one in cases} == {True, False}
     for one in cases:
         texts = one.a.output, one.b.output, bool(one.a.messages)
         assert texts == ((None, None, False) if one.blind else (one.a.case[1:], "no idea", True))
     assert all(one.a.output and one.b.output for one in revealed)
+    with client_of(project) as client:
+        more = re.search(
+            r'href="([^"]*)#lost">More lost cases', client.get("/compare?a=1&b=2").text
+        )
+        assert ">c24<" in client.get(html.unescape(more[1])).text
 
 
 def test_a_version_that_ran_two_eval_sets_gives_each_its_own_figures(on_both, server):

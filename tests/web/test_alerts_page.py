@@ -28,7 +28,7 @@ def test_every_alert_can_be_reached_and_says_how_its_delivery_went(project):
         rest = client.get(html.unescape(re.search(r'rel="next" href="(.*?)"', first)[1])).text
         undelivered = [str(number) for number in (104, 103, *range(101, 0, -1))]
         assert re.findall(r" T(\d+)\.<", first + rest) == undelivered
-        assert "Older alerts" not in rest
+        assert "More alerts" not in rest
 
         first = client.get("/api/v1/alerts?undelivered=true").json()
         rest = client.get(f"/api/v1/alerts?undelivered=true&cursor={first['next']}").json()

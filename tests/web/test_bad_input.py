@@ -119,7 +119,7 @@ def test_no_odd_value_in_any_route_gives_a_server_error_or_json_in_place_of_a_pa
 def test_a_bad_address_or_number_gets_a_page_and_a_bad_body_is_not_sent_back(project):
     with client_of(project, token=None) as client:
         assert "There is no page at this address" in client.get("/nowhere").text
-        assert "Check “page”: Input should be a valid integer" in client.get("/?page=x").text
+        assert "Check “reveal”: Input should be a valid bool" in client.get("/runs/1?reveal=x").text
         assert client.get("/actions/run").headers["allow"] == "POST"
         foreign = client.get("/", headers={"host": "other.example"})
         assert "only requests to localhost" in foreign.text

@@ -98,11 +98,23 @@ def test_csv_holds_every_run_unless_a_limit_is_given(site, cli):
     assert "attachment" in download.headers["content-disposition"]
     assert cli("history", "--csv").out == download.text
     assert len(rows(site.get("/api/v1/runs?format=csv&limit=100").text)) == 100
-    assert f"--limit to {OLD_RUNS + 2}" in cli("history", "--json").err
+
+
+def test_a_command_and_the_api_page_alike(site, cli):
+    first = site.get("/api/v1/runs?limit=2").json()
+    assert f"--before {first['next']}" in cli("history", "--limit", 2).err
+    second = site.get(f"/api/v1/runs?limit=2&cursor={first['next']}").json()
+    assert site.json("history", "--limit", 2, "--before", first["next"]) == second["items"]
+    rest = rows(cli("history", "--csv", "--before", first["next"]).out)
+    assert (len(rest), rest[0]["id"]) == (OLD_RUNS, second["items"][0]["id"])
+    for command in ("history", "versions", "incidents", "notes", "alerts list"):
+        assert "not the `next` of" in site.cli(*command.split(), "--before", "x").err
+    for page in ("", "runs", "runs/2", "incidents", "alerts", "versions"):
+        assert site.get(f"/{page}?cursor=x").status_code == 400
 
 
 def test_the_runs_form_survives_paging_and_mistakes(site):
-    assert "since=2025-04-02" in target(site.get("/runs?since=2025-04-02").text, "Older runs")
+    assert "since=2025-04-02" in target(site.get("/runs?since=2025-04-02").text, "More runs")
     page = site.get("/runs?monitor=m&since=soon")
     assert page.status_code == 400
     assert all(part in page.text for part in ('value="soon"', '"m" selected', "is not a time"))
@@ -114,7 +126,7 @@ def test_every_answer_to_a_case_can_be_reached(site, cli):
     while address:
         page = site.get(address).text
         seen += re.findall(r"answer (\d+)\.", page)
-        address = target(page, "Older answers")
+        address = target(page, "More answers")
     assert seen == everything
     first = site.get("/api/v1/monitors/m/cases/old?limit=105").json()
     rest = site.get(f"/api/v1/monitors/m/cases/old?limit=105&cursor={first['next']}").json()
@@ -129,7 +141,7 @@ def test_a_link_from_an_old_run_lands_on_its_answer(site):
     assert re.findall(r"answer (\d+)\.", page) == ["5", "4", "3"]
     assert "run 3<" in site.get("/cases?monitor=m&case=rare").text
     assert "Run 9 has no answer" in site.get("/cases?monitor=m&case=rare&run=9").text
-    for query in ("case=never", "case=never&run=5", "case=old&run=999", "case=old&after=3"):
+    for query in ("case=never", "case=never&run=5", "case=old&run=999", "case=old&cursor=3"):
         assert site.get(f"/cases?monitor=m&{query}").status_code == 404
 
 
@@ -160,7 +172,8 @@ def test_the_run_page_shows_every_part_of_a_reply(site):
     assert LONG in site.get(target(page, "Show all of this text")).text
     assert "101 to 120 of 120" in site.get(target(page, "More results")).text
     assert '"auto">Say 3<' in site.get("/runs/1").text
-    assert "end before page 3" in site.get("/runs/2?page=3").text
+    assert "ends before this page" in site.get("/runs/2?cursor=200").text
+    assert target(site.get("/runs/2?cursor=100").text, "First results") == "/runs/2#results"
     assert site.get("/runs/2?status=faild").status_code == 400
 
 
@@ -198,7 +211,7 @@ def test_text_is_read_in_batches_in_the_order_asked_for(on_both, database):
     with database.write() as connection:
         run = store(connection, START, own)
         backwards = results.scores(connection, run)[::-1]
-        assert [one.id for one in answers.case_runs(connection, "m", "c1", 5).runs] == ["1", run]
-        assert [one.id for one in answers.case_runs(connection, "m", "c9", 5).runs] == [run]
+        assert [one.id for one in answers.case_runs(connection, "m", "c1", 5).items] == ["1", run]
+        assert [one.id for one in answers.case_runs(connection, "m", "c9", 5).items] == [run]
     first, second = answers.streamed(database, run, backwards, reveal=False)
     assert [one.output for one in first + second] == [one.output for one in own[::-1]]

@@ -9,6 +9,7 @@ import typer
 
 from monitor.cli import views
 from monitor.cli.options import (
+    BeforeOption,
     ConfigOption,
     CsvOption,
     JsonOption,
@@ -21,7 +22,7 @@ from monitor.cli.options import (
 )
 from monitor.domain.attachments import readable
 from monitor.formats import dollars, milliseconds, moment, percent, shorten
-from monitor.terminal import note, print_json, print_table, say, write
+from monitor.terminal import print_json, print_table, say, write
 
 if TYPE_CHECKING:
     from monitor.history.answers import Answer
@@ -43,34 +44,32 @@ def history(
     since: SinceOption = None,
     until: UntilOption = None,
     limit: RowsOption = None,
+    before: BeforeOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
     as_csv: CsvOption = False,
 ) -> None:
     """Runs, newest first."""
     from monitor.cli.opening import database_of
-    from monitor.domain.run import Run
     from monitor.history.filters import run_filter
-    from monitor.store import runs
+    from monitor.history.paging import page_of_runs
     from monitor.transfer.exporting import RUN_COLUMNS, as_csv_table
-    from monitor.transfer.streaming import csv_parts
+    from monitor.transfer.streaming import runs_csv
 
     with closing(database_of(config, "read")) as database:
         with database.read() as connection:
             which = run_filter(connection, monitor, model_version, since, until)
         if as_csv and not (as_json or limit):
-            return _write_all(csv_parts(runs.pages(database, which), RUN_COLUMNS))
+            return _write_all(runs_csv(database, which, before))
         with database.read() as connection:
-            found = runs.page(connection, Run, which, limit or ROWS)
-            total = runs.count(connection, which)
+            page = page_of_runs(connection, which, limit or ROWS, before)
     if as_json:
-        print_json(found)
+        print_json(page.items)
     elif as_csv:
-        write(as_csv_table(found, RUN_COLUMNS))
+        write(as_csv_table(page.items, RUN_COLUMNS))
     else:
-        views.print_runs(found)
-    if total > len(found):
-        note(f"There are older runs; raise --limit to {total} to see them all.")
+        views.print_runs(page.items)
+    views.note_next_page(page.next, "runs")
     return None
 
 
@@ -118,6 +117,7 @@ def versions(
     since: SinceOption = None,
     until: UntilOption = None,
     limit: RowsOption = None,
+    before: BeforeOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
     as_csv: CsvOption = False,
@@ -128,18 +128,16 @@ def versions(
     from monitor.history.filters import run_filter
     from monitor.transfer.exporting import VERSION_COLUMNS, as_csv_table
 
-    limit = limit or (MAX_ROWS if as_csv else ROWS)
     with reading(config) as connection:
         which = run_filter(connection, monitor, model_version, since, until)
-        found = queries.versions(connection, which, limit + 1)
+        page = queries.page(connection, which, limit or (None if as_csv else ROWS), before)
     if as_json:
-        print_json(found[:limit])
+        print_json(page.items)
     elif as_csv:
-        write(as_csv_table(found[:limit], VERSION_COLUMNS))
+        write(as_csv_table(page.items, VERSION_COLUMNS))
     else:
-        _print_versions(found[:limit])
-    if len(found) > limit:
-        note("There are older versions; raise --limit to see them.")
+        _print_versions(page.items)
+    views.note_next_page(page.next, "versions")
 
 
 @app.command()
@@ -159,14 +157,13 @@ def case(
 
     with closing(database_of(config, "read")) as database:
         with database.read() as connection:
-            asked = answers.case_runs(connection, monitor, case, limit, after=before)
-        batches = answers.streamed_answers(database, case, asked.runs, reveal=reveal)
+            asked = answers.case_runs(connection, monitor, case, limit, before)
+        batches = answers.streamed_answers(database, case, asked.items, reveal=reveal)
         if as_json:
             _write_all(streaming.json_parts([], batches, pretty=True))
         else:
             _print_answers(chain.from_iterable(batches))
-    if asked.next:
-        note(f"There are older answers; see them with --before {asked.next}, or raise --limit.")
+    views.note_next_page(asked.next, "answers")
 
 
 def _write_all(parts: Iterable[str]) -> None:

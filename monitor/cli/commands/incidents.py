@@ -1,10 +1,12 @@
 """Listing and handling incidents and their alerts."""
 
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from monitor.cli.options import (
+    BeforeOption,
     ConfigOption,
     JsonOption,
     LimitOption,
@@ -12,10 +14,13 @@ from monitor.cli.options import (
     MonitorOption,
     SeenOption,
 )
-from monitor.cli.views import print_incidents
+from monitor.cli.views import note_next_page, print_incidents
 from monitor.errors import InputError
 from monitor.formats import count, moment, shorten
 from monitor.terminal import note, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from monitor.domain.alert import Alert
 
 app = typer.Typer()
 alerts = typer.Typer(help="Test channels and see what was delivered.", no_args_is_help=True)
@@ -28,12 +33,14 @@ def incidents(
     monitor: MonitorOption = None,
     only_open: Annotated[bool, typer.Option("--open", help="Only open incidents.")] = False,
     limit: LimitOption = 200,
+    before: BeforeOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Incidents, newest first."""
     from monitor.alerts.message import details_of
     from monitor.cli.opening import reading
+    from monitor.history.paging import page_of
     from monitor.store import incidents as table
     from monitor.store import monitors, outbox
 
@@ -46,9 +53,11 @@ def incidents(
             return say("\n" + "\n".join(details_of(connection, chosen)))
         if monitor:
             monitors.get(connection, monitor)
-        found = table.page(connection, monitor, state="open" if only_open else None, limit=limit)
+        read = partial(table.page, connection, monitor, state="open" if only_open else None)
+        page = page_of(read, limit, before)
         stuck = outbox.failing_channels(connection)
-    (print_json if as_json else print_incidents)(found)
+    (print_json if as_json else print_incidents)(page.items)
+    note_next_page(page.next, "incidents")
     for one in stuck:
         waiting = count(one.undelivered, "alert")
         note(f"warning: {waiting} not delivered to {one.channel}: {one.error}")
@@ -148,17 +157,22 @@ def digest(
 def list_alerts(
     undelivered: Annotated[bool, typer.Option("--undelivered", help="Only those.")] = False,
     limit: LimitOption = 50,
+    before: BeforeOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """The outbox, newest first."""
     from monitor.cli.opening import reading
+    from monitor.history.paging import page_of
     from monitor.store import outbox
 
     with reading(config) as connection:
-        found = outbox.page(connection, limit, undelivered=undelivered)
-    if as_json:
-        return print_json(found)
+        page = page_of(partial(outbox.page, connection, undelivered=undelivered), limit, before)
+    (print_json if as_json else _print_alerts)(page.items)
+    note_next_page(page.next, "alerts")
+
+
+def _print_alerts(found: list["Alert"]) -> None:
     rows = [
         (
             moment(one.created_at),
@@ -170,4 +184,4 @@ def list_alerts(
         )
         for one in found
     ]
-    return print_table(("Created", "Channel", "State", ">Tries", "Title", "Last error"), rows)
+    print_table(("Created", "Channel", "State", ">Tries", "Title", "Last error"), rows)

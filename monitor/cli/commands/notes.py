@@ -1,12 +1,14 @@
 """Marking deploys and other events on the timeline."""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from monitor.cli.options import (
+    BeforeOption,
     ConfigOption,
     JsonOption,
     LimitOption,
@@ -14,6 +16,7 @@ from monitor.cli.options import (
     SinceOption,
     UntilOption,
 )
+from monitor.cli.views import note_next_page
 from monitor.formats import moment
 from monitor.terminal import print_json, print_table, say
 
@@ -53,23 +56,28 @@ def notes(
     since: SinceOption = None,
     until: UntilOption = None,
     limit: LimitOption = 200,
+    before: BeforeOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Notes, latest first. A monitor's include those for all monitors."""
     from monitor.cli.opening import reading
     from monitor.history.notes import note_filter
-    from monitor.store.notes import page
+    from monitor.history.paging import page_of
+    from monitor.store import notes as table
 
     configured = _configured(config) if monitor else []
     with reading(config) as connection:
-        found = page(connection, note_filter(connection, monitor, since, until, configured), limit)
+        which = note_filter(connection, monitor, since, until, configured)
+        page = page_of(partial(table.page, connection, which), limit, before)
     if as_json:
-        return print_json(found)
-    if not found:
-        return say("No notes.")
-    rows = [(moment(one.time), one.monitor or "(all)", one.text) for one in found]
-    return print_table(("Time", "Monitor", "Note"), rows)
+        print_json(page.items)
+    elif page.items:
+        rows = [(moment(one.time), one.monitor or "(all)", one.text) for one in page.items]
+        print_table(("Time", "Monitor", "Note"), rows)
+    else:
+        say("No notes.")
+    note_next_page(page.next, "notes")
 
 
 def _configured(config: Path | None) -> list[str]:

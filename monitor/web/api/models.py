@@ -8,10 +8,11 @@ from monitor.domain.comparison import Comparison
 from monitor.history import versions
 from monitor.history.compare import compare_stored
 from monitor.history.filters import run_filter
+from monitor.history.paging import Page
 from monitor.history.rank import Ranked, rank, read_weights
 from monitor.history.versions import Version
 from monitor.transfer.exporting import VERSION_COLUMNS
-from monitor.web.paging import Cursor, Format, Page, checked_cursor, csv_page
+from monitor.web.api.lists import Cursor, Format, csv_page
 from monitor.web.site import Reading
 
 router = APIRouter()
@@ -33,10 +34,8 @@ def list_versions(
     """The last seen first. Without a `limit`, JSON holds 100 a page and CSV holds them all."""
     which = run_filter(connection, monitor, model_version, since, until)
     size = limit or (None if format == "csv" else VERSIONS_A_PAGE)
-    found = versions.page(connection, which, size, cursor and checked_cursor(cursor))
-    if format == "csv":
-        return csv_page(found.items, VERSION_COLUMNS, found.next)
-    return Page(items=found.items, next=found.next)
+    page = versions.page(connection, which, size, cursor)
+    return csv_page(page, VERSION_COLUMNS) if format == "csv" else page
 
 
 @router.get("/compare")

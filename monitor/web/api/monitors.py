@@ -1,6 +1,7 @@
 """The API for monitors, their baselines, incidents and alerts."""
 
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Request
@@ -14,17 +15,14 @@ from monitor.domain.incident import Incident
 from monitor.domain.record import Record
 from monitor.history.baseline import Baseline, describe_baseline, export_baseline
 from monitor.history.overview import MonitorStatus, overview
+from monitor.history.paging import Page, page_of
 from monitor.monitors import baseline
 from monitor.monitors.baseline import BaselineMove
 from monitor.store import incidents, outbox
-from monitor.web.paging import Cursor, Limit, Page, checked_cursor, next_cursor
+from monitor.web.api.lists import Cursor, Limit
 from monitor.web.site import Reading, TheSite
 
 router = APIRouter()
-
-
-class IncidentPage(Page[Incident]):
-    pass
 
 
 class Queued(Record):
@@ -74,10 +72,8 @@ def list_incidents(
     state: Literal["open", "resolved"] | None = None,
     limit: Limit = 100,
     cursor: Cursor = None,
-) -> IncidentPage:
-    before = cursor and checked_cursor(cursor)
-    found = incidents.page(connection, monitor or None, state=state, limit=limit + 1, before=before)
-    return IncidentPage(items=found[:limit], next=next_cursor(found, limit))
+) -> Page[Incident]:
+    return page_of(partial(incidents.page, connection, monitor or None, state=state), limit, cursor)
 
 
 @router.get("/incidents/{incident_id}")
@@ -106,9 +102,7 @@ def list_alerts(
     connection: Reading, undelivered: bool = False, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[Alert]:
     """Newest first."""
-    before = cursor and checked_cursor(cursor)
-    found = outbox.page(connection, limit + 1, undelivered=undelivered, before=before)
-    return Page(items=found[:limit], next=next_cursor(found, limit))
+    return page_of(partial(outbox.page, connection, undelivered=undelivered), limit, cursor)
 
 
 @router.post("/incidents/{incident_id}/ack", dependencies=JSON_ONLY)

@@ -1,14 +1,17 @@
 """The API for notes of deploys and other events."""
 
+from functools import partial
+
 from fastapi import APIRouter
 from pydantic import Field
 
 from monitor.config.section import Section
 from monitor.domain.note import Note
 from monitor.history.notes import MAX_LENGTH, add_note, note_filter
+from monitor.history.paging import Page, page_of
 from monitor.store import notes
+from monitor.web.api.lists import Cursor, Limit
 from monitor.web.api.monitors import JSON_ONLY
-from monitor.web.paging import Cursor, Limit, Page, checked_cursor
 from monitor.web.site import Reading, TheSite
 
 router = APIRouter()
@@ -32,8 +35,7 @@ def list_notes(
 ) -> Page[Note]:
     """Latest first. A monitor's notes include those for all monitors."""
     which = note_filter(connection, monitor, since, until, site.context.config.monitors)
-    found = notes.page(connection, which, limit + 1, cursor and checked_cursor(cursor))
-    return Page(items=found[:limit], next=found[limit - 1].id if found[limit:] else None)
+    return page_of(partial(notes.page, connection, which), limit, cursor)
 
 
 @router.post("/notes", status_code=201, dependencies=JSON_ONLY)

@@ -1,13 +1,16 @@
 """The API for probes, their checks and the changes that they saw."""
 
+from functools import partial
+
 from fastapi import APIRouter
 
 from monitor.domain.probe import Check, EndpointChange, ProbeReply
 from monitor.domain.record import Internal
 from monitor.history.filters import run_filter
+from monitor.history.paging import Page, page_of
 from monitor.history.probe_status import ProbeStatus, probe_status, probe_statuses
 from monitor.store import probe_history, probes
-from monitor.web.paging import Cursor, Limit, Page, checked_cursor
+from monitor.web.api.lists import Cursor, Limit
 from monitor.web.site import Reading, TheSite
 
 router = APIRouter()
@@ -43,10 +46,9 @@ def list_checks(
     """Newest first."""
     probe_status(connection, site.context.config, endpoint)
     which = run_filter(connection, since=since, until=until)
-    before = cursor and checked_cursor(cursor)
-    found = probe_history.page(connection, endpoint, limit + 1, which.since, which.until, before)
-    items = [ListedCheck(**dict(one)) for one in found[:limit]]
-    return Page(items=items, next=items[-1].id if found[limit:] else None)
+    read = partial(probe_history.page, connection, endpoint, which.since, which.until)
+    page = page_of(read, limit, cursor)
+    return Page(items=[ListedCheck(**dict(one)) for one in page.items], next=page.next)
 
 
 @router.get("/probes/{endpoint}/changes")

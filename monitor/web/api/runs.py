@@ -10,30 +10,17 @@ from monitor.errors import NotFoundError
 from monitor.history import answers
 from monitor.history.answers import Answer, Outcome, RunWithResults
 from monitor.history.filters import run_filter
+from monitor.history.paging import Page, page_of_runs
 from monitor.store import results, runs
 from monitor.transfer import streaming
 from monitor.transfer.exporting import RUN_COLUMNS
-from monitor.web.paging import (
-    Cursor,
-    Format,
-    Limit,
-    Page,
-    checked_cursor,
-    csv_download,
-    csv_page,
-    next_cursor,
-)
+from monitor.web.api.lists import Cursor, Format, Limit, csv_download, csv_page
 from monitor.web.site import Reading, TheSite
 
 router = APIRouter()
 
 
-# Named, since clients that are generated from OpenAPI take their names from these.
-class RunPage(Page[Run]):
-    pass
-
-
-@router.get("/runs", response_model=RunPage)
+@router.get("/runs", response_model=Page[Run])
 def list_runs(
     request: Request,
     site: TheSite,
@@ -45,7 +32,7 @@ def list_runs(
     limit: Limit = 100,
     cursor: Cursor = None,
     format: Format = "json",
-) -> RunPage | Response:
+) -> Page[Run] | Response:
     """Newest first. A monitor or version that does not exist gives no items, and a `hint`.
 
     A date as `until` includes that day. CSV without a `limit` holds every run that matches.
@@ -55,14 +42,11 @@ def list_runs(
     except NotFoundError as error:
         if format == "csv":
             raise
-        return RunPage(items=[], hint=str(error))
-    after = runs.get(connection, checked_cursor(cursor)) if cursor else None
+        return Page(items=[], hint=str(error))
     if format == "csv" and "limit" not in request.query_params:
-        pages = runs.pages(site.context.database, which, after=after)
-        return csv_download(streaming.csv_parts(pages, RUN_COLUMNS), "runs")
-    found = runs.page(connection, Run, which, limit + 1, after=after)
-    page = RunPage(items=found[:limit], next=next_cursor(found, limit))
-    return csv_page(page.items, RUN_COLUMNS, page.next) if format == "csv" else page
+        return csv_download(streaming.runs_csv(site.context.database, which, cursor), "runs")
+    page = page_of_runs(connection, which, limit, cursor)
+    return csv_page(page, RUN_COLUMNS) if format == "csv" else page
 
 
 @router.get("/runs/{run_id}", response_model=RunWithResults)
@@ -97,9 +81,8 @@ def get_case_history(
     cursor: Cursor = None,
 ) -> Response:
     """Newest first. `limit` counts the runs that asked the case."""
-    after = checked_cursor(cursor) if cursor else None
-    asked = answers.case_runs(connection, monitor, case, limit, after=after)
-    batches = answers.streamed_answers(site.context.database, case, asked.runs, reveal=reveal)
+    asked = answers.case_runs(connection, monitor, case, limit, cursor)
+    batches = answers.streamed_answers(site.context.database, case, asked.items, reveal=reveal)
     frame: dict[str, object] = {"next": asked.next, "hint": None, "items": []}
     parts = streaming.json_parts(frame, batches, pretty=False)
     return StreamingResponse(parts, media_type="application/json")

@@ -1,9 +1,11 @@
 """The page of alerts and their delivery."""
 
+from functools import partial
+
 from fastapi import APIRouter, Request, Response
 
+from monitor.history.paging import page_of
 from monitor.store import outbox
-from monitor.web.paging import checked_cursor, next_cursor
 from monitor.web.render import render
 from monitor.web.site import Reading
 
@@ -16,13 +18,13 @@ ALERTS_A_PAGE = 100
 def alerts_page(
     request: Request, connection: Reading, undelivered: bool = False, cursor: str = ""
 ) -> Response:
-    before = cursor and checked_cursor(cursor)
-    found = outbox.page(connection, ALERTS_A_PAGE + 1, undelivered=undelivered, before=before)
+    read = partial(outbox.page, connection, undelivered=undelivered)
+    page = page_of(read, ALERTS_A_PAGE, cursor)
     return render(
         request,
         "alerts",
-        alerts=found[:ALERTS_A_PAGE],
-        older=next_cursor(found, ALERTS_A_PAGE),
+        alerts=page.items,
+        page=page,
         cursor=cursor,
         undelivered=undelivered,
         failing=outbox.failing_channels(connection),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from datetime import timedelta
-from math import ceil
+from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
@@ -15,11 +15,11 @@ from monitor.history.baseline import baseline_runs, can_undo, not_watched
 from monitor.history.examples import defective_replies
 from monitor.history.filters import run_filter
 from monitor.history.overview import overview
+from monitor.history.paging import page_of, page_of_list, page_of_runs
 from monitor.store import incidents, monitors, outbox, probes, runs
 from monitor.store.database import Connection
 from monitor.store.runs import RunFilter
 from monitor.web import charts
-from monitor.web.paging import PageNumber
 from monitor.web.probe_charts import distance_over_time, distance_sparklines
 from monitor.web.render import render
 from monitor.web.site import Reading, TheSite
@@ -37,14 +37,13 @@ PROBE_RANGE = timedelta(days=1)  # at least, without a range
 
 
 @router.get("/")
-def home(request: Request, site: TheSite, connection: Reading, page: PageNumber = 1) -> Response:
+def home(request: Request, site: TheSite, connection: Reading, cursor: str = "") -> Response:
     every = overview(connection)
-    asked, page = page, min(page, ceil(len(every) / MONITORS_A_PAGE) or 1)
-    skipped = (page - 1) * MONITORS_A_PAGE
-    shown = every[skipped:][:MONITORS_A_PAGE]
+    page = page_of_list(every, MONITORS_A_PAGE, cursor)
+    shown = page.items
     recent = {one.name: runs.accuracies(connection, one.name, TREND_RUNS) for one in shown}
-    latest = incidents.page(connection, limit=LISTED + 1)
-    probed = probe_status.probe_statuses(connection, site.context.config) if page == 1 else []
+    latest = page_of(partial(incidents.page, connection), LISTED, None)
+    probed = [] if cursor else probe_status.probe_statuses(connection, site.context.config)
     probed = [one for one in probed if one.state != "off"]
     checks = {
         one.endpoint: probes.checks(connection, one.endpoint, limit=TREND_CHECKS) for one in probed
@@ -63,11 +62,10 @@ def home(request: Request, site: TheSite, connection: Reading, page: PageNumber 
             if one.last_run and one.last_run.verdict == "unmeasured"
         },
         page=page,
-        asked=asked,
-        skipped=skipped,
+        cursor=cursor,
         total=len(every),
-        incidents=latest[:LISTED],
-        has_more_incidents=len(latest) > LISTED,
+        incidents=latest.items,
+        has_more_incidents=bool(latest.next),
         undelivered=outbox.failing_channels(connection),
     )
 
@@ -104,7 +102,7 @@ def monitor_page(
         probe_chart = distance_over_time(distances)
     drawn = trends.monitor_trends(connection, name, shown, periods)
     last_in_range = _last_measured(connection, which)
-    listed = runs.page(connection, Run, which, LISTED + 1)
+    listed = page_of_runs(connection, which, LISTED)
     return render(
         request,
         "monitor",
@@ -125,8 +123,8 @@ def monitor_page(
         grid=measured and answers.case_grid(connection, measured),
         grid_cases=None if all_cases else GRID_CASES,
         measured_runs=len(measured),
-        runs=listed[:LISTED],
-        has_more_runs=len(listed) > LISTED,
+        runs=listed.items,
+        has_more_runs=bool(listed.next),
         incidents=[one.incident for one in periods[:LISTED]],
         incident_count=len(periods),
     )
@@ -134,20 +132,13 @@ def monitor_page(
 
 @router.get("/incidents")
 def incidents_page(
-    request: Request, connection: Reading, monitor: str = "", before: str = ""
+    request: Request, connection: Reading, monitor: str = "", cursor: str = ""
 ) -> Response:
     if monitor:
         monitors.get(connection, monitor)
-    before = before and incidents.get(connection, before).id
-    found = incidents.page(connection, monitor or None, limit=INCIDENTS_A_PAGE + 1, before=before)
-    return render(
-        request,
-        "incidents",
-        monitor=monitor,
-        before=before,
-        incidents=found[:INCIDENTS_A_PAGE],
-        older=found[INCIDENTS_A_PAGE:] and found[-2].id,
-    )
+    read = partial(incidents.page, connection, monitor or None)
+    page = page_of(read, INCIDENTS_A_PAGE, cursor)
+    return render(request, "incidents", monitor=monitor, page=page, cursor=cursor)
 
 
 @router.get("/incidents/{incident_id}")

@@ -44,5 +44,5 @@ def probe_page(
         changes=trend.changes[::-1][:LISTED],
         change_count=len(trend.changes),
         check_state=check_state,
-        checks=probe_history.page(connection, endpoint, LISTED, which.since, which.until),
+        checks=probe_history.page(connection, endpoint, which.since, which.until, LISTED),
     )

@@ -11,15 +11,16 @@ from monitor.errors import InputError, NotFoundError, suggest
 from monitor.formats import plain
 from monitor.history import answers
 from monitor.history.filters import run_filter
+from monitor.history.paging import page_of_list, page_of_runs
 from monitor.running.repro import BlindCaseError, reproduce
 from monitor.store import results, runs
 from monitor.store.runs import RunFilter
-from monitor.web.paging import PageNumber, page_of_runs
 from monitor.web.render import MAX_TEXT, TEMPLATES, render
 from monitor.web.site import Reading, TheSite
 
 router = APIRouter()
 
+RUNS_A_PAGE = 50
 RESULTS_A_PAGE = 100
 RUNS_OF_A_CASE = 30
 OUTCOMES = get_args(answers.Outcome)
@@ -43,7 +44,7 @@ def runs_page(
     model_version: str = "",
     since: str = "",
     until: str = "",
-    after: str = "",
+    cursor: str = "",
 ) -> Response:
     chosen = {"monitor": monitor, "model_version": model_version, "since": since, "until": until}
     form: dict[str, Any] = {"chosen": chosen, "monitors": runs.monitor_names(connection)}
@@ -52,10 +53,11 @@ def runs_page(
     except (InputError, NotFoundError) as error:
         status = 404 if isinstance(error, NotFoundError) else 400
         return render(request, "runs", status, mistake=str(error), **form)
-    shown = page_of_runs(connection, which, after)
-    return render(
-        request, "runs", total=runs.count(connection, which), after=after, **shown, **form
+    page, total = (
+        page_of_runs(connection, which, RUNS_A_PAGE, cursor),
+        runs.count(connection, which),
     )
+    return render(request, "runs", page=page, cursor=cursor, total=total, **form)
 
 
 @router.get("/runs/{run_id}")
@@ -64,7 +66,7 @@ def run_page(
     connection: Reading,
     run_id: str,
     reveal: bool = False,
-    page: PageNumber = 1,
+    cursor: str = "",
     status: str = "",
     category: str = "",
     case: str = "",
@@ -76,21 +78,19 @@ def run_page(
     scores = results.scores(connection, run.id)
     found = answers.matching(scores, status, category, case)
     found.sort(key=lambda result: bool(result.correct))
-    start = (page - 1) * RESULTS_A_PAGE
-    on_page = found[start : start + RESULTS_A_PAGE]
+    page = page_of_list(found, RESULTS_A_PAGE, cursor)
     which = RunFilter(run.monitor, until=run.started_at).measured()
     return render(
         request,
         "run",
         run=run,
-        results=answers.shown(connection, run.id, on_page, reveal=reveal),
+        results=answers.shown(connection, run.id, page.items, reveal=reveal),
         chosen={"status": status, "category": category, "case": case},
         outcomes={name: len(answers.matching(scores, name, category)) for name in OUTCOMES},
         categories=Counter(one.category for one in scores if one.category),
         has_blind=any(one.blind for one in found),
         page=page,
-        first=start + 1,
-        last=start + len(on_page),
+        cursor=cursor,
         total=len(found),
         previous=next((one.id for one in runs.page(connection, RunScore, which, 1)), None),
         reveal=reveal,
@@ -127,23 +127,23 @@ def case_page(
     case: str,
     reveal: bool = False,
     run: str = "",
-    after: str = "",
+    cursor: str = "",
 ) -> Response:
-    """Starts at the answer of `run`, or else below that of `after`."""
+    """Starts at the answer of `run`, or else at the cursor."""
     if run:
         asked = answers.case_runs_from(connection, monitor, case, RUNS_OF_A_CASE, run)
     else:
-        asked = answers.case_runs(connection, monitor, case, RUNS_OF_A_CASE, after=after)
-    if not (found := answers.answers_to(connection, case, asked.runs, reveal=reveal)):
-        raise NotFoundError(f"{monitor} has no answer to '{case}' as old as run {run or after}")
+        asked = answers.case_runs(connection, monitor, case, RUNS_OF_A_CASE, cursor)
+    if not (found := answers.answers_to(connection, case, asked.items, reveal=reveal)):
+        raise NotFoundError(f"{monitor} has no answer to '{case}' as old as run {run or cursor}")
     return render(
         request,
         "case",
         monitor=monitor,
         case=case,
         answers=found,
-        run=run and asked.runs[0].id,
-        after=after,
-        older=asked.next,
+        run=run and asked.items[0].id,
+        page=asked,
+        cursor=cursor,
         reveal=reveal,
     )

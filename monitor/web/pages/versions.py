@@ -7,15 +7,16 @@ from monitor.history import versions
 from monitor.history.changed_cases import page_of_changes
 from monitor.history.compare import compare_stored
 from monitor.history.filters import run_filter
+from monitor.history.paging import page_of_runs
 from monitor.history.run_names import AmbiguousVersionError
 from monitor.store import monitors, runs
-from monitor.web.paging import PageNumber, page_of_runs
 from monitor.web.render import render
 from monitor.web.site import Reading
 
 router = APIRouter()
 
 ROWS_A_PAGE, CARDS_A_PAGE = 25, 6  # each reads the totals of all its runs
+LISTED_RUNS = 50
 
 
 @router.get("/versions")
@@ -25,27 +26,28 @@ def versions_page(
     monitor: str = "",
     since: str = "",
     until: str = "",
-    after: str = "",
+    cursor: str = "",
 ) -> Response:
     chosen, found, problem = {"monitor": monitor, "since": since, "until": until}, None, None
     try:
         which = run_filter(connection, monitor, None, since, until)
-        found = versions.page(connection, which, ROWS_A_PAGE, after)
+        found = versions.page(connection, which, ROWS_A_PAGE, cursor)
     except InputError as error:
         problem = str(error)
     names = [row.name for row in monitors.every(connection)]
-    values = {"found": found, "chosen": chosen, "names": names, "after": after}
+    values = {"found": found, "chosen": chosen, "names": names, "cursor": cursor}
     return render(request, "versions", 400 if problem else 200, problem=problem, **values)
 
 
 @router.get("/versions/{name:path}")
 def version_page(
-    request: Request, connection: Reading, name: str, monitor: str = "", after: str = ""
+    request: Request, connection: Reading, name: str, monitor: str = "", cursor: str = ""
 ) -> Response:
     which = run_filter(connection, monitor, name)
-    found = versions.page(connection, which, CARDS_A_PAGE, after)
-    shown = page_of_runs(connection, which, "")
-    return render(request, "version", name=name, monitor=monitor, found=found, **shown)
+    found = versions.page(connection, which, CARDS_A_PAGE, cursor)
+    latest = page_of_runs(connection, which, LISTED_RUNS)
+    values = {"name": name, "monitor": monitor, "found": found, "cursor": cursor, "runs": latest}
+    return render(request, "version", 200, **values)
 
 
 @router.get("/compare")
@@ -57,10 +59,11 @@ def compare_page(
     monitor: str = "",
     monitor_a: str = "",
     monitor_b: str = "",
-    lost: PageNumber = 1,
-    gained: PageNumber = 1,
+    lost: str = "",
+    gained: str = "",
     reveal: bool = False,
 ) -> Response:
+    """`lost` and `gained` are the cursors of its two lists."""
     comparison, changes, problem = None, {}, None
     try:
         if a and b:
@@ -82,6 +85,7 @@ def compare_page(
         400 if problem else 200,
         comparison=comparison,
         changes=changes,
+        cursors={"lost": lost, "gained": gained},
         problem=problem,
         reveal=reveal,
         sides={"a": (a, monitor_a or monitor), "b": (b, monitor_b or monitor)},

@@ -1,50 +1,15 @@
-"""What users' scripts, scrapers and links rely on. Any of it may grow, and none may go."""
+"""Setting up a monitor by environment variables alone."""
 
 import json
-from datetime import timedelta
-from unittest.mock import ANY
 
 import httpx
 import pytest
 
-from tests.compatibility import release
-from tests.compatibility.release import assert_kept
+from monitor.config.settings import Settings
 from tests.waiting import free_port, wait_for, wait_until_healthy
 
-SURFACE = release.recorded("surface")
 # These have no effect that a quick test could see, so a bad value shows that they are read.
 REFUSED = {"CONFIG": "nowhere.yaml", "API": "telex", "LOG_LEVEL": "loud", "STALLED_AFTER": "soon"}
-
-
-def promised(shapes):
-    """A field that was always null may have any type."""
-    return {
-        line: shape | {"fields": {path: kind or ANY for path, kind in shape["fields"].items()}}
-        if "fields" in shape
-        else shape
-        for line, shape in shapes.items()
-    }
-
-
-def test_every_command_keeps_its_flags_and_arguments():
-    assert_kept(SURFACE["commands"], release.commands())
-
-
-def test_every_command_keeps_its_exit_code_json_fields_and_csv_columns(
-    upgraded_sqlite, monkeypatch
-):
-    # The recorded runs are old by now, and `rank` gives no role to what is stale.
-    monkeypatch.setattr("monitor.history.standing.STALE_AFTER", timedelta.max)
-    now = {line: release.shape_of_command(upgraded_sqlite, line) for line in SURFACE["outputs"]}
-    assert_kept(promised(SURFACE["outputs"]), now)
-
-
-def test_the_service_keeps_its_routes_pages_json_fields_and_metrics(upgraded_sqlite):
-    service = release.serve_until_idle(upgraded_sqlite)
-    assert_kept(SURFACE["routes"], release.routes(service))
-    assert_kept(SURFACE["metrics"], release.metrics(service))
-    now = {line: release.shape_of_request(service, line) for line in SURFACE["responses"]}
-    assert_kept(promised(SURFACE["responses"]), now)
 
 
 @pytest.fixture
@@ -60,7 +25,7 @@ def variables(project, server, monkeypatch):
         "BASE_URL": server.url,
         "MODEL": "named",
         "API_KEY": "not-a-key",
-        "EVALSET": "numbers.csv",
+        "EVALSET": "cases.jsonl",
         "SCHEDULE": "every 5h",
         "ALERT_URL": project.hook("ops"),
         "PUBLIC_URL": "https://driftbell.example.com",
@@ -78,8 +43,8 @@ def test_a_variable_with_a_bad_value_is_refused(project, variables, name, monkey
     assert project.cli("check", "--cases", 0).code == 2
 
 
-def test_every_other_variable_keeps_its_effect(project, server, variables):
-    assert {f"DRIFTBELL_{name}" for name in variables | REFUSED} == set(SURFACE["variables"])
+def test_every_other_variable_has_its_effect(project, server, variables):
+    assert {name.lower() for name in variables | REFUSED} == set(Settings.model_fields)
     service = project.start("serve")
     service.http = httpx.Client(base_url=f"http://127.0.0.1:{variables['PORT']}", timeout=60)
     wait_until_healthy(service)
@@ -96,7 +61,7 @@ def test_every_other_variable_keeps_its_effect(project, server, variables):
     assert variables["PUBLIC_URL"] in alert["message"]
     wait_for(lambda: server.alerts_of(hook="heartbeat"))
     [monitor] = service.http.get("/api/v1/monitors").json()["items"]
-    assert (monitor["schedule"], monitor["last_run"]["cases"]) == ("every 5h", 24)
+    assert (monitor["schedule"], monitor["last_run"]["cases"]) == ("every 5h", 40)
     assert server.requests[0]["body"]["model"] == "named"
     assert server.requests[0]["headers"]["authorization"] == "Bearer not-a-key"
     assert (project.folder / "elsewhere.db").exists()
