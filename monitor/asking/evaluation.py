@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from monitor.asking.budget import MeteredEndpoint, OverBudgetError
+from monitor.asking.failures import OF_A_RUN, Failures
 from monitor.asking.plan import Plan
 from monitor.asking.tool_loop import converse, why_unfinished
 from monitor.cases.evalset import EvalSet
@@ -23,11 +24,7 @@ from monitor.graders.refusal import is_refusal
 
 Keep = Callable[[Result], Awaitable[None]]
 
-# Failures in a row that end a run. Cases go in a mixed order, so one bad category cannot do it.
-STREAK_FROM_THE_START = 12
-STREAK = 30
-STREAKS: dict[Fault, int] = {"auth": 1, "quota": 1, "forbidden": 5, "unreachable": 5}
-# So do this many replays, if they are this share of the calls. The rest is then no fair sample.
+# This many replays end a run, if they are this share of the calls. The rest is no fair sample.
 REPLAYS, REPLAYED_SHARE = 5, 0.15
 SCANNED_IN_THE_LOOP = 4000  # characters, which take about as long as handing them to a thread
 
@@ -56,8 +53,7 @@ class Evaluation:
         self._measured = endpoints[plan.monitor.endpoint].endpoint
         self._grading = Grading()
         self._visible_errors: dict[str, dict[Fault, str | None]] = {}  # of the present streaks
-        self._streaks: dict[str, int] = {}
-        self._answered: set[str] = set()
+        self._failures = {name: Failures(OF_A_RUN) for name in endpoints}
         self._weights: str | None = None
         self._may_have_restarted = False
 
@@ -102,7 +98,8 @@ class Evaluation:
 
     async def _weights_behind(self, reply: Reply) -> str | None:
         """A server that has failed a call may have been restarted with other weights."""
-        self._may_have_restarted |= bool(reply.fault) or reply.attempts > 1
+        if reply.fault or reply.attempts > 1:
+            self._may_have_restarted = True
         if self._weights and self._may_have_restarted and not reply.fault:
             self._may_have_restarted = False
             self._weights = await self._measured.weights() or self._weights
@@ -141,14 +138,13 @@ class Evaluation:
             self._replays[name] += 1
             if self._replays[name] >= max(REPLAYS, REPLAYED_SHARE * self._calls[name]):
                 self.problem = self.problem or self.replay
-        if reply.fault and not case.blind:
-            self._visible_errors.setdefault(name, {})[reply.fault] = reply.error
-        self._streaks[name] = streak = self._streaks.get(name, 0) + 1 if reply.fault else 0
+        self._failures[name].note(reply)
         if not reply.fault:
-            self._answered.add(name)
             self._visible_errors.pop(name, None)
-        limit = STREAK if name in self._answered else STREAK_FROM_THE_START
-        if reply.fault and streak >= STREAKS.get(reply.fault, limit):
+            return reply
+        if not case.blind:
+            self._visible_errors.setdefault(name, {})[reply.fault] = reply.error
+        if self._failures[name].are_too_many:
             # Everyone reads the problem, so the server's words about a blind case stay out of it.
             cause = self._visible_errors.get(name, {}).get(reply.fault)
             self.problem = self.problem or f"{name}: {cause or reply.error_summary}"

@@ -12,6 +12,7 @@ from monitor.domain.message import Message, Text, ToolResult, ToolUse
 from monitor.domain.reply import Reply, ToolCall
 from monitor.domain.request import Request
 from monitor.domain.values import structure_in
+from monitor.endpoints.call_ids import with_call_ids
 from monitor.formats import count, shorten
 from monitor.graders.json_values import difference, parse_json
 
@@ -64,7 +65,7 @@ async def converse(case: Case, request: Request, ask: Ask) -> Reply | None:
         is_waiting = tools.has_results(reply.tool_calls) and not _obstacle(reply)
         if not is_waiting or len(steps) >= case.max_steps:
             return replace(_summed(steps), transcript=tuple(transcript))
-        turn = _turn(reply, len(steps))
+        turn = with_call_ids(_turn(reply), len(steps))
         answers = [
             Message("tool", (ToolResult(use.id, (Text(tools.answer(call)),), use.name),))
             for use, call in zip(turn.calls, reply.tool_calls, strict=True)
@@ -100,18 +101,9 @@ def _arguments(call: ToolCall) -> dict[str, Any] | None:
     return arguments if isinstance(arguments, dict) else None
 
 
-def _turn(reply: Reply, step: int) -> Message:
-    """With an id for each call. Mistral takes only ids of nine letters and digits."""
-    turn = reply.turn or Message(
-        "assistant", tuple(ToolUse("", call.name, call.arguments) for call in reply.tool_calls)
-    )
-    parts = (
-        replace(part, id=f"call{step:02}{at:03}")
-        if isinstance(part, ToolUse) and part.id in ("", None)
-        else part
-        for at, part in enumerate(turn.parts)
-    )
-    return replace(turn, parts=tuple(parts))
+def _turn(reply: Reply) -> Message:
+    calls = (ToolUse("", call.name, call.arguments) for call in reply.tool_calls)
+    return reply.turn or Message("assistant", tuple(calls))
 
 
 def _written(turn: Message, reply: Reply) -> dict[str, Any]:
@@ -121,7 +113,9 @@ def _written(turn: Message, reply: Reply) -> dict[str, Any]:
         for use, call in zip(turn.calls, reply.tool_calls, strict=True)
     ]
     written = {"role": "assistant", "content": reply.text or None, "tool_calls": calls}
-    return written | ({"reasoning": reply.reasoning} if reply.reasoning else {})
+    if reply.reasoning:
+        written["reasoning"] = reply.reasoning
+    return written
 
 
 def _summed(steps: Sequence[Reply]) -> Reply:

@@ -96,7 +96,7 @@ async def check_model(calls: Calls, known: Offer | None, round_: int) -> tuple[C
 
 
 async def ask_prompts(calls: Calls, offer: Offer) -> Asked:
-    calls.forget_failures()
+    calls.failures.forget()
     requests = (replace(offer.request(one), earlier_ids=calls.ids.earlier(one)) for one in PROMPTS)
     asked = []
     for prompt, reply in zip(PROMPTS, await asyncio.gather(*map(calls.ask, requests)), strict=True):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from monitor.asking.budget import MeteredEndpoint, OverBudgetError
+from monitor.asking.failures import OF_A_CHECK, Failures
 from monitor.clock import now
 from monitor.domain.probe import Check, ProbeReply
 from monitor.domain.reply import Reply
@@ -12,8 +13,6 @@ from monitor.domain.reply_ids import ReplyIds
 from monitor.domain.request import Request
 
 TIMEOUT_SECONDS = 30.0
-FAILURES_IN_A_ROW = 4  # end a check
-FINAL_FAULTS = ("auth", "quota", "rate_limit")  # the client has already waited out a rate limit
 
 Asked = Sequence[tuple[ProbeReply, Reply]]
 
@@ -35,7 +34,7 @@ class Calls:
         self._turns = asyncio.Semaphore(self.config.concurrency)
         self._began = now()
         self.paid: list[Reply] = []
-        self._failures = 0
+        self.failures = Failures(OF_A_CHECK)
 
     async def ask(self, request: Request) -> Reply | None:
         """None if the call was not made."""
@@ -47,17 +46,10 @@ class Calls:
             return None
         if reply is None:
             return None
-        if reply.fault in FINAL_FAULTS:
-            self._failures = FAILURES_IN_A_ROW
-        elif reply.fault:
-            self._failures += 2 if reply.fault == "timeout" else 1  # they are slow to come
-        else:
-            self._failures = 0
+        self.failures.note(reply)
+        if not reply.fault:
             self.paid.append(reply)
         return reply
-
-    def forget_failures(self) -> None:
-        self._failures = 0
 
     def check(self, asked: Asked, setup: str | None, problem: str | None = None) -> Check:
         """Its tokens and cost include the calls that found out how to ask."""
@@ -90,7 +82,7 @@ class Calls:
     def _is_wanted(self) -> bool:
         if self._leaving.is_set():
             self.stopped = "the service is stopping"
-        return not self.stopped and self._failures < FAILURES_IN_A_ROW
+        return not self.stopped and not self.failures.are_too_many
 
 
 def has_failed(reply: Reply) -> bool:

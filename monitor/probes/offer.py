@@ -167,7 +167,7 @@ class Search:
         return None
 
     async def _ask(self, offer: Offer) -> Reply:
-        self._calls.forget_failures()
+        self._calls.failures.forget()
         if (reply := await self._calls.ask(offer.request(self._prompt))) is None:
             raise NoOfferError(self._calls, None)
         return reply

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from monitor.asking.budget import MeteredEndpoint, OverBudgetError, save_spending
 from monitor.asking.context import Context
-from monitor.asking.evaluation import STREAKS, grade
+from monitor.asking.evaluation import grade
+from monitor.asking.failures import OF_A_REGRADE, Failures
 from monitor.asking.plan import Plan
 from monitor.domain.case import Case
 from monitor.domain.grade import Grade
@@ -36,7 +37,6 @@ from monitor.regrading.matching import Asked, Matcher
 from monitor.store import results
 from monitor.store.database import Connection
 
-JUDGE_STREAK = 5  # failures in a row that end a regrade
 REMEMBERED = 100_000  # grades of distinct replies, which is some 50 MB
 NAMED_CASES = 10
 CONTENT = (*REPLY_TEXT, "reply_status", "finish_reason")
@@ -69,7 +69,7 @@ class Regrader:
         self._matcher, self._grading = Matcher(plan), Grading()
         self._revisions = {key: revision_of(own) for key, own in plan.evalset.graders.items()}
         self._known: OrderedDict[str, _Regraded] = OrderedDict()
-        self._faults = 0
+        self._failures = {name: Failures(OF_A_REGRADE) for name in plan.judges}
         self.begin(dry_run=True)
 
     def begin(self, *, dry_run: bool, may_pay: bool = False) -> None:
@@ -211,8 +211,8 @@ class Regrader:
         if reply is None:
             return Reply(status="error", error="not asked")
         report.judge_cost_usd += reply.spent_usd
-        self._faults = self._faults + 1 if reply.fault else 0
-        if reply.fault and self._faults >= STREAKS.get(reply.fault, JUDGE_STREAK):
+        self._failures[name].note(reply)
+        if self._failures[name].are_too_many:
             report.problem = report.problem or f"{name}: {reply.error_summary}"
         return replace(reply, text=judge.endpoint.redactor.answer(reply.text))
 

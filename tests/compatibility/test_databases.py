@@ -1,10 +1,12 @@
 """A database at migration 0002, under today's code."""
 
+import re
 from datetime import UTC, datetime
 
 from monitor.graders.registry import GRADERS
 from tests.compatibility import release
 from tests.compatibility.release import IDS, assert_kept, assert_reads_as
+from tests.shared import ROOT
 
 
 def ids(documents):
@@ -68,6 +70,11 @@ def test_the_service_takes_up_where_the_release_stopped(upgraded, server):
     assert len(server.requests) == sum(run["cases"] for run in new) + 24 - len(before)
     # However old it is, an alert is given up only after one more failure.
     assert [(one["hook"], one["title"]) for one in server.alerts] == [("flaky", owed["title"])]
+    for page in ("", "monitors/steady", f"incidents/{IDS['open']}", f"runs/{IDS['mixed']}"):
+        assert service.http.get(f"/{page}").status_code == 200
+    rules = (ROOT / "deploy/prometheus-rules.yaml").read_text()
+    served = set(re.findall(r"# TYPE (\w+)", service.http.get("/metrics").text))
+    assert set(re.findall(r"driftbell_\w+", rules)) <= served
 
 
 def test_stored_spending_still_counts_against_the_budget(

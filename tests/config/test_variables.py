@@ -10,6 +10,7 @@ from tests.waiting import free_port, wait_for, wait_until_healthy
 
 # These have no effect that a quick test could see, so a bad value shows that they are read.
 REFUSED = {"CONFIG": "nowhere.yaml", "API": "telex", "LOG_LEVEL": "loud", "STALLED_AFTER": "soon"}
+REFUSED |= {"PROBE": "often"}
 
 
 @pytest.fixture

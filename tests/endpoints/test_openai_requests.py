@@ -6,6 +6,7 @@ import pytest
 from monitor.config.endpoint import EndpointConfig
 from monitor.domain.message import Image, Message, Text, ToolResult
 from monitor.domain.request import Request
+from monitor.endpoints.call_ids import with_call_ids
 from monitor.endpoints.chat.backend import FORMATS
 from tests.endpoints.openai_types import REQUESTS, violations
 from tests.endpoints.streams import STREAMED
@@ -163,7 +164,8 @@ def test_calls_without_ids_get_distinct_ones_that_their_results_share(ask, api, 
     if api == RESPONSES:
         answer = responses_reply(stream, *[{"type": "function_call", **FUNCTION}] * 2)
     reply = ask(answer, api=api)
-    body = body_of(next_step(next_step(LOOK, reply), reply), api)
+    first, second = (replace(reply, turn=with_call_ids(reply.turn, step)) for step in (1, 2))
+    body = body_of(next_step(next_step(LOOK, first), second), api)
     if api == RESPONSES:
         calls = [item["call_id"] for item in body["input"] if "arguments" in item]
         results = [item["call_id"] for item in body["input"] if "output" in item]

@@ -57,7 +57,7 @@ def test_every_lost_case_has_both_answers_and_blind_text_is_held_back(project, s
         texts = one.a.output, one.b.output, bool(one.a.messages)
         assert texts == ((None, None, False) if one.blind else (one.a.case[1:], "no idea", True))
     assert all(one.a.output and one.b.output for one in revealed)
-    with client_of(project) as client:
+    with client_of(project, None) as client:
         more = re.search(
             r'href="([^"]*)#lost">More lost cases', client.get("/compare?a=1&b=2").text
         )

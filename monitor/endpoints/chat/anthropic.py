@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from monitor.config.endpoint import EndpointConfig
-from monitor.domain.message import CallId, Content, Image, Message, Text
+from monitor.domain.message import CallId, Content, Image, Message, Text, ToolUse
 from monitor.domain.reply import ReplyStatus
 from monitor.domain.request import Request
 from monitor.endpoints.attempt import Draft, tokens
+from monitor.endpoints.call_ids import with_scripted_call_ids
 from monitor.endpoints.chat import vertex
 from monitor.endpoints.chat.anthropic_schema import output_schema
 from monitor.endpoints.chat.claude import EFFORTS, THINKS_BY_DEFAULT, Thinking
@@ -139,36 +140,30 @@ class Anthropic(WireFormat):
 def _turns(request: Request) -> list[Json]:
     turns: list[Json] = []
     results: list[Json] = []
-    unnamed: list[str] = []  # ids made up for calls that have none, which results take in order
-    for position, message in enumerate(request.messages):
+    for message in with_scripted_call_ids(request.messages):
         if message.role in SYSTEM_ROLES:
             continue
         if result := message.result:
             if not results:  # the results of parallel calls are one turn
                 turns.append({"role": "user", "content": results})
-            call_id = _call_id(result.call_id) or (unnamed.pop(0) if unnamed else None)
+            call_id = _call_id(result.call_id) or None
             block = {"type": "tool_result", "tool_use_id": call_id, "content": _content(message)}
             results.append(block)
             continue
-        results, uses = [], []
+        results = []
         if message.native:
             content = _handed_back(message.native)
         elif calls := calls_of(message):
-            uses = [
-                {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_of(call)}
-                for call in calls
-            ]
-            content = [*map(_block, content_of(message)), *uses]
+            content = [*map(_block, content_of(message)), *map(_tool_use, calls)]
         else:
             content = _content(message)
-        unnamed = []
-        for number, use in enumerate(uses):
-            use["id"] = _call_id(use["id"])
-            if not use["id"]:
-                use["id"] = f"call_{position}_{number}"
-                unnamed.append(use["id"])
         turns.append({"role": message.role, "content": content})
     return turns
+
+
+def _tool_use(call: ToolUse) -> Json:
+    use = {"type": "tool_use", "id": _call_id(call.id), "name": call.name}
+    return use | {"input": arguments_of(call)}
 
 
 def _call_id(written: CallId) -> str:

@@ -3,7 +3,6 @@
 import json
 import re
 from base64 import b64decode, b64encode
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +13,7 @@ from monitor.domain.message import Content, Image, Message, Text
 from monitor.domain.reply import ReplyStatus
 from monitor.domain.request import Request
 from monitor.endpoints.attempt import Draft, Usage, tokens
+from monitor.endpoints.call_ids import with_scripted_call_ids
 from monitor.endpoints.chat.anthropic import JSON_MODE
 from monitor.endpoints.chat.anthropic_schema import output_schema
 from monitor.endpoints.chat.claude import EFFORTS, Thinking
@@ -272,25 +272,20 @@ def _read_metadata(event: Json, draft: Draft) -> None:
 def _turns(messages: Sequence[Message]) -> list[Json]:
     """Roles must alternate, so the results of several calls share one turn."""
     turns: list[Json] = []
-    unnamed: deque[str] = deque()  # ids made up for calls that a case wrote without one
-    for position, message in enumerate(messages):
+    for message in with_scripted_call_ids(messages):
         if message.role in SYSTEM_ROLES:
             continue
         if isinstance(message.native, ModelTurn):
             content = message.native.content()
         elif result := message.result:
-            if result.call_id in (None, "") and not unnamed:
+            if result.call_id in (None, ""):
                 raise ValueError("a tool's turn needs a tool_call_id")
-            call_id = unnamed.popleft() if result.call_id in (None, "") else str(result.call_id)
             said = [block for block in _blocks(message.content) if "cachePoint" not in block]
-            content = [{"toolResult": {"toolUseId": call_id, "content": said}}]
+            content = [{"toolResult": {"toolUseId": str(result.call_id), "content": said}}]
         else:
             content = _blocks(message.content)
-            for number, call in enumerate(calls_of(message)):
-                call_id = str(call.id)
-                if call.id in (None, ""):
-                    unnamed.append(call_id := f"call_{position}_{number}")
-                use = {"toolUseId": call_id, "name": call.name, "input": arguments_of(call)}
+            for call in calls_of(message):
+                use = {"toolUseId": str(call.id), "name": call.name, "input": arguments_of(call)}
                 content.append({"toolUse": use})
         role = "user" if message.result else message.role
         if turns and turns[-1]["role"] == role:

@@ -10,7 +10,6 @@ from monitor.domain.message import Message
 from monitor.domain.reply import ReplyStatus
 from monitor.domain.request import Request
 from monitor.endpoints.attempt import Draft, Usage, tokens
-from monitor.endpoints.chat.call_ids import with_call_ids
 from monitor.endpoints.chat.wire_format import (
     BAD_CALLS,
     SCHEMA_PROMPT,
@@ -22,6 +21,7 @@ from monitor.endpoints.chat.wire_format import (
     present,
     read_cost,
     take_output_cap,
+    without_result_names,
 )
 from monitor.endpoints.errors import CallError, from_event
 
@@ -87,7 +87,7 @@ class Chat(WireFormat):
         as_written = "max_completion_tokens" if "max_completion_tokens" in params else "max_tokens"
         body = present(
             model=self.config.model,
-            messages=[self._turn(message) for message in with_call_ids(request.messages)],
+            messages=[self._turn(message) for message in without_result_names(request.messages)],
             stream=self.config.stream or None,
             tools=[{"type": "function", "function": tool} for tool in request.tools],
             **{self._cap_name or as_written: take_output_cap(params, request)},

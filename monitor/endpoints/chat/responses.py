@@ -8,7 +8,6 @@ from monitor.config.endpoint import EndpointConfig
 from monitor.domain.message import Content, Image, Message, Text, ToolUse
 from monitor.domain.request import Request
 from monitor.endpoints.attempt import Draft, Usage, tokens
-from monitor.endpoints.chat.call_ids import with_call_ids
 from monitor.endpoints.chat.wire_format import (
     Json,
     WireFormat,
@@ -23,6 +22,7 @@ from monitor.endpoints.chat.wire_format import (
     read_cost,
     take_output_cap,
     take_schema,
+    without_result_names,
 )
 from monitor.endpoints.errors import CallError, from_event
 
@@ -65,7 +65,9 @@ class Responses(WireFormat):
         body = present(
             model=self.config.model,
             input=[
-                item for turn in with_call_ids(request.messages) for item in _items(turn, stored)
+                item
+                for turn in without_result_names(request.messages)
+                for item in _items(turn, stored)
             ],
             stream=self.config.stream or None,
             store=False,  # the default would keep every private case at the provider

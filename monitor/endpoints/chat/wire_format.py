@@ -5,8 +5,8 @@ Cases and common parameters are written as for OpenAI Chat; the other formats tr
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -142,6 +142,17 @@ def system_text(request: Request) -> str:
     if any(isinstance(part, Image) for turn in turns for part in turn.parts):
         raise ValueError("a system message takes only text, so put the image in a user message")
     return "\n\n".join(turn.text for turn in turns)
+
+
+def without_result_names(messages: Sequence[Message]) -> Iterator[Message]:
+    """OpenAI's formats have no name for a tool's result. A case's own turns stay as written."""
+    is_after_model = False
+    for message in messages:
+        if not (result := message.result):
+            is_after_model = message.native is not None
+        elif is_after_model:
+            message = replace(message, parts=(replace(result, name=None), *message.parts[1:]))
+        yield message
 
 
 def calls_of(message: Message) -> list[ToolUse]:
