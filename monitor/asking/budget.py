@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from datetime import date
 
 from monitor.clock import now
@@ -74,7 +74,8 @@ class Account:
         return room
 
     def hold(self, usd: float) -> None:
-        self.reserved, self.in_flight = self.reserved + usd, self.in_flight + 1
+        self.reserved += usd
+        self.in_flight += 1
 
     def release(self, held: float, spent: float, day: date) -> None:
         self.in_flight -= 1
@@ -166,30 +167,69 @@ class MeteredEndpoint:
 
 
 class Endpoints:
+    """Work that began before a reload keeps the clients that it began with."""
+
     def __init__(self, warn: Callable[[str], None] = log.warning) -> None:
-        self._current: dict[str, MeteredEndpoint] = {}
-        self._retired: list[Endpoint] = []  # runs that began before a reload still use these
+        self._open: defaultdict[str, list[MeteredEndpoint]] = defaultdict(list)
+        self._users: Counter[MeteredEndpoint] = Counter()
+        self._spending: dict[str, Spending] = {}  # outlives a client, as it may not be saved yet
+        self._configured: Mapping[str, EndpointConfig] | None = None  # None if nothing reloads
         self._total, self._warn = Account(None), warn
 
     async def get(self, config: Config, name: str) -> MeteredEndpoint:
+        """For a command, which ends with `close`. What the service runs takes `using`."""
         settings, self._total.budget = config.endpoints[name], config.budget
-        if not self._is_current(name, settings):
-            endpoint = await asyncio.to_thread(open_endpoint, name, settings)
-            if not self._is_current(name, settings):
-                old = self._current.get(name)
-                spending = old.spending if old else Spending(name, self._total)
-                spending.budget, price = settings.budget, settings.price
-                spending.is_free = price is not None and not any(price.model_dump().values())
-                self._retired += [old.endpoint] if old else []
-                self._current[name] = MeteredEndpoint(endpoint, spending, self._warn)
-        return self._current[name]
+        spending = self._spending.setdefault(name, Spending(name, self._total))
+        spending.budget, price = settings.budget, settings.price
+        spending.is_free = price is not None and not any(price.model_dump().values())
+        if found := self._find(name, settings):
+            return found
+        endpoint = await asyncio.to_thread(open_endpoint, name, settings)
+        if found := self._find(name, settings):  # another task was quicker
+            return found
+        self._open[name].append(MeteredEndpoint(endpoint, spending, self._warn))
+        return self._open[name][-1]
+
+    @asynccontextmanager
+    async def using(
+        self, config: Config, names: Collection[str]
+    ) -> AsyncIterator[dict[str, MeteredEndpoint]]:
+        """They stay open meanwhile, even if a reload replaces or removes them."""
+        used: dict[str, MeteredEndpoint] = {}
+        try:
+            for name in dict.fromkeys(names):
+                used[name] = await self.get(config, name)
+                self._users[used[name]] += 1
+            yield used
+        finally:
+            self._users -= Counter(used.values())
+            await self._close_outdated(used)
+
+    async def follow(self, config: Config) -> None:
+        """Close the clients that this config replaces or removes, once nothing uses them."""
+        self._configured = config.endpoints
+        await self._close_outdated(list(self._open))
 
     async def close(self) -> None:
-        for endpoint in (*self._retired, *(one.endpoint for one in self._current.values())):
-            await endpoint.aclose()
+        for one in [one for own in self._open.values() for one in own]:
+            await one.endpoint.aclose()
 
-    def _is_current(self, name: str, settings: EndpointConfig) -> bool:
-        return name in self._current and self._current[name].endpoint.config == settings
+    def _find(self, name: str, settings: EndpointConfig) -> MeteredEndpoint | None:
+        return next((one for one in self._open[name] if one.endpoint.config == settings), None)
+
+    async def _close_outdated(self, names: Iterable[str]) -> None:
+        if self._configured is None:
+            return
+        outdated = [
+            one
+            for name in names
+            for one in self._open[name]
+            if not self._users[one] and one.endpoint.config != self._configured.get(name)
+        ]
+        for one in outdated:  # all before the first wait, so that no task takes one meanwhile
+            self._open[one.spending.name].remove(one)
+        for one in outdated:
+            await one.endpoint.aclose()
 
 
 async def save_spending(
@@ -200,7 +240,8 @@ async def save_spending(
         total = spending.total
         # One at a time, or the total would count another's amount both as stored and as unsaved.
         async with spending.saving, total.saving if total.budget else nullcontext():
-            if (amounts := dict(spending.unsaved)) or (refresh and spending.is_limited):
+            amounts = dict(spending.unsaved)
+            if amounts or (refresh and spending.is_limited):
                 own, of_all = await database.writing(_save, spending, amounts)
                 spending.note_saved(amounts, own)
                 total.note_saved(amounts, total.stored if of_all is None else of_all)

@@ -68,12 +68,12 @@ async def calling(
     context: Context, endpoint: str, ids: ReplyIds | None = None
 ) -> AsyncIterator[Calls]:
     context.config.require("endpoints", endpoint)
-    metered = await context.endpoints.get(context.config, endpoint)
-    await save_spending(context.database, [metered], refresh=True)
-    try:
-        yield Calls(endpoint, metered, context.leaving, ids)
-    finally:
-        await save_spending(context.database, [metered])
+    async with context.endpoints.using(context.config, [endpoint]) as used:
+        await save_spending(context.database, used.values(), refresh=True)
+        try:
+            yield Calls(endpoint, used[endpoint], context.leaving, ids)
+        finally:
+            await save_spending(context.database, used.values())
 
 
 async def check_model(calls: Calls, known: Offer | None, round_: int) -> tuple[Check, Offer]:

@@ -40,8 +40,19 @@ async def perform(
 
     The caller keeps the lease meanwhile, with `context.keeping_lease`.
     """
+    async with context.endpoints.using(plan.config, plan.endpoints) as endpoints:
+        return await _perform(context, plan, run, endpoints, follow_ups, progress)
+
+
+async def _perform(
+    context: Context,
+    plan: Plan,
+    run: Run,
+    endpoints: dict[str, MeteredEndpoint],
+    follow_ups: Collection[str],
+    progress: Progress,
+) -> Run | None:
     database = context.database
-    endpoints = {name: await context.endpoints.get(plan.config, name) for name in plan.endpoints}
     done = await context.retrying(lambda: database.writing(begin, context, plan, run))
     if done is None:
         return None

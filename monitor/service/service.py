@@ -158,6 +158,7 @@ class Service:
         used = {name: plan.endpoints for name, plan in checked.plans.items()}
         self._dispatcher.follow(config.endpoints, {**endpoints_of, **used})
         self._scheduler.follow(config, created)
+        await self.context.endpoints.follow(config)
         for warning in warnings_about(config):
             log.warning("%s", warning)
 
