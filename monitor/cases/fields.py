@@ -102,16 +102,19 @@ class Fields:
         return other
 
     def without_role(self) -> set[str]:
-        return self.values.keys() - {key for role in ROLES for key in self.candidates(role)}
+        roles = {*self._chosen, *(ROLE_OF.get(key, key) for key in self.values)}.intersection(ROLES)
+        return self.values.keys() - {key for role in roles for key in self.candidates(role)}
 
     def candidates(self, role: str) -> list[str]:
         """The filled fields that could play `role`."""
         if role in self._chosen:
-            keys = [self._chosen[role]]
-        else:
-            names = (role,) if role in ADDED_ROLES else USUAL_NAMES.get(role, ())
-            keys = [key for key in names if key not in self._chosen.values()]
-        return [key for key in keys if not is_empty(self.values.get(key))]
+            key = self._chosen[role]
+            return [] if is_empty(self.values.get(key)) else [key]
+        names = (role,) if role in ADDED_ROLES else USUAL_NAMES.get(role, ())
+        if self.values.keys().isdisjoint(names):  # as for most roles of most cases
+            return []
+        free = (key for key in names if key not in self._chosen.values())
+        return [key for key in free if not is_empty(self.values.get(key))]
 
     def get(self, role: str) -> Any:
         keys = self.candidates(role)
