@@ -100,19 +100,37 @@ def _current_revision(connection: Connection, database: Database) -> str | None:
 
 
 def _upgrade(database: Database) -> None:
-    from alembic import command
-    from alembic.config import Config
-
     if database.file:
         _use_write_ahead_log(database.file)
     with database.write() as connection:
         if not database.is_sqlite:
             connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": MIGRATION_LOCK})
-        if not _current_revision(connection, database):
+        is_new = not _current_revision(connection, database)
+        if is_new:
             _refuse_foreign_tables(connection, database)
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-        command.upgrade(config, "head")
+        if is_new and database.is_sqlite:  # Postgres also needs the job queue's migration
+            _create_tables(connection)
+        else:
+            migrate(connection)
+
+
+def migrate(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, "head")
+
+
+def _create_tables(connection: Connection) -> None:
+    """Make what the migrations would, without the time that Alembic takes."""
+    from monitor.store.tables import metadata
+
+    metadata.create_all(connection)
+    column = "version_num VARCHAR(32) NOT NULL PRIMARY KEY"
+    connection.execute(text(f"CREATE TABLE IF NOT EXISTS {VERSION_TABLE} ({column})"))
+    connection.execute(text(f"INSERT INTO {VERSION_TABLE} VALUES (:at)"), {"at": revisions()[-1]})
 
 
 def _refuse_foreign_tables(connection: Connection, database: Database) -> None:

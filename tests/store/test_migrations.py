@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ from sqlalchemy import inspect, text
 
 from monitor.errors import InputError
 from monitor.store.database import Database
-from monitor.store.migrate import VERSION_TABLE, open_database, revisions
+from monitor.store.migrate import VERSION_TABLE, migrate, open_database, revisions
 from monitor.store.tables import metadata
 
 
@@ -20,6 +21,22 @@ def test_the_tables_match_the_migrations(database):
     with database.read() as connection:
         context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, metadata) == []
+
+
+def test_a_new_sqlite_file_has_just_what_the_migrations_make(tmp_path):
+    def schema(database):
+        with database.read() as connection:
+            query = text("SELECT sql FROM sqlite_master WHERE tbl_name != :own AND sql != ''")
+            statements = connection.scalars(query, {"own": VERSION_TABLE}).all()
+        database.close()
+        # Each column and constraint apart, since a migration adds its columns at the end.
+        parts = (re.split(r"[\n,]", one.replace('"', "").removesuffix(")")) for one in statements)
+        return sorted(sorted(filter(None, map(str.strip, own))) for own in parts)
+
+    migrated = Database(f"sqlite:///{tmp_path / 'migrated.db'}")
+    with migrated.write() as connection:
+        migrate(connection)
+    assert schema(open_database(f"sqlite:///{tmp_path / 'new.db'}", "write")) == schema(migrated)
 
 
 def test_several_processes_can_migrate_at_once(database_url):
