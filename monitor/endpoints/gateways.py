@@ -86,6 +86,8 @@ GATEWAYS = (
 )
 # Servers ignore headers that they do not know, so all get these. Unknown fields are rejected.
 SKIP_HEADERS = {name: value for one in GATEWAYS for name, value in one.skip_headers.items()}
+HITS = [(name, pattern, one) for one in GATEWAYS for name, pattern in one.hit.items()]
+ROUTE_HEADERS = {name for one in GATEWAYS for name in (one.deployment, one.cost, one.fallbacks)}
 
 
 def skip_fields(headers: Headers) -> dict[str, Any]:
@@ -99,10 +101,9 @@ def skip_fields(headers: Headers) -> dict[str, Any]:
 
 def find_replay(headers: Headers, seconds: float) -> CallError | None:
     """For a response that ended `seconds` after the request."""
-    for gateway in GATEWAYS:
-        for name, pattern in gateway.hit.items():
-            if re.search(pattern, headers.get(name, "").lower()):
-                return replayed(f"it has the header {name}", gateway)
+    for name, pattern, gateway in HITS:
+        if name in headers and re.search(pattern, headers[name].lower()):
+            return replayed(f"it has the header {name}", gateway)
     # Some proxies give a fresh reply the time that it took as its age.
     if (tokens(headers.get("age")) or 0) > seconds + 1:
         return replayed("its Age header says that it is older than the request")
@@ -117,6 +118,12 @@ def replayed(sign: str, gateway: Gateway = ANY) -> CallError:
 def read_route(headers: Headers, upstream_header: str | None, draft: Draft) -> None:
     """Where the request went and what it cost. Headers know better than the body does."""
     draft.served_model = headers.get("x-ms-served-model") or draft.served_model  # Azure
+    if not ROUTE_HEADERS.isdisjoint(headers):
+        _read_gateways(headers, draft)
+    draft.upstream = headers.get((upstream_header or "").lower()) or draft.upstream
+
+
+def _read_gateways(headers: Headers, draft: Draft) -> None:
     for gateway in reversed(GATEWAYS):
         draft.upstream = headers.get(gateway.deployment or "") or draft.upstream
         # LiteLLM writes 0 where it knows no price.
@@ -125,4 +132,3 @@ def read_route(headers: Headers, upstream_header: str | None, draft: Draft) -> N
             draft.fallbacks = fallbacks or draft.fallbacks or 0
         if fallbacks:
             draft.served_model = headers.get(gateway.fallback_model or "") or draft.served_model
-    draft.upstream = headers.get((upstream_header or "").lower()) or draft.upstream

@@ -42,7 +42,6 @@ def timed_session(tls: ssl.SSLContext, *, keep_alive: bool) -> aiohttp.ClientSes
     """Set `current_link` before each request."""
     trace = aiohttp.TraceConfig()
     trace.on_request_chunk_sent.append(_start_the_clock)
-    trace.on_connection_reuseconn.append(_note_reuse)
     connector = _Connector(limit=0, ssl=tls, force_close=not keep_alive)
     return aiohttp.ClientSession(
         connector=connector, cookie_jar=aiohttp.DummyCookieJar(), trace_configs=[trace]
@@ -52,10 +51,6 @@ def timed_session(tls: ssl.SSLContext, *, keep_alive: bool) -> aiohttp.ClientSes
 async def _start_the_clock(*_: Any) -> None:
     """As the body is written, since only some of a run's calls pay for a handshake."""
     current_link.get().sent_at = perf_counter()
-
-
-async def _note_reuse(*_: Any) -> None:
-    current_link.get().reused = True
 
 
 class _Protocol(ResponseHandler):
@@ -78,5 +73,6 @@ class _Connector(aiohttp.TCPConnector):
         connection = await super().connect(*args, **kwargs)
         link.sent_at = perf_counter()  # which stands if there is no body
         if isinstance(connection.protocol, _Protocol):
+            link.reused = connection.protocol.link is not None
             connection.protocol.link = link
         return connection
