@@ -11,7 +11,7 @@ from monitor.domain.metrics import METRICS
 from monitor.domain.run import Run
 from monitor.formats import CONTROL, count, dollars, percent, shorten
 from monitor.history.examples import defective_replies
-from monitor.history.notes import Mention, before_incident
+from monitor.history.notes import NotesBefore, before_incident
 from monitor.history.rank import fallback_for
 from monitor.store import results, runs
 from monitor.store.database import Connection
@@ -90,7 +90,7 @@ def details_of(connection: Connection, incident: Incident) -> list[str]:
     return list(dict.fromkeys(_facts(connection, incident, run)))
 
 
-def note_lines(mentions: Sequence[Mention]) -> list[str]:
+def note_lines(mentions: Sequence[NotesBefore]) -> list[str]:
     lines = []
     for change, notes, left_out in mentions:
         lines += [

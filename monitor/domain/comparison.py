@@ -64,7 +64,7 @@ class CaseScore(Record):
         return self.correct / self.graded
 
 
-class Sample(Record):
+class ComparedRuns(Record):
     """The runs on one side of a comparison."""
 
     label: str
@@ -91,18 +91,18 @@ class Sample(Record):
         return self.runs[0] if len(self.runs) == 1 else f"runs:{','.join(self.runs)}"
 
 
-class Figures(Record):
+class PooledMeasures(Record):
     """Measures over all the results of some cases. A percentile cannot be had from their scores."""
 
     cases: int
     values: dict[str, float | None]  # by the measure's name
 
 
-class Scorecard(Sample):
+class Scorecard(ComparedRuns):
     """With each case's score. This is also the baseline file, and holds no text of cases."""
 
     format: Literal[1] = 1
-    figures: Figures | None = None
+    figures: PooledMeasures | None = None
     cases: dict[str, CaseScore]  # by hash
     _results: PooledResults | None = PrivateAttr(None)
 
@@ -161,7 +161,7 @@ class MeasureChange(Record):
     shown: list[str]  # a, b and the change, for people
 
 
-class CaseChange(Record):
+class MovedCase(Record):
     case: str
     case_hash: str
     category: str | None
@@ -174,8 +174,8 @@ class CaseChange(Record):
 
 class Comparison(Record):
     verdict: Literal["worse", "better", "inconclusive"]
-    a: Sample
-    b: Sample
+    a: ComparedRuns
+    b: ComparedRuns
     cases: int
     paired: int
     comparable: bool
@@ -183,6 +183,6 @@ class Comparison(Record):
     categories: list[CategoryComparison]
     measured_cases: int = 0  # that `measures` cover: both sides were asked them, graded or not
     measures: list[MeasureChange]
-    lost_cases: list[CaseChange]
-    gained_cases: list[CaseChange]
+    lost_cases: list[MovedCase]
+    gained_cases: list[MovedCase]
     summary: list[str] = Field(default_factory=list)

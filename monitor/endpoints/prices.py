@@ -42,23 +42,23 @@ LISTED_AS = {
 }
 
 
-class Service(NamedTuple):
+class ServiceLevel(NamedTuple):
     """What a call was served with, as far as that changes its price."""
 
     tier: str | None = None
     speed: str | None = None
 
     @classmethod
-    def of(cls, tier: Any, speed: Any) -> "Service":
+    def of(cls, tier: Any, speed: Any) -> "ServiceLevel":
         names = (str(one).lower() if one else None for one in (tier, speed))
         return cls(*(None if one in price_rules.STANDARD_TIERS else one for one in names))
 
     @classmethod
-    def asked(cls, params: Mapping[str, Any]) -> "Service":
+    def asked(cls, params: Mapping[str, Any]) -> "ServiceLevel":
         return cls.of(params.get("service_tier"), params.get("speed"))
 
 
-STANDARD = Service()
+STANDARD = ServiceLevel()
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,15 +92,15 @@ class Billing:
         output = round(FIRST_GUESS_TOKENS if self._usual_output is None else self._usual_output)
         output = min(output, tokens(request.output_cap) or output)
         output = max(output, received_characters // CHARACTERS_PER_TOKEN)
-        asked = Service.asked(request.params)
+        asked = ServiceLevel.asked(request.params)
         quote = self._prices.quote(prompt, service=asked if any(asked) else self._last_service)
         return None if quote is None else cost(quote.charged, prompt, output)
 
     def charge(self, reply: Reply, attempt: Attempt, request: Request) -> None:
         """Fill in the cost of one attempt, and what it counts against a budget."""
         draft = attempt.draft
-        asked = Service.asked(request.params)
-        service = Service.of(draft.service_tier or asked.tier, draft.speed or asked.speed)
+        asked = ServiceLevel.asked(request.params)
+        service = ServiceLevel.of(draft.service_tier or asked.tier, draft.speed or asked.speed)
         if draft.service_tier:
             self._last_service = service
         if attempt.failure is None:
@@ -117,7 +117,7 @@ class Billing:
             usual = reply.output_tokens if self._usual_output is None else self._usual_output
             self._usual_output = usual + (reply.output_tokens - usual) / 10
 
-    def _charge_listed(self, reply: Reply, service: Service, long_writes: int) -> None:
+    def _charge_listed(self, reply: Reply, service: ServiceLevel, long_writes: int) -> None:
         sent, received = reply.input_tokens, reply.output_tokens
         if sent is None or received is None:
             return
@@ -138,7 +138,7 @@ class Listing:
     has_tiers: bool  # a reseller that borrows the maker's list does not borrow its service tiers
     regional_factor: float
 
-    def quote(self, input_tokens: int, service: Service, minute: int) -> Quote | None:
+    def quote(self, input_tokens: int, service: ServiceLevel, minute: int) -> Quote | None:
         now = datetime.fromtimestamp(60 * minute, UTC)
         standard = _rates(self.model.get_prices(now), input_tokens, self.regional_factor)
         if "input" not in standard or "output" not in standard:
@@ -177,7 +177,10 @@ class PriceList:
             self._is_own_server = is_own_server(reply.fingerprint, reply.served_model)
 
     def quote(
-        self, input_tokens: int = 0, served_model: str | None = None, service: Service = STANDARD
+        self,
+        input_tokens: int = 0,
+        served_model: str | None = None,
+        service: ServiceLevel = STANDARD,
     ) -> Quote | None:
         """Listed rates depend on the date, the hour, the prompt's length and the service tier."""
         if self._configured or self._is_own_server:
@@ -219,7 +222,7 @@ def list_version() -> str:
     return f"genai-prices {version('genai-prices')}"
 
 
-def unknown_tier(model: str, service: Service) -> str:
+def unknown_tier(model: str, service: ServiceLevel) -> str:
     return (
         f"no price is listed for the tier '{service.tier}' of {model}, so its calls count at the "
         "standard price; set the endpoint's `price`"

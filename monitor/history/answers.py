@@ -24,7 +24,7 @@ SHOWN_ANSWERS = 20
 RUNS_AT_ONCE = 10
 
 # A result's grade or its status. They overlap: a refused reply has usually failed too.
-Outcome = Literal[
+ResultFilter = Literal[
     "passed", "failed", "error", "refused", "truncated", "ungraded", "unsupported", "ok"
 ]
 

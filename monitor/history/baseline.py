@@ -23,7 +23,7 @@ from monitor.store.database import Connection
 Kind = TypeVar("Kind", bound=RunScore)
 
 
-class Baseline(Profile):
+class BaselineReport(Profile):
     monitor: str
     state: Literal["learning", "thin", "ready"]
     fixed: bool
@@ -34,14 +34,14 @@ class Baseline(Profile):
     decisions: list[DecisionRow]  # that stand, oldest first
 
 
-def describe_baseline(connection: Connection, name: str) -> Baseline:
+def describe_baseline(connection: Connection, name: str) -> BaselineReport:
     monitor, detector = monitors.get(connection, name), run_data.detector_of(connection, name)
     rules = _rules(connection, monitor)
     ids, drops, is_learning = detector.state.baseline, [], detector.is_learning(rules.detect)
     if not is_learning:
         detector.matrix.fetch(ids)
         drops = smallest_drops(detector.matrix, ids, rules.detect)
-    return Baseline(
+    return BaselineReport(
         monitor=name,
         state="learning" if is_learning else "thin" if len(ids) < THIN_RUNS else "ready",
         fixed=detector.state.accuracy.levels.is_fixed,

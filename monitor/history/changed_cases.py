@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from monitor.domain.comparison import CaseChange
+from monitor.domain.comparison import MovedCase
 from monitor.domain.result import Result
 from monitor.history.paging import Page, page_of_list
 from monitor.store import results
@@ -15,14 +15,14 @@ CASES_A_PAGE = 20
 
 
 class ChangedCase(NamedTuple):
-    change: CaseChange
+    change: MovedCase
     a: Result
     b: Result
     blind: bool
 
 
 def page_of_changes(
-    connection: Connection, changes: Sequence[CaseChange], cursor: str | None, *, reveal: bool
+    connection: Connection, changes: Sequence[MovedCase], cursor: str | None, *, reveal: bool
 ) -> Page[ChangedCase]:
     page = page_of_list(changes, CASES_A_PAGE, cursor)
     wanted: defaultdict[str | None, set[str]] = defaultdict(set)

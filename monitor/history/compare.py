@@ -7,12 +7,12 @@ import numpy as np
 
 from monitor.domain.comparison import (
     AccuracyChange,
-    CaseChange,
     CaseScore,
     CategoryComparison,
+    ComparedRuns,
     Comparison,
     MeasureChange,
-    Sample,
+    MovedCase,
     Scorecard,
 )
 from monitor.domain.metrics import MEASURES, Measure
@@ -64,8 +64,8 @@ def compare(a: Scorecard, b: Scorecard) -> Comparison:
     accuracy = _accuracy(pairs)
     comparison = Comparison(
         verdict="inconclusive",
-        a=Sample(**dict(a)),
-        b=Sample(**dict(b)),
+        a=ComparedRuns(**dict(a)),
+        b=ComparedRuns(**dict(b)),
         cases=cases,
         paired=len(pairs),
         comparable=bool(pairs) and len(pairs) >= MIN_PAIRED * cases,
@@ -108,10 +108,10 @@ def _pair_up(a: Scorecard, b: Scorecard) -> list[Pair]:
     ]
 
 
-def _cases(a: Scorecard, b: Scorecard, pairs: Sequence[Pair], *, gained: bool) -> list[CaseChange]:
+def _cases(a: Scorecard, b: Scorecard, pairs: Sequence[Pair], *, gained: bool) -> list[MovedCase]:
     old_runs, new_runs = _latest_runs(a, passed=not gained), _latest_runs(b, passed=gained)
     return [
-        CaseChange(
+        MovedCase(
             case=new.case,
             case_hash=key,
             category=new.category,
@@ -186,7 +186,7 @@ def _measure(measure: Measure, old: float | None, new: float | None) -> MeasureC
     )
 
 
-def _describe(side: Sample) -> str:
+def _describe(side: ComparedRuns) -> str:
     version = side.model_version or "version unknown"
     facts = [
         name

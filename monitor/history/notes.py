@@ -29,7 +29,7 @@ MARKED = 200
 MARK_KIND = "note"
 
 
-class Mention(NamedTuple):
+class NotesBefore(NamedTuple):
     """The latest notes from just before a change."""
 
     change: str  # as in "before the change"
@@ -91,7 +91,7 @@ def note_marks(
     return [Mark(one.time, one.text, MARK_KIND) for one in reversed(found)]
 
 
-def before_incident(connection: Connection, incident: Incident) -> list[Mention]:
+def before_incident(connection: Connection, incident: Incident) -> list[NotesBefore]:
     """Before it last got worse, and before it began. Looked up anew, since notes can come late."""
     if incident.metric == "probe" and (change := change_of(connection, incident)):
         return before_probe_change(connection, change, {incident.monitor, *change.monitors})
@@ -104,7 +104,7 @@ def before_incident(connection: Connection, incident: Incident) -> list[Mention]
 
 def before_probe_change(
     connection: Connection, change: EndpointChange, names: Collection[str]
-) -> list[Mention]:
+) -> list[NotesBefore]:
     last_good = probes.checks(connection, change.endpoint, until=change.since, limit=1)
     since = (last_good[0].time if last_good else change.since) - ROLLOUT
     until = min(change.since + LATE_NOTE, change.opened_at)
@@ -125,7 +125,7 @@ def _onset(connection: Connection, incident: Incident) -> NoteFilter:
     return NoteFilter([incident.monitor], since, until)
 
 
-def _mention(connection: Connection, change: str, which: NoteFilter) -> list[Mention]:
+def _mention(connection: Connection, change: str, which: NoteFilter) -> list[NotesBefore]:
     if not (found := notes.page(connection, which, MENTIONED)):
         return []
-    return [Mention(change, found, notes.count(connection, which) - len(found))]
+    return [NotesBefore(change, found, notes.count(connection, which) - len(found))]

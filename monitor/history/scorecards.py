@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from monitor.domain.columns import STATUS_CODES, Columns, row_means, row_quantiles
-from monitor.domain.comparison import CaseScore, Figures, PooledResults, Scorecard
+from monitor.domain.comparison import CaseScore, PooledMeasures, PooledResults, Scorecard
 from monitor.domain.metrics import MEASURES
 from monitor.domain.run import Run
 from monitor.errors import InputError
@@ -49,7 +49,7 @@ def scorecard_of(connection: Connection, chosen: Sequence[Run], label: str) -> S
         runs=[run.id for run in chosen],
         first_run_at=chosen[-1].started_at,
         last_run_at=latest.started_at,
-        figures=Figures(cases=len(taken), values=figures_of(pooled.of_cases(taken))),
+        figures=PooledMeasures(cases=len(taken), values=figures_of(pooled.of_cases(taken))),
         cases=scores,
     ).with_results(pooled)
 

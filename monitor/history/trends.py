@@ -27,7 +27,7 @@ class Mark(NamedTuple):
     kind: str = "version change"
 
 
-class Period(NamedTuple):
+class IncidentPeriod(NamedTuple):
     """From an incident's first run up to, and without, the run that ended it."""
 
     incident: Incident
@@ -44,7 +44,7 @@ class Trend:
     runs: Sequence[RunScore]  # oldest first
     values: Sequence[float | None]
     usual: Sequence[float]  # in the runs that these are compared with
-    periods: Sequence[Period]
+    periods: Sequence[IncidentPeriod]
 
 
 def measure_of(incident: Incident) -> Measure:
@@ -52,11 +52,11 @@ def measure_of(incident: Incident) -> Measure:
     return MEASURES[incident.evidence.measure or METRICS[incident.metric].charted or "accuracy"]
 
 
-def periods_of(connection: Connection, some: Sequence[Incident]) -> list[Period]:
+def periods_of(connection: Connection, some: Sequence[Incident]) -> list[IncidentPeriod]:
     edges = {run for one in some for run in (one.since_run, one.resolved_run) if run}
     times = {run.id: run.time for run in runs.get_many(connection, RunScore, list(edges))}
     return [
-        Period(
+        IncidentPeriod(
             one,
             times.get(one.since_run or "", one.opened_at),
             one.resolved_at
@@ -68,7 +68,10 @@ def periods_of(connection: Connection, some: Sequence[Incident]) -> list[Period]
 
 
 def monitor_trends(
-    connection: Connection, monitor: str, shown: Sequence[RunScore], periods: Sequence[Period]
+    connection: Connection,
+    monitor: str,
+    shown: Sequence[RunScore],
+    periods: Sequence[IncidentPeriod],
 ) -> list[Trend]:
     """The usual measures, and any other that an incident in these runs is about."""
     if not shown:
@@ -121,7 +124,10 @@ def measured(some: Sequence[RunScore]) -> list[RunScore]:
 
 
 def _trend(
-    measure: Measure, shown: Sequence[RunScore], usual: Sequence[RunScore], own: Sequence[Period]
+    measure: Measure,
+    shown: Sequence[RunScore],
+    usual: Sequence[RunScore],
+    own: Sequence[IncidentPeriod],
 ) -> Trend:
     # A run that was not measured has an error rate, and says nothing else about the model.
     values = [

@@ -11,7 +11,7 @@ from monitor.config.load import Config
 from monitor.domain.record import Record
 from monitor.domain.request import with_defaults
 from monitor.endpoints.endpoint import open_endpoint
-from monitor.endpoints.prices import PriceList, Service, is_priced, unknown_tier
+from monitor.endpoints.prices import PriceList, ServiceLevel, is_priced, unknown_tier
 from monitor.errors import InputError
 from monitor.planning.audit import Audit, audit
 from monitor.planning.costs import Bill, Cost, costs_of, save_check_cost, stored_history
@@ -76,7 +76,7 @@ def warnings_about(config: Config) -> list[str]:
         if not monitor.schedule:
             found.append(f"{name} has no schedule, so it runs only on demand")
         endpoint = config.endpoints[monitor.endpoint]
-        service = Service.asked(with_defaults(monitor.params, endpoint.params))
+        service = ServiceLevel.asked(with_defaults(monitor.params, endpoint.params))
         quote = PriceList(endpoint).quote(service=service) if service.tier else None
         if quote and not quote.is_tier_known:
             found.append(f"{name}: {unknown_tier(endpoint.model, service)}")

@@ -24,7 +24,7 @@ class NothingFitsError(Exception):
 
 
 @dataclass
-class Choice:
+class Frequency:
     """How often one monitor runs, or one endpoint is checked."""
 
     cost: Cost
@@ -52,7 +52,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Changes:
+class ConfigChanges:
     budget: Budget
     schedules: Mapping[str, str]  # by the monitor's entry in the file
     probes: Mapping[str, str | None]  # by endpoint; None turns a probe off
@@ -82,7 +82,7 @@ class Changes:
 
 def propose(
     config: Config, monthly_usd: float, of_runs: Mapping[str, Cost], of_checks: Mapping[str, Cost]
-) -> Changes:
+) -> ConfigChanges:
     """Keeps to every other limit too. Raises NothingFitsError."""
     budget = (config.budget or Budget()).model_copy(update={"monthly_usd": monthly_usd})
     config = replace(config, budget=budget)
@@ -96,7 +96,7 @@ def propose(
     }
     watched = {config.monitors[name].endpoint for name in of_runs}
     checks = {
-        name: Choice(of_checks[name], PROBE_INTERVALS, {"daily": 0, "monthly": 0})
+        name: Frequency(of_checks[name], PROBE_INTERVALS, {"daily": 0, "monthly": 0})
         for name, endpoint in config.endpoints.items()
         if of_checks[name].usd is not None
         # An application's check acts on the real system, so only its owner turns it on.
@@ -110,19 +110,19 @@ def propose(
         )
     if not any(cost.usd is not None for cost in of_runs.values()) and not checks:
         raise NothingFitsError("nothing can be proposed, since no monitor's cost is known")
-    probes: dict[str, Choice | None] = {}
+    probes: dict[str, Frequency | None] = {}
     for name, choice in checks.items():
         probes[name] = None if _shortfall(config, [*chosen, choice]) else choice
         chosen += [choice] if probes[name] else []
     rising = [one for one in chosen if len(one.intervals) > 1]
     while rising:
-        best = max(rising, key=Choice.worth)
+        best = max(rising, key=Frequency.worth)
         best.at += 1
         if is_over := bool(_shortfall(config, chosen)):
             best.at -= 1
         if is_over or best.at == len(best.intervals) - 1:
             rising = [one for one in rising if one is not best]
-    return Changes(
+    return ConfigChanges(
         budget,
         {name: f"every {one.every}" for name, one in runs.items() if one.cost.usd is not None},
         {name: one.every if one else None for name, one in probes.items()},
@@ -138,21 +138,21 @@ def _together(costs: list[Cost]) -> Cost:
     return Cost(parts, next((one.source for one in costs if one.source != "history"), "history"))
 
 
-def _run_choice(monitor: Monitor, costs: list[Cost]) -> Choice:
+def _run_choice(monitor: Monitor, costs: list[Cost]) -> Frequency:
     """The monitors of one `endpoints` list have one schedule, so they are chosen as one."""
     cost = _together(costs)
     # One scare a month: the run that a probe starts, and those that confirm it.
     spare = {"daily": monitor.detect.confirm, "monthly": 1 + monitor.detect.confirm}
     spare["monthly"] += 0 if cost.source == "history" else monitor.detect.warmup
     if cost.usd is not None:
-        return Choice(cost, RUN_INTERVALS, spare, len(costs))
+        return Frequency(cost, RUN_INTERVALS, spare, len(costs))
     # Its schedule stays, and the part of its cost that is known still needs room.
     per_month = Line.of(cost, schedule_of(monitor)).per_month
     period = 30 * DAY / max(per_month, 1)
-    return Choice(cost, (f"{period / timedelta(hours=1):f}h",), spare)
+    return Frequency(cost, (f"{period / timedelta(hours=1):f}h",), spare)
 
 
-def _shortfall(config: Config, choices: list[Choice]) -> str | None:
+def _shortfall(config: Config, choices: list[Frequency]) -> str | None:
     for endpoint, period, limit in limits_of(config):
         needed = sum(
             usd * one.times(period) for one in choices if (usd := one.cost.known_usd(endpoint))

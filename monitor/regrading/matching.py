@@ -12,7 +12,7 @@ from monitor.store import results
 from monitor.store.database import Connection
 
 
-class Asked(NamedTuple):
+class AskedCase(NamedTuple):
     """A case as a run holds it. Its repeats share one."""
 
     asked_hash: str
@@ -29,13 +29,17 @@ class Matcher:
             self._by_request[_request(case)].append(case)
         self._last: tuple[Any, dict[str, Case]] = None, {}  # runs in a row ask the same
 
-    def match(self, connection: Connection, setup: str, run: Sequence[Asked]) -> Mapping[str, Case]:
+    def match(
+        self, connection: Connection, setup: str, run: Sequence[AskedCase]
+    ) -> Mapping[str, Case]:
         """By asked hash. Each of today's cases is given to at most one of the run's."""
         if self._last[0] != (setup, run):
             self._last = (setup, run), self._match(connection, setup, run)
         return self._last[1]
 
-    def _match(self, connection: Connection, setup: str, run: Sequence[Asked]) -> dict[str, Case]:
+    def _match(
+        self, connection: Connection, setup: str, run: Sequence[AskedCase]
+    ) -> dict[str, Case]:
         today = self._by_hash
         found = {one.asked_hash: today[one.case_hash] for one in run if one.case_hash in today}
         taken = {case.hash for case in found.values()}
@@ -43,7 +47,7 @@ class Matcher:
         stored = results.stored_cases(connection, setup, [one.asked_hash for one in edited])
         requests = {key: _request(case) for key, case in stored.items()}
         # Among cases that send the same, the likeliest first.
-        preferences: tuple[Callable[[Asked, Case], bool], ...] = (
+        preferences: tuple[Callable[[AskedCase, Case], bool], ...] = (
             lambda one, case: one.id == case.id and self._same_fields(stored[one.asked_hash], case),
             lambda one, case: one.id == case.id and self._is_all_stored(case),
             lambda one, case: self._same_fields(stored[one.asked_hash], case),

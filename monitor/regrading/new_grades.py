@@ -33,7 +33,7 @@ from monitor.graders.custom import Custom
 from monitor.graders.grading import Grading, has_same_graders, revision_of
 from monitor.graders.judge import Judge
 from monitor.graders.refusal import is_refusal
-from monitor.regrading.matching import Asked, Matcher
+from monitor.regrading.matching import AskedCase, Matcher
 from monitor.store import results
 from monitor.store.database import Connection
 
@@ -107,7 +107,7 @@ class Regrader:
         rows = list(zip(*results.columns(connection, run.id, _SURVEYED).values(), strict=True))
         if self._only is not None:
             rows = [row for row in rows if (row[1], row[3]) in self._only]
-        asked = list(dict.fromkeys(Asked(*row[:3]) for row in rows))
+        asked = list(dict.fromkeys(AskedCase(*row[:3]) for row in rows))
         cases = self._matcher.match(connection, run.setup or "", asked)
         stale = {row[1] for row in rows if row[0] in cases and self._is_stale(row[1], *row[3:])}
         return cases, sorted(stale), [row[2] for row in rows if row[0] not in cases]

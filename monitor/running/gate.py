@@ -33,7 +33,7 @@ class LimitCheck(Record):
 
 
 @dataclass(frozen=True)
-class Judgement:
+class GateReport:
     comparison: Comparison
     limits: list[LimitCheck]
 
@@ -79,7 +79,7 @@ def _read_reference(plan: Plan, against: str) -> Scorecard:
         raise InputError(f"there is no file '{against}', and {error}") from None
 
 
-def judge(database: Database, reference: Scorecard, run: Run, limits: Limits) -> Judgement:
+def judge(database: Database, reference: Scorecard, run: Run, limits: Limits) -> GateReport:
     """Gives the run its verdict, and stores that."""
     with database.read() as connection:
         card = scorecard_of(connection, [run], f"run {run.id}")
@@ -88,14 +88,14 @@ def judge(database: Database, reference: Scorecard, run: Run, limits: Limits) ->
         for score in card.cases.values():
             score.correct = score.graded = 0
     checks = [_check(data, name, limit) for name, limit in limits if limit is not None]
-    judgement = Judgement(compare(reference, card), checks)
+    report = GateReport(compare(reference, card), checks)
     if not data.is_measured:
-        judgement.comparison.summary.append("B could not be measured, so no grade of it counts.")
-    if judgement.verdict:
-        run.set_verdict(judgement.verdict)
+        report.comparison.summary.append("B could not be measured, so no grade of it counts.")
+    if report.verdict:
+        run.set_verdict(report.verdict)
         with database.write() as connection:
             runs.save(connection, run)
-    return judgement
+    return report
 
 
 def _check(run: Columns, name: str, limit: float) -> LimitCheck:
@@ -113,11 +113,11 @@ def _check(run: Columns, name: str, limit: float) -> LimitCheck:
     return LimitCheck(measure=name, limit=limit, value=value, state=state, summary=summary)
 
 
-def junit(judgement: Judgement) -> str:
+def junit(report: GateReport) -> str:
     """Each limit is a test of its own, which is skipped if the run lacks its figure."""
-    suites = ElementTree.fromstring(reports.junit(judgement.comparison))
+    suites = ElementTree.fromstring(reports.junit(report.comparison))
     suite = suites[0]
-    for check in judgement.limits:
+    for check in report.limits:
         name = f"{check.measure} is within its limit"
         test = ElementTree.SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
         if check.state == "within":
@@ -131,10 +131,10 @@ def junit(judgement: Judgement) -> str:
     return ElementTree.tostring(suites, "unicode") + "\n"
 
 
-def markdown(judgement: Judgement) -> str:
+def markdown(report: GateReport) -> str:
     """A broken limit comes first, since the comparison's heading may be good news."""
-    compared = reports.markdown(judgement.comparison)
-    lines = "".join(f"- {check.summary}\n" for check in judgement.limits)
-    if judgement.breaks_a_limit:
+    compared = reports.markdown(report.comparison)
+    lines = "".join(f"- {check.summary}\n" for check in report.limits)
+    if report.breaks_a_limit:
         return f"### driftbell: failed, a limit is broken\n\n{lines}\n{compared}"
     return f"{compared}\nLimits:\n\n{lines}" if lines else compared

@@ -25,7 +25,7 @@ LEAST_TOP = 0.1  # of the axis, so that the noise of a steady endpoint looks lik
 LEAST_WIDTH = 0.8
 
 
-class Column(NamedTuple):
+class CheckColumn(NamedTuple):
     stretch: Stretch
     span: Span
 
@@ -34,7 +34,7 @@ class Column(NamedTuple):
 class DistanceChart:
     path: str
     usual_path: str
-    columns: list[Column]
+    columns: list[CheckColumn]
     value_labels: list[Label]
     time_labels: list[Label]
     flags: list[Flag]
@@ -70,7 +70,7 @@ def distance_over_time(trend: ProbeTrend) -> DistanceChart | None:
     return DistanceChart(
         path=line(lambda span: span.distance),
         usual_path=line(lambda span: span.usual_distance),
-        columns=[Column(stretch(span), span) for span in spans],
+        columns=[CheckColumn(stretch(span), span) for span in spans],
         value_labels=[Label(height(tick), (f"{tick:g}",)) for tick in ticks],
         time_labels=time_labels([start + length * (part + 0.5) / 100 for part in range(100)]),
         flags=[Flag(place(mark.time), mark.kind, [mark]) for mark in marks],

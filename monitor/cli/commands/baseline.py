@@ -18,7 +18,7 @@ from monitor.formats import count, dollars, milliseconds, moment, percent
 from monitor.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from monitor.history.baseline import Baseline
+    from monitor.history.baseline import BaselineReport
     from monitor.monitors.baseline import BaselineMove
 
 SHOWN_DECISIONS = 5
@@ -128,7 +128,7 @@ def _report(
     raise typer.Exit(1 if move and move.still_open else 0)
 
 
-def _print(about: "Baseline", move: "BaselineMove | None") -> None:
+def _print(about: "BaselineReport", move: "BaselineMove | None") -> None:
     if move:
         for verb, metrics in (("Closed", move.closed), ("Reopened", move.reopened)):
             for metric in metrics:

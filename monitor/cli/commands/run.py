@@ -27,7 +27,7 @@ app = typer.Typer()
 EXIT_CODES = {"regressed": 1, "unmeasured": 3}
 
 
-class Split(StrEnum):
+class CaseSplit(StrEnum):
     all = "all"
     dev = "dev"
 
@@ -42,8 +42,8 @@ def run(
         str | None, typer.Option(help="Gate against a baseline file or stored runs. Never alerts.")
     ] = None,
     split: Annotated[
-        Split, typer.Option(help="`dev` leaves out the blind cases, and enters no baseline.")
-    ] = Split.all,
+        CaseSplit, typer.Option(help="`dev` leaves out the blind cases, and enters no baseline.")
+    ] = CaseSplit.all,
     junit: JunitOption = None,
     markdown: MarkdownOption = None,
     config: ConfigOption = None,
@@ -68,9 +68,9 @@ def run(
     if every or monitor is None:
         raise InputError("give either a monitor's name or --all")
     plan = Planner().plan(load_config(config), monitor)
-    reference = against and gate.find_reference(plan, against, with_blind=split == Split.all)
+    reference = against and gate.find_reference(plan, against, with_blind=split == CaseSplit.all)
     database = open_database(plan.config.settings.database, "write")
-    purpose: Purpose = "dev" if split == Split.dev else "gate" if against else "monitor"
+    purpose: Purpose = "dev" if split == CaseSplit.dev else "gate" if against else "monitor"
     finished = run_with_progress(database, plan, purpose)
     if finished.verdict == "unmeasured":
         note(f"error: {monitor} could not be measured: {finished.problem}")
@@ -102,7 +102,7 @@ def run(
     raise typer.Exit(_exit_code(finished))
 
 
-def _run_all(path: Path | None, split: Split, as_json: bool) -> int:
+def _run_all(path: Path | None, split: CaseSplit, as_json: bool) -> int:
     """One after another. A monitor that cannot run does not stop the rest, but Ctrl-C does."""
     from monitor.asking.plan import Planner
     from monitor.cli.running import run_with_progress
@@ -126,7 +126,9 @@ def _run_all(path: Path | None, split: Split, as_json: bool) -> int:
                 rows.append((name, None, "paused", None, None))
                 continue
             plan = planner.plan(config, name)
-            finished = run_with_progress(database, plan, "dev" if split == Split.dev else "monitor")
+            finished = run_with_progress(
+                database, plan, "dev" if split == CaseSplit.dev else "monitor"
+            )
         except (InputError, CannotMeasureError) as error:
             note(f"error: {name}: {error}")
             documents.append({"monitor": name, "verdict": None, "problem": str(error)})

@@ -37,7 +37,7 @@ WEIGHTS_SECONDS = 3
 MAX_LIST_BYTES = 2_000_000
 
 
-class Payload(NamedTuple):
+class ChatPayload(NamedTuple):
     body: bytes
     is_probe: bool
 
@@ -56,19 +56,19 @@ class ChatBackend:
         self._skip_fields: dict[str, Any] = {}  # of the gateways that replies have come through
         self._takes_skip_fields = True
 
-    def encode(self, request: Request) -> Payload:
+    def encode(self, request: Request) -> ChatPayload:
         is_probe = request.probe_timeout is not None
         # Escaping all but ASCII also lets a lone surrogate in a case through.
         body = self._wire_of(is_probe).body(request)
         if self._takes_skip_fields:
             body = self._skip_fields | body
         text = json.dumps(body, separators=(",", ":"), allow_nan=False, default=dict)
-        return Payload(text.encode(), is_probe)
+        return ChatPayload(text.encode(), is_probe)
 
     def preview(self, request: Request) -> httpx.Request:
         return self._transport.preview("POST", self._url, self.encode(request).body)
 
-    async def send(self, payload: Payload) -> Attempt:
+    async def send(self, payload: ChatPayload) -> Attempt:
         wire = self._wire_of(payload.is_probe)
         attempt = await self._transport.send(
             "POST", self._url, payload.body, lambda draft, _: ReplyReader(wire, draft)

@@ -164,7 +164,7 @@ class Bedrock(WireFormat):
 
 
 @dataclass(slots=True)
-class Block:
+class ConverseBlock:
     """One content block of a reply, in the pieces that it came in."""
 
     kind: str  # text, reasoning or call
@@ -192,7 +192,7 @@ class Block:
 class ModelTurn:
     """A reply's blocks. In a tool loop, its reasoning must go back unchanged and in its place."""
 
-    blocks: dict[tuple[int | None, str], Block] = field(default_factory=dict)
+    blocks: dict[tuple[int | None, str], ConverseBlock] = field(default_factory=dict)
 
     def add(self, index: int | None, delta: Json, draft: Draft) -> None:
         if text := delta.get("text"):
@@ -218,9 +218,9 @@ class ModelTurn:
     def content(self) -> list[Json]:
         return [whole for block in self.blocks.values() if (whole := block.whole())]
 
-    def _block(self, index: int | None, kind: str) -> Block:
+    def _block(self, index: int | None, kind: str) -> ConverseBlock:
         if (index, kind) not in self.blocks:
-            self.blocks[index, kind] = Block(kind)
+            self.blocks[index, kind] = ConverseBlock(kind)
         return self.blocks[index, kind]
 
 

@@ -20,7 +20,7 @@ MAX_REASON = 250
 
 
 @dataclass(frozen=True)
-class Answer:
+class TokenResponse:
     status: int
     fields: dict[str, Any] = field(repr=False)
     redactor: Redactor  # of what was sent
@@ -63,7 +63,7 @@ class OAuth2Client:
             seconds = 0
         return bearer_grant(token, seconds if seconds > 0 else None)
 
-    async def _post(self, basic: bool) -> Answer:
+    async def _post(self, basic: bool) -> TokenResponse:
         auth = self._auth
         client, secret = auth.client_id.get_secret_value(), auth.client_secret.get_secret_value()
         pair = b64encode(f"{quote(client, safe='')}:{quote(secret, safe='')}".encode()).decode()
@@ -97,4 +97,4 @@ class OAuth2Client:
         except (ValueError, RecursionError):
             fields = None
         redactor = Redactor([secret, quote_plus(secret), pair])
-        return Answer(response.status, fields if isinstance(fields, dict) else {}, redactor)
+        return TokenResponse(response.status, fields if isinstance(fields, dict) else {}, redactor)

@@ -13,7 +13,7 @@ from monitor.domain.alert import Alert
 from monitor.domain.comparison import Scorecard
 from monitor.domain.incident import Incident
 from monitor.domain.record import Record
-from monitor.history.baseline import Baseline, describe_baseline, export_baseline
+from monitor.history.baseline import BaselineReport, describe_baseline, export_baseline
 from monitor.history.overview import MonitorStatus, overview
 from monitor.history.paging import Page, page_of
 from monitor.monitors import baseline
@@ -88,7 +88,7 @@ def list_monitors(connection: Reading) -> Page[MonitorStatus]:
 
 
 @router.get("/monitors/{monitor}/baseline")
-def get_baseline(connection: Reading, monitor: str) -> Baseline:
+def get_baseline(connection: Reading, monitor: str) -> BaselineReport:
     return describe_baseline(connection, monitor)
 
 

@@ -8,7 +8,7 @@ from fastapi.responses import StreamingResponse
 from monitor.domain.run import Run
 from monitor.errors import NotFoundError
 from monitor.history import answers
-from monitor.history.answers import Answer, Outcome, RunWithResults
+from monitor.history.answers import Answer, ResultFilter, RunWithResults
 from monitor.history.filters import run_filter
 from monitor.history.paging import Page, page_of_runs
 from monitor.store import results, runs
@@ -55,7 +55,7 @@ def get_run(
     connection: Reading,
     run_id: str,
     reveal: bool = False,
-    status: Outcome | None = None,
+    status: ResultFilter | None = None,
     category: str = "",
     case: str = "",
     format: Literal["json", "csv"] = "json",

@@ -23,7 +23,7 @@ router = APIRouter()
 RUNS_A_PAGE = 50
 RESULTS_A_PAGE = 100
 RUNS_OF_A_CASE = 30
-OUTCOMES = get_args(answers.Outcome)
+OUTCOMES = get_args(answers.ResultFilter)
 
 
 def whole_text(value: Any) -> str:
