@@ -125,8 +125,10 @@ class Message:
         if isinstance(written, str) and not extra and role != "tool":  # nearly every turn
             return cls.of(role, written)
         listed = isinstance(written, list | tuple)
-        items = written if listed else () if written is None else (written,)
-        content = tuple(map(_content, items))
+        if listed:
+            content = tuple(map(_content, written))
+        else:
+            content = () if written is None else (_content(written),)
         if calls := _tool_uses(extra.get("tool_calls")):
             del extra["tool_calls"]
         if role == "tool":
@@ -141,7 +143,7 @@ class Message:
     @property
     def content(self) -> list[Content]:
         """What the speaker or the tool says, without the tool calls."""
-        parts = result.content if (result := self.result) else self.parts
+        parts = self.result.content if self.result else self.parts
         return [part for part in parts if isinstance(part, Content)]
 
     @property

@@ -53,7 +53,8 @@ class Pacer:
     async def wait(self, turn: Turn) -> None:
         """Refused calls go first: at the back, one could meet the limit on every round."""
         was_refused = turn.admitted_before is not None
-        self._refused_waiting += was_refused
+        if was_refused:
+            self._refused_waiting += 1
         try:
             while True:
                 async with self._queue:
@@ -62,7 +63,8 @@ class Pacer:
                         turn.began = self._last_start = perf_counter()
                         return
         finally:
-            self._refused_waiting -= was_refused
+            if was_refused:
+                self._refused_waiting -= 1
 
     def observe(self, latency_seconds: float) -> None:
         self._stagger = min(MAX_STAGGER, latency_seconds / self._concurrency / 2)

@@ -37,13 +37,15 @@ class BaselineReport(Profile):
 def describe_baseline(connection: Connection, name: str) -> BaselineReport:
     monitor, detector = monitors.get(connection, name), run_data.detector_of(connection, name)
     rules = _rules(connection, monitor)
-    ids, drops, is_learning = detector.state.baseline, [], detector.is_learning(rules.detect)
-    if not is_learning:
+    ids, drops = detector.state.baseline, []
+    state: Literal["learning", "thin", "ready"] = "learning"
+    if not detector.is_learning(rules.detect):
+        state = "thin" if len(ids) < THIN_RUNS else "ready"
         detector.matrix.fetch(ids)
         drops = smallest_drops(detector.matrix, ids, rules.detect)
     return BaselineReport(
         monitor=name,
-        state="learning" if is_learning else "thin" if len(ids) < THIN_RUNS else "ready",
+        state=state,
         fixed=detector.state.accuracy.levels.is_fixed,
         runs=ids,
         runs_by_metric={metric: len(runs) for metric, runs in detector.state.baselines.items()},

@@ -119,7 +119,8 @@ def change_marks(changes: Sequence[EndpointChange]) -> list[Mark]:
 
 def describe(change: EndpointChange) -> str:
     what = "went back to an earlier state" if change.is_return else "changed"
-    what += " as it does every day" if change.routine == "daily" else ""
+    if change.routine == "daily":
+        what += " as it does every day"
     return f"{change.endpoint} {what}, seen in its {change.signal.replace('_', ' ')}"
 
 

@@ -94,9 +94,10 @@ def read_limit(written: str | float | None, what: str) -> float | None:
 
 def _amount(text: str) -> float | None:
     try:
-        return number if 0 <= (number := float(text)) < math.inf else None
+        number = float(text)
     except ValueError:
         return None
+    return number if 0 <= number < math.inf else None
 
 
 def rank(

@@ -148,7 +148,8 @@ def _power(connection: Connection | None, plan: Plan) -> Power:
             checks = CHECKS_BY_LOGPROBS
     if connection and like_runs(connection, plan):
         detector = run_data.detector_of(connection, plan.name)
-        detector.matrix.fetch(baseline := detector.state.baseline)
+        baseline = detector.state.baseline
+        detector.matrix.fetch(baseline)
         tallies = Tallies.of(detector.matrix, baseline) if len(baseline) > 1 else None
         is_fixed = detector.state.accuracy.levels.is_fixed
         size = len(baseline) if is_fixed else max(len(baseline), size)
@@ -199,11 +200,14 @@ def _of_monitor(bill: Bill, power: Power) -> MonitorForecast:
     schedule = schedule_of(monitor)
     share: float | None = 0.0
     by_probe = None
+    seen_by: Literal["probe", "run"] | None = "run" if schedule else None
     if probe:
+        seen_by = "probe"
         sharers = sum(
             one.endpoint == monitor.endpoint and not one.paused for one in config.monitors.values()
         )
-        share = (whole := bill.probes[monitor.endpoint].monthly_usd) and whole / sharers
+        whole = bill.probes[monitor.endpoint].monthly_usd
+        share = None if whole is None else whole / sharers
         by_probe = (power.swap_checks - 0.5) * (probe.every / HOUR)
     starts_run = by_probe if probe and probe.max_runs_per_day else None
     by_run = _quantile(_hours(schedule, np.ones(1)), 0.5) if schedule else None
@@ -220,7 +224,7 @@ def _of_monitor(bill: Bill, power: Power) -> MonitorForecast:
         probe_monthly_usd=share,
         monthly_cost_usd=None if of_runs is None or share is None else of_runs + share,
         swap_hours=by_probe or by_run,
-        swap_seen_by="probe" if probe else "run" if schedule else None,
+        swap_seen_by=seen_by,
         detection_source=power.source,
         drops=[_of_drop(power, points, schedule, starts_run) for points in DROPS],
     )

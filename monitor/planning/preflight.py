@@ -137,7 +137,8 @@ def preflight(
     for overrun in bill.overruns():
         after.append(str(overrun))
         for one in tried:
-            one.warnings += [str(overrun)] if one.monitor in overrun.monitors else []
+            if one.monitor in overrun.monitors:
+                one.warnings.append(str(overrun))
     for warning in after:
         warn(warning)
     probes = [one.monthly_usd for name, one in bill.probes.items() if name in probed and sample]

@@ -113,7 +113,8 @@ def propose(
     probes: dict[str, Frequency | None] = {}
     for name, choice in checks.items():
         probes[name] = None if _shortfall(config, [*chosen, choice]) else choice
-        chosen += [choice] if probes[name] else []
+        if probes[name]:
+            chosen.append(choice)
     rising = [one for one in chosen if len(one.intervals) > 1]
     while rising:
         best = max(rising, key=Frequency.worth)

@@ -87,7 +87,8 @@ async def try_monitor(plan: Plan, endpoints: Endpoints, sample: int) -> MonitorC
     failures = [result for result in results if result.correct is None]
     latencies = [one.latency_ms for one in graded if one.latency_ms is not None]
     monitor, per_run = plan.monitor, _cost_per_run(plan, results, kinds)
-    runs = runs_per_month(schedule) if (schedule := schedule_of(monitor)) else None
+    schedule = schedule_of(monitor)
+    runs = runs_per_month(schedule) if schedule else None
     monthly = None
     if per_run is not None and runs:
         rise = (PriceList(plan.endpoint).coming_change() - 1) * (1 - _judges_share(results))

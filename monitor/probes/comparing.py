@@ -54,12 +54,13 @@ async def compare_endpoints(context: Context, a: str, b: str) -> EndpointCompari
     has_answers = all(any(one.answer for check in side for one in check) for side in (ours, theirs))
     if not (problem or found.differ or has_answers):
         problem = "the endpoints gave no answers to compare"
+    verdict: Literal["same", "different"] = "different" if found.differ else "same"
     totals = [calls.check((), None) for calls in (first, second)]
     costs = [one.cost_usd for one in totals if one.cost_usd is not None]
     return EndpointComparison(
         a=a,
         b=b,
-        verdict="unknown" if problem else "different" if found.differ else "same",
+        verdict="unknown" if problem else verdict,
         problem=problem,
         signals=found.signals,
         checks=len(ours),

@@ -147,7 +147,8 @@ class Search:
 
     async def _with_logprobs(self, offer: Offer) -> Offer:
         for number in TOP_LOGPROBS:
-            reply = await self._try(asking := offer.but(top_logprobs=number))
+            asking = offer.but(top_logprobs=number)
+            reply = await self._try(asking)
             if reply and has_answer(reply):
                 return asking.but(logprobs=bool(reply.logprobs))
         return offer

@@ -88,7 +88,8 @@ async def _regrade_in_use(regrader: Regrader, on_wait: Callable[[str], None]) ->
             return ()
         if outcome:
             if outcome != awaited:
-                on_wait(awaited := outcome)
+                awaited = outcome
+                on_wait(awaited)
             await wait_for_event(context.leaving, POLL_SECONDS)
 
 

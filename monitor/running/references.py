@@ -63,7 +63,8 @@ def record(plan: Plan, *, fresh: bool, reveal: bool) -> Recording:
             recording.skipped[case.id] = flaw
         else:
             recording.cases.append(replace(case, expected=best.output))
-            recording.graded_wrong += [case.id] if best.correct is False else []
+            if best.correct is False:
+                recording.graded_wrong.append(case.id)
     return recording
 
 

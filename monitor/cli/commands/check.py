@@ -52,7 +52,8 @@ def _print(report: "Preflight") -> None:
     for probe in report.probes:
         if probe.ok:
             signals = "with logprobs" if probe.logprobs else "by answers alone, with no logprobs"
-            price = f", at {dollars(usd)} a check" if (usd := probe.cost_per_check_usd) else ""
+            usd = probe.cost_per_check_usd
+            price = f", at {dollars(usd)} a check" if usd else ""
             say(f"The probe of {probe.endpoint} works {signals}{price}.")
     if not report.monitors:
         return

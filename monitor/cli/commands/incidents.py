@@ -96,7 +96,7 @@ def silence(
     from monitor.config.load import has_config, load_config
     from monitor.config.settings import load_settings
 
-    if off == (length is not None):
+    if (off and length is not None) or (not off and length is None):
         raise InputError("say how long, as in --for 2h, or end a silence with --off")
     is_configured = has_config(load_settings(config)) and monitor in load_config(config).monitors
     with database_of(config, "write" if is_configured else "read").write() as connection:

@@ -93,8 +93,10 @@ def _print_forecast(forecast: "Forecast") -> None:
     total = f"Monthly cost: {dollars(forecast.known_monthly_cost_usd)}"
     if forecast.budget and forecast.budget.monthly_usd is not None:
         total += f" of a budget of {dollars(forecast.budget.monthly_usd)}"
-    unknown = f", and the unknown cost of {', '.join(forecast.unpriced)}" * bool(forecast.unpriced)
-    say(f"{total}, plus warm-up and confirmation runs{unknown}.")
+    total += ", plus warm-up and confirmation runs"
+    if forecast.unpriced:
+        total += f", and the unknown cost of {', '.join(forecast.unpriced)}"
+    say(f"{total}.")
     for warning in forecast.warnings:
         note(f"warning: {warning}")
 

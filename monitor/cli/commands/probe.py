@@ -78,6 +78,8 @@ def _print(found: "EndpointComparison") -> None:
     elif all(one.signal != "logprobs" for one in found.signals):
         say("Not both give logprobs, and answers alone can miss a small difference.")
     parts = [f"{count(found.checks, 'check')} of each"]
-    parts += [] if found.tokens is None else [f"{whole(found.tokens)} tokens"]
-    parts += [] if found.cost_usd is None else [dollars(found.cost_usd)]
+    if found.tokens is not None:
+        parts.append(f"{whole(found.tokens)} tokens")
+    if found.cost_usd is not None:
+        parts.append(dollars(found.cost_usd))
     say(f"{', '.join(parts)}.")

@@ -82,9 +82,12 @@ def _print(check: "Check") -> None:
             usual = f"usually {reading.usual_distance:.3f}"
             say(f"Distance from the baseline: {reading.distance:.3f}, {usual}.")
     parts = [count(check.calls, "call")]
-    parts += [f"{check.failed_calls} failed"] if check.failed_calls else []
-    parts += [] if check.tokens is None else [f"{whole(check.tokens)} tokens"]
-    parts += [] if check.cost_usd is None else [dollars(check.cost_usd)]
+    if check.failed_calls:
+        parts.append(f"{check.failed_calls} failed")
+    if check.tokens is not None:
+        parts.append(f"{whole(check.tokens)} tokens")
+    if check.cost_usd is not None:
+        parts.append(dollars(check.cost_usd))
     say(f"Check {check.id}: {', '.join(parts)}.")
 
 

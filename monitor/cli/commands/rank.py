@@ -89,7 +89,7 @@ def _period(entry: "Ranked") -> str:
 
 
 def _remarks(entry: "Ranked", best: "Ranked") -> str:
-    remarks = [entry.role, entry.excluded, "imported" * entry.imported]
+    remarks = [entry.role, entry.excluded, "imported" if entry.imported else None]
     if entry.cases != best.cases:
         remarks.append(f"on {count(entry.cases, 'case')}")
     if entry.gap is not None and entry.gap_margin is not None:

@@ -102,7 +102,8 @@ def record(
         found = {"asked": made.asked, "skipped": skipped, "graded_wrong": made.graded_wrong}
         return print_json(written | found)
     sources = [f"run {made.run}"] if made.run else []
-    sources += [f"{count(made.asked, 'case')} asked now"] if made.asked else []
+    if made.asked:
+        sources.append(f"{count(made.asked, 'case')} asked now")
     say(f"Wrote {count(len(made.cases), 'case')} to {output}, from {' and '.join(sources)}.")
     say("Read the replies, since they become the standard. The prompts are whole, so in a monitor")
     say("use no `prompt`, `system` or `fields`, only:")

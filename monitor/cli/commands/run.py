@@ -70,7 +70,9 @@ def run(
     plan = Planner().plan(load_config(config), monitor)
     reference = against and gate.find_reference(plan, against, with_blind=split == CaseSplit.all)
     database = open_database(plan.config.settings.database, "write")
-    purpose: Purpose = "dev" if split == CaseSplit.dev else "gate" if against else "monitor"
+    purpose: Purpose = "gate" if against else "monitor"
+    if split == CaseSplit.dev:
+        purpose = "dev"
     finished = run_with_progress(database, plan, purpose)
     if finished.verdict == "unmeasured":
         note(f"error: {monitor} could not be measured: {finished.problem}")

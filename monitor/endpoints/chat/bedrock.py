@@ -208,7 +208,8 @@ class ModelTurn:
             block = self._block(index, "call")
             block.call_id = block.call_id or call.get("toolUseId") or ""
             block.name = block.name or call.get("name") or ""
-            block.by_server |= call.get("type") == "server_tool_use"
+            if call.get("type") == "server_tool_use":
+                block.by_server = True
             if not block.by_server:
                 arguments = json_text(call.get("input"))
                 draft.add_call(index, call.get("name"), arguments)

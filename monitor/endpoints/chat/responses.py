@@ -113,7 +113,8 @@ class Responses(WireFormat):
                 draft.add_call(key, item.get("name"), item.get("arguments"))
                 draft.call_ids[key] = str(item.get("call_id") or "")
         elif kind == "response.output_item.done":
-            turn.items.append(item := document.get("item") or {})
+            item = document.get("item") or {}
+            turn.items.append(item)
             draft.grow(len(str(item)))
         elif kind == "response.function_call_arguments.delta":
             latest = (draft.call_keys or [0])[-1]

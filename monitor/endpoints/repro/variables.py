@@ -77,7 +77,8 @@ class Variables:
     def in_header(self, name: str, value: str) -> str:
         if self._is_public(name, value):
             return self.in_text(self._unset(value))
-        scheme = found[0] if (found := SCHEME.match(value)) else ""
+        found = SCHEME.match(value)
+        scheme = found[0] if found else ""
         return scheme + self._hide("HEADER", name, value.removeprefix(scheme))
 
     def in_body(self, body: Any, name: str = "") -> Any:

@@ -37,7 +37,8 @@ class Keys(NamedTuple):
 def signing_scope(auth: AwsAuth, address: str) -> tuple[str, str]:
     """The service and the region."""
     host = urlsplit(address).hostname or ""
-    named = match.groupdict() if (match := HOST.search(host)) else {}
+    match = HOST.search(host)
+    named = match.groupdict() if match else {}
     service = named.get("service", "bedrock")
     if not (region := auth.region or named.get("region") or auth.default_region):
         raise InputError(f"the host {host} names no AWS region; set `region` under `auth`")
