@@ -25,7 +25,6 @@ from monitor.cli.commands import (
     plan,
     probe,
     probe_checks,
-    probe_log,
     rank,
     references,
     regrade,
@@ -46,7 +45,6 @@ app = typer.Typer(
 )
 evalset.group.add_typer(references.app)
 probe.group.add_typer(probe_checks.app)
-probe.group.add_typer(probe_log.app)
 # In the order in which --help lists them, which is the order in which a new user needs them.
 SETTING_UP = (init, check, plan, serve, run, probe, evalset)
 LOOKING_BACK = (history, compare, rank, incidents, notes, repro)

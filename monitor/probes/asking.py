@@ -4,14 +4,16 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from statistics import fmean
 
 from monitor.alerts.routing import tell
-from monitor.asking.budget import save_spending
+from monitor.asking.budget import MeteredEndpoint, save_spending
 from monitor.asking.context import Context
 from monitor.domain.hashes import digest
 from monitor.domain.probe import Check, ProbeReply
 from monitor.domain.reply import Reply
 from monitor.domain.reply_ids import ReplyIds
+from monitor.planning.preflight import ProbeCheck
 from monitor.probes.calls import Asked, Calls, has_failed
 from monitor.probes.offer import NoOfferError, Offer, Search, first_word, has_answer, has_reasoned
 from monitor.probes.steady_cases import check_steady_cases
@@ -163,4 +165,19 @@ def _kept(calls: Calls, prompt: str, reply: Reply) -> ProbeReply:
         logprobs=logprobs or None,
         input_tokens=reply.input_tokens,
         served_model=reply.served_model,
+    )
+
+
+async def try_probe(name: str, metered: MeteredEndpoint) -> ProbeCheck:
+    """For `driftbell check`, which shows whether a probe works and what it costs."""
+    calls = Calls(name, metered, asyncio.Event())
+    check, offer = await check_model(calls, None, 0)
+    # The calls that found out how to ask come first, and later checks do not make them.
+    costs = [one.cost_usd for one in calls.paid[-len(PROMPTS) :] if one.cost_usd is not None]
+    return ProbeCheck(
+        endpoint=name,
+        ok=check.problem is None,
+        problem=check.problem,
+        logprobs=offer.logprobs,
+        cost_per_check_usd=len(PROMPTS) * fmean(costs) if costs and not check.problem else None,
     )

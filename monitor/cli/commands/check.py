@@ -30,7 +30,7 @@ def check(
     """Validate everything, try a few cases and estimate the cost."""
     from monitor.config.load import load_config
     from monitor.planning.preflight import preflight
-    from monitor.probes.trial import try_probe
+    from monitor.probes.asking import try_probe
 
     loaded = load_config(config)
     report = preflight(loaded, monitor, cases, lambda text: note(f"warning: {text}"), try_probe)

@@ -1,15 +1,16 @@
-"""One probe check now, and the log of stored checks."""
+"""One probe check now, and the log of stored checks, to export or to replay."""
 
 import sys
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.options import ConfigOption, JsonOption, OutputOption
+from monitor.cli.options import ConfigOption, EncodingOption, JsonOption, OutputOption
 from monitor.errors import InputError, NotFoundError, suggest
 from monitor.formats import count, dollars, shorten, whole
-from monitor.terminal import note, print_json, say, until_reader_leaves
+from monitor.terminal import note, print_json, print_table, say, until_reader_leaves
 
 if TYPE_CHECKING:
     from monitor.domain.probe import Check
@@ -123,3 +124,35 @@ def export(
                 write_log(checks, out)
         except OSError as error:
             raise InputError(f"cannot write the file: {error.strerror}", output) from None
+
+
+@app.command()
+def backtest(
+    file: Annotated[Path, typer.Argument(help="A probe log, as `probe export` writes it.")],
+    encoding: EncodingOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """The changes that a probe log would have shown. Needs no config, and stores nothing."""
+    from monitor.transfer import probe_log
+
+    result = probe_log.backtest(probe_log.read_log(file, encoding))
+    for endpoint in result.unwatched:
+        note(f"warning: '{endpoint}' has too few answered checks of the same prompts to be watched")
+    if as_json:
+        print_json(result.changes)
+    elif result.changes:
+        print_table(
+            ["Endpoint", "Since check", "Opened at check", "Signal", "Changed to"],
+            [
+                (
+                    change.endpoint,
+                    change.since_check,
+                    change.opened_check,
+                    change.signal.replace("_", " "),
+                    "an earlier state" if change.is_return else "a new state",
+                )
+                for change in result.changes
+            ],
+        )
+    else:
+        say(f"No change in {result.checks:,} {'check' if result.checks == 1 else 'checks'}.")

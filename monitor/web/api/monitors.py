@@ -4,7 +4,7 @@ from datetime import datetime
 from functools import partial
 from typing import Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from pydantic import Field
 
 from monitor.alerts import incidents as handling
@@ -14,6 +14,7 @@ from monitor.domain.comparison import Scorecard
 from monitor.domain.incident import Incident
 from monitor.domain.record import Record
 from monitor.history.baseline import BaselineReport, describe_baseline, export_baseline
+from monitor.history.health import MonitorHealth, health_of
 from monitor.history.overview import MonitorStatus, overview
 from monitor.history.paging import Page, page_of
 from monitor.monitors import baseline
@@ -145,3 +146,11 @@ def undo_baseline(site: TheSite, monitor: str, body: UndoRequest | None = None) 
     """Takes back the latest accept or set that stands."""
     context, incident = site.context, body.incident if body else None
     return baseline.undo_baseline(context.database, context.config, monitor, incident)
+
+
+@router.get("/monitors/{monitor}/health", responses={503: {"model": MonitorHealth}})
+def get_health(connection: Reading, monitor: str, response: Response) -> MonitorHealth:
+    """503 while a critical regression is open or the last run was unmeasured."""
+    health = health_of(connection, monitor)
+    response.status_code = 200 if health.ok else 503
+    return health
