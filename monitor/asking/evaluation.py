@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from monitor.asking.budget import MeteredEndpoint, OverBudgetError
-from monitor.asking.failures import OF_A_RUN, Failures
+from monitor.asking.failures import OF_A_RUN, FailureStreak
 from monitor.asking.plan import Plan
 from monitor.asking.tool_loop import converse, why_unfinished
 from monitor.cases.evalset import EvalSet
@@ -53,7 +53,7 @@ class Evaluation:
         self._measured = endpoints[plan.monitor.endpoint].endpoint
         self._grading = Grading()
         self._visible_errors: dict[str, dict[Fault, str | None]] = {}  # of the present streaks
-        self._failures = {name: Failures(OF_A_RUN) for name in endpoints}
+        self._failures = {name: FailureStreak(OF_A_RUN) for name in endpoints}
         self._weights: str | None = None
         self._may_have_restarted = False
 

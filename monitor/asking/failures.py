@@ -22,7 +22,7 @@ OF_A_REGRADE = Patience(5, 5, UNLIKELY_TO_PASS)
 OF_A_CHECK = Patience(4, 4, {"auth": 1, "quota": 1, "rate_limit": 1, "timeout": 2})
 
 
-class Failures:
+class FailureStreak:
     """One endpoint's failed calls since its last answer."""
 
     def __init__(self, patience: Patience) -> None:

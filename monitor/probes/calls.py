@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from monitor.asking.budget import MeteredEndpoint, OverBudgetError
-from monitor.asking.failures import OF_A_CHECK, Failures
+from monitor.asking.failures import OF_A_CHECK, FailureStreak
 from monitor.clock import now
 from monitor.domain.probe import Check, ProbeReply
 from monitor.domain.reply import Reply
@@ -34,7 +34,7 @@ class Calls:
         self._turns = asyncio.Semaphore(self.config.concurrency)
         self._began = now()
         self.paid: list[Reply] = []
-        self.failures = Failures(OF_A_CHECK)
+        self.failures = FailureStreak(OF_A_CHECK)
 
     async def ask(self, request: Request) -> Reply | None:
         """None if the call was not made."""

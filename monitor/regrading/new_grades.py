@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from monitor.asking.budget import MeteredEndpoint, OverBudgetError, save_spending
 from monitor.asking.context import Context
 from monitor.asking.evaluation import grade
-from monitor.asking.failures import OF_A_REGRADE, Failures
+from monitor.asking.failures import OF_A_REGRADE, FailureStreak
 from monitor.asking.plan import Plan
 from monitor.domain.case import Case
 from monitor.domain.grade import Grade
@@ -69,7 +69,7 @@ class Regrader:
         self._matcher, self._grading = Matcher(plan), Grading()
         self._revisions = {key: revision_of(own) for key, own in plan.evalset.graders.items()}
         self._known: OrderedDict[str, _Regraded] = OrderedDict()
-        self._failures = {name: Failures(OF_A_REGRADE) for name in plan.judges}
+        self._failures = {name: FailureStreak(OF_A_REGRADE) for name in plan.judges}
         self.begin(dry_run=True)
 
     def begin(self, *, dry_run: bool, may_pay: bool = False) -> None:
