@@ -6,6 +6,7 @@ from monitor.alerts.routing import tell
 from monitor.asking.budget import save_spending
 from monitor.asking.context import Context
 from monitor.asking.plan import Plan
+from monitor.domain.baseline import Decision
 from monitor.domain.hashes import digest
 from monitor.domain.regrade import RegradeReport
 from monitor.domain.run import Run
@@ -133,10 +134,11 @@ async def refresh_baseline(context: Context, plan: Plan, run: Run) -> None:
         regraded = [await regrader.grades_of(one) for one in in_use]
         await database.writing(store, plan, regraded)
         lost |= regrader.lost
-        # An incident that only the old grader made would otherwise pass for a recovery.
-        unresolved = await database.reading(incidents.open_by_metric, plan.name)
-        if unresolved and any(one.has_changed for one in regraded):
-            await _replay(database, plan)
+        if any(one.has_changed for one in regraded):
+            # An incident that only the old grader made would otherwise pass for a recovery.
+            if await database.reading(incidents.open_by_metric, plan.name):
+                await _replay(database, plan)
+            await database.writing(_accept_known_refusals, plan.name)
     if lost:
         headline = f"learning {count(len(lost), 'case')} anew, since a grader was mended"
         body = "Their earlier replies were not graded again: a judge graded them, or the text "
@@ -146,6 +148,19 @@ async def refresh_baseline(context: Context, plan: Plan, run: Run) -> None:
         await database.writing(
             tell, context.config, plan.name, headline, body, kind="info", once=once
         )
+
+
+def _accept_known_refusals(connection: Connection, name: str) -> None:
+    """Refusals that came with a drop in accuracy are no news: people have heard of that drop."""
+    monitor = monitors.get(connection, name, lock=True)
+    detector = run_data.detector_of(connection, name)
+    level = detector.state.accuracy.levels.current
+    if not level or "refusals" in incidents.open_by_metric(connection, name):
+        return
+    detector.decide(Decision("accept", "refusals", levels={"refusals": level[0]}))
+    monitors.save_detector_state(connection, name, detector.state.dump())
+    monitor.uncovered = [one for one in monitor.uncovered if one.metric != "refusals"]
+    monitors.save(connection, monitor)
 
 
 def _stale_grades(

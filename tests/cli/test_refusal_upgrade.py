@@ -69,3 +69,21 @@ def test_an_open_refusal_incident_stays_until_the_model_recovers(project, server
     assert ("refusals" in opened, still, server.alerts) == (True, opened, [])
     server.wrong = ()
     assert project.run()["incidents"] == []
+
+
+@pytest.mark.parametrize("is_accepted", [True, False])
+def test_a_known_drop_is_not_told_again_as_refusals(project, server, earlier_release, is_accepted):
+    server.wrong = ()
+    with earlier_release():
+        project.run(3)
+        server.wrong = range(10)
+        project.run(code=1)
+        if is_accepted:
+            project.json("baseline", "accept", "m")
+            project.run()
+    server.alerts.clear()
+    run = project.run(2, code=0 if is_accepted else 1)
+    assert (run["refused"], server.alerts) == (10, [])
+    assert "refusals" not in [one["metric"] for one in run["incidents"]]
+    server.wrong = range(20)
+    assert "refusals" in [one["metric"] for one in project.run(code=1)["incidents"]]
