@@ -11,7 +11,7 @@ from monitor.domain.metrics import METRICS
 from monitor.domain.run import Run
 from monitor.formats import count, defuse, dollars, percent, shorten
 from monitor.history.examples import ShownExample, defective_replies
-from monitor.history.notes import Mention, before_incident
+from monitor.history.notes import NotesBefore, before_incident
 from monitor.history.rank import fallback_for
 from monitor.store import quotes, results, runs
 from monitor.store.database import Connection
@@ -96,7 +96,7 @@ def details_of(connection: Connection, incident: Incident) -> list[str]:
     ]
 
 
-def note_lines(mentions: Sequence[Mention]) -> list[str]:
+def note_lines(mentions: Sequence[NotesBefore]) -> list[str]:
     lines = []
     for change, notes, left_out in mentions:
         lines += [

@@ -25,7 +25,6 @@ from monitor.cli.commands import (
     plan,
     probe,
     probe_checks,
-    probe_log,
     rank,
     references,
     regrade,
@@ -46,7 +45,6 @@ app = typer.Typer(
 )
 evalset.group.add_typer(references.app)
 probe.group.add_typer(probe_checks.app)
-probe.group.add_typer(probe_log.app)
 # In the order in which --help lists them, which is the order in which a new user needs them.
 SETTING_UP = (init, check, plan, serve, run, probe, evalset)
 LOOKING_BACK = (history, compare, rank, incidents, notes, repro)
@@ -77,6 +75,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing makes many objects and no garbage, and searching them takes a tenth of its time.
     gc.set_threshold(50_000)
+    # httpx imports its own command line, with rich and pygments, unless that import fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a reply's characters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -7,12 +7,12 @@ import numpy as np
 
 from monitor.domain.comparison import (
     AccuracyChange,
-    CaseChange,
     CaseScore,
     CategoryComparison,
+    ComparedRuns,
     Comparison,
     MeasureChange,
-    Sample,
+    MovedCase,
     Scorecard,
 )
 from monitor.domain.metrics import MEASURES, Measure
@@ -25,7 +25,6 @@ MIN_PAIRED = 0.8
 ERRORS_FOR_POWER = 2.8  # a drop of this many standard errors is seen four times in five
 FEWEST_LOSSES = 6  # with fewer, not even all-one-way reaches p < 0.05
 MOVED = 0.5  # of a case's pass rate, for it to count as lost or gained
-RELEASED_NAMES = {"cost_per_case_usd": "cost_usd"}
 
 
 class Pair(NamedTuple):
@@ -49,8 +48,8 @@ def compare_stored(
 ) -> Comparison:
     """A monitor says whose runs of a version are meant. `monitor` is for a side without its own."""
     return compare(
-        find_scorecard(connection, a.strip(), monitor_a or monitor),
-        find_scorecard(connection, b.strip(), monitor_b or monitor),
+        find_scorecard(connection, a, monitor_a or monitor),
+        find_scorecard(connection, b, monitor_b or monitor),
     )
 
 
@@ -65,12 +64,11 @@ def compare(a: Scorecard, b: Scorecard) -> Comparison:
     accuracy = _accuracy(pairs)
     comparison = Comparison(
         verdict="inconclusive",
-        a=Sample(**dict(a)),
-        b=Sample(**dict(b)),
+        a=ComparedRuns(**dict(a)),
+        b=ComparedRuns(**dict(b)),
         cases=cases,
         paired=len(pairs),
         comparable=bool(pairs) and len(pairs) >= MIN_PAIRED * cases,
-        smallest_drop=accuracy.smallest_drop,
         accuracy=accuracy,
         categories=[
             CategoryComparison(
@@ -110,10 +108,10 @@ def _pair_up(a: Scorecard, b: Scorecard) -> list[Pair]:
     ]
 
 
-def _cases(a: Scorecard, b: Scorecard, pairs: Sequence[Pair], *, gained: bool) -> list[CaseChange]:
+def _cases(a: Scorecard, b: Scorecard, pairs: Sequence[Pair], *, gained: bool) -> list[MovedCase]:
     old_runs, new_runs = _latest_runs(a, passed=not gained), _latest_runs(b, passed=gained)
     return [
-        CaseChange(
+        MovedCase(
             case=new.case,
             case_hash=key,
             category=new.category,
@@ -180,7 +178,7 @@ def _measure(measure: Measure, old: float | None, new: float | None) -> MeasureC
     if old is None or new is None or not (old or new):
         return None
     return MeasureChange(
-        name=RELEASED_NAMES.get(measure.name, measure.name),
+        name=measure.name,
         title=measure.heading,
         a=old,
         b=new,
@@ -188,7 +186,7 @@ def _measure(measure: Measure, old: float | None, new: float | None) -> MeasureC
     )
 
 
-def _describe(side: Sample) -> str:
+def _describe(side: ComparedRuns) -> str:
     version = side.model_version or "version unknown"
     facts = [
         name
@@ -199,7 +197,7 @@ def _describe(side: Sample) -> str:
 
 
 def _summary(comparison: Comparison) -> list[str]:
-    accuracy, smallest = comparison.accuracy, comparison.smallest_drop
+    accuracy, smallest = comparison.accuracy, comparison.accuracy.smallest_drop
     lines = [f"A: {_describe(comparison.a)}", f"B: {_describe(comparison.b)}"]
     paired = f"{comparison.paired} of {comparison.cases} cases"
     if not comparison.comparable:

@@ -147,7 +147,8 @@ class Search:
 
     async def _with_logprobs(self, offer: Offer) -> Offer:
         for number in TOP_LOGPROBS:
-            reply = await self._try(asking := offer.but(top_logprobs=number))
+            asking = offer.but(top_logprobs=number)
+            reply = await self._try(asking)
             if reply and has_answer(reply):
                 return asking.but(logprobs=bool(reply.logprobs))
         return offer
@@ -167,7 +168,7 @@ class Search:
         return None
 
     async def _ask(self, offer: Offer) -> Reply:
-        self._calls.forget_failures()
+        self._calls.failures.forget()
         if (reply := await self._calls.ask(offer.request(self._prompt))) is None:
             raise NoOfferError(self._calls, None)
         return reply

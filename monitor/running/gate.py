@@ -1,5 +1,6 @@
 """The CI gate: one run, judged against stored runs or a baseline file, and against its limits."""
 
+import os
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from monitor.domain.comparison import Comparison, Scorecard
 from monitor.domain.metrics import MEASURES
 from monitor.domain.record import Record
 from monitor.domain.run import Run
-from monitor.errors import CannotMeasureError
+from monitor.errors import CannotMeasureError, InputError
 from monitor.history import reports
 from monitor.history.compare import MIN_PAIRED, compare
 from monitor.history.scorecards import find_scorecard, read_scorecard, scorecard_of
@@ -32,7 +33,7 @@ class LimitCheck(Record):
 
 
 @dataclass(frozen=True)
-class Judgement:
+class GateReport:
     comparison: Comparison
     limits: list[LimitCheck]
 
@@ -50,19 +51,14 @@ class Judgement:
 
 def find_reference(plan: Plan, against: str, *, with_blind: bool) -> Scorecard:
     """Refuses one that too few cases pair with, before anything is paid for."""
-    is_stored = against.isdecimal() or against.startswith(("version:", "monitor:"))
-    if is_stored and not Path(against).is_file():
-        database = open_database(plan.config.settings.database, "read")
-        with closing(database), database.read() as connection:
-            reference = find_scorecard(connection, against, plan.name)
-    else:
-        reference = read_scorecard(Path(against))
+    reference = _read_reference(plan, against)
     cases = [case for case in plan.evalset.cases if with_blind or not case.blind]
     for case in plan.evalset.cases:
         if case.blind and not with_blind:
             reference.cases.pop(case.hash, None)
     shared = sum(case.hash in reference.cases or case.id in reference.cases for case in cases)
-    if shared < MIN_PAIRED * (most := max(len(cases), len(reference.cases))):
+    most = max(len(cases), len(reference.cases))
+    if shared < MIN_PAIRED * most:
         raise CannotMeasureError(
             f"only {shared} of {most} cases pair with {against}, under {MIN_PAIRED:.0%}, "
             "so nothing was run; export a new baseline"
@@ -70,7 +66,20 @@ def find_reference(plan: Plan, against: str, *, with_blind: bool) -> Scorecard:
     return reference
 
 
-def judge(database: Database, reference: Scorecard, run: Run, limits: Limits) -> Judgement:
+def _read_reference(plan: Plan, against: str) -> Scorecard:
+    path = Path(against)
+    # Path.is_file raises for a list of runs that is too long for a file's name.
+    if os.path.isfile(path) or path.suffix == ".json":  # noqa: PTH113
+        return read_scorecard(path)
+    try:
+        database = open_database(plan.config.settings.database, "read")
+        with closing(database), database.read() as connection:
+            return find_scorecard(connection, against, plan.name)
+    except InputError as error:
+        raise InputError(f"there is no file '{against}', and {error}") from None
+
+
+def judge(database: Database, reference: Scorecard, run: Run, limits: Limits) -> GateReport:
     """Gives the run its verdict, and stores that."""
     with database.read() as connection:
         card = scorecard_of(connection, [run], f"run {run.id}")
@@ -79,14 +88,14 @@ def judge(database: Database, reference: Scorecard, run: Run, limits: Limits) ->
         for score in card.cases.values():
             score.correct = score.graded = 0
     checks = [_check(data, name, limit) for name, limit in limits if limit is not None]
-    judgement = Judgement(compare(reference, card), checks)
+    report = GateReport(compare(reference, card), checks)
     if not data.is_measured:
-        judgement.comparison.summary.append("B could not be measured, so no grade of it counts.")
-    if judgement.verdict:
-        run.set_verdict(judgement.verdict)
+        report.comparison.summary.append("B could not be measured, so no grade of it counts.")
+    if report.verdict:
+        run.set_verdict(report.verdict)
         with database.write() as connection:
             runs.save(connection, run)
-    return judgement
+    return report
 
 
 def _check(run: Columns, name: str, limit: float) -> LimitCheck:
@@ -104,11 +113,11 @@ def _check(run: Columns, name: str, limit: float) -> LimitCheck:
     return LimitCheck(measure=name, limit=limit, value=value, state=state, summary=summary)
 
 
-def junit(judgement: Judgement) -> str:
+def junit(report: GateReport) -> str:
     """Each limit is a test of its own, which is skipped if the run lacks its figure."""
-    suites = ElementTree.fromstring(reports.junit(judgement.comparison))
+    suites = ElementTree.fromstring(reports.junit(report.comparison))
     suite = suites[0]
-    for check in judgement.limits:
+    for check in report.limits:
         name = f"{check.measure} is within its limit"
         test = ElementTree.SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
         if check.state == "within":
@@ -122,10 +131,10 @@ def junit(judgement: Judgement) -> str:
     return ElementTree.tostring(suites, "unicode") + "\n"
 
 
-def markdown(judgement: Judgement) -> str:
+def markdown(report: GateReport) -> str:
     """A broken limit comes first, since the comparison's heading may be good news."""
-    compared = reports.markdown(judgement.comparison)
-    lines = "".join(f"- {check.summary}\n" for check in judgement.limits)
-    if judgement.breaks_a_limit:
+    compared = reports.markdown(report.comparison)
+    lines = "".join(f"- {check.summary}\n" for check in report.limits)
+    if report.breaks_a_limit:
         return f"### driftbell: failed, a limit is broken\n\n{lines}\n{compared}"
     return f"{compared}\nLimits:\n\n{lines}" if lines else compared

@@ -3,7 +3,6 @@
 import json
 import re
 from base64 import b64decode, b64encode
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +13,7 @@ from monitor.domain.message import Content, Image, Message, Text
 from monitor.domain.reply import ReplyStatus
 from monitor.domain.request import Request
 from monitor.endpoints.attempt import Draft, Usage, tokens
+from monitor.endpoints.call_ids import with_scripted_call_ids
 from monitor.endpoints.chat.anthropic import JSON_MODE
 from monitor.endpoints.chat.anthropic_schema import output_schema
 from monitor.endpoints.chat.claude import EFFORTS, Thinking
@@ -164,7 +164,7 @@ class Bedrock(WireFormat):
 
 
 @dataclass(slots=True)
-class Block:
+class ConverseBlock:
     """One content block of a reply, in the pieces that it came in."""
 
     kind: str  # text, reasoning or call
@@ -192,7 +192,7 @@ class Block:
 class ModelTurn:
     """A reply's blocks. In a tool loop, its reasoning must go back unchanged and in its place."""
 
-    blocks: dict[tuple[int | None, str], Block] = field(default_factory=dict)
+    blocks: dict[tuple[int | None, str], ConverseBlock] = field(default_factory=dict)
 
     def add(self, index: int | None, delta: Json, draft: Draft) -> None:
         if text := delta.get("text"):
@@ -208,7 +208,8 @@ class ModelTurn:
             block = self._block(index, "call")
             block.call_id = block.call_id or call.get("toolUseId") or ""
             block.name = block.name or call.get("name") or ""
-            block.by_server |= call.get("type") == "server_tool_use"
+            if call.get("type") == "server_tool_use":
+                block.by_server = True
             if not block.by_server:
                 arguments = json_text(call.get("input"))
                 draft.add_call(index, call.get("name"), arguments)
@@ -218,9 +219,9 @@ class ModelTurn:
     def content(self) -> list[Json]:
         return [whole for block in self.blocks.values() if (whole := block.whole())]
 
-    def _block(self, index: int | None, kind: str) -> Block:
+    def _block(self, index: int | None, kind: str) -> ConverseBlock:
         if (index, kind) not in self.blocks:
-            self.blocks[index, kind] = Block(kind)
+            self.blocks[index, kind] = ConverseBlock(kind)
         return self.blocks[index, kind]
 
 
@@ -272,25 +273,20 @@ def _read_metadata(event: Json, draft: Draft) -> None:
 def _turns(messages: Sequence[Message]) -> list[Json]:
     """Roles must alternate, so the results of several calls share one turn."""
     turns: list[Json] = []
-    unnamed: deque[str] = deque()  # ids made up for calls that a case wrote without one
-    for position, message in enumerate(messages):
+    for message in with_scripted_call_ids(messages):
         if message.role in SYSTEM_ROLES:
             continue
         if isinstance(message.native, ModelTurn):
             content = message.native.content()
         elif result := message.result:
-            if result.call_id in (None, "") and not unnamed:
+            if result.call_id in (None, ""):
                 raise ValueError("a tool's turn needs a tool_call_id")
-            call_id = unnamed.popleft() if result.call_id in (None, "") else str(result.call_id)
             said = [block for block in _blocks(message.content) if "cachePoint" not in block]
-            content = [{"toolResult": {"toolUseId": call_id, "content": said}}]
+            content = [{"toolResult": {"toolUseId": str(result.call_id), "content": said}}]
         else:
             content = _blocks(message.content)
-            for number, call in enumerate(calls_of(message)):
-                call_id = str(call.id)
-                if call.id in (None, ""):
-                    unnamed.append(call_id := f"call_{position}_{number}")
-                use = {"toolUseId": call_id, "name": call.name, "input": arguments_of(call)}
+            for call in calls_of(message):
+                use = {"toolUseId": str(call.id), "name": call.name, "input": arguments_of(call)}
                 content.append({"toolUse": use})
         role = "user" if message.result else message.role
         if turns and turns[-1]["role"] == role:

@@ -1,9 +1,10 @@
 """The API for monitors, their baselines, incidents and alerts."""
 
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from pydantic import Field
 
 from monitor.alerts import incidents as handling
@@ -12,19 +13,17 @@ from monitor.domain.alert import Alert
 from monitor.domain.comparison import Scorecard
 from monitor.domain.incident import Incident
 from monitor.domain.record import Record
-from monitor.history.baseline import Baseline, describe_baseline, export_baseline
+from monitor.history.baseline import BaselineReport, describe_baseline, export_baseline
+from monitor.history.health import MonitorHealth, health_of
 from monitor.history.overview import MonitorStatus, overview
+from monitor.history.paging import Page, page_of
 from monitor.monitors import baseline
 from monitor.monitors.baseline import BaselineMove
 from monitor.store import incidents, outbox
-from monitor.web.paging import Cursor, Limit, Page, checked_cursor, next_cursor
+from monitor.web.api.lists import Cursor, Limit
 from monitor.web.site import Reading, TheSite
 
 router = APIRouter()
-
-
-class IncidentPage(Page[Incident]):
-    pass
 
 
 class Queued(Record):
@@ -54,7 +53,7 @@ class AcceptRequest(Section):
 
 
 class SetRequest(Section):
-    runs: list[str] = Field(min_length=1, description="Run ids, ranges like 12-20, version:NAME.")
+    runs: list[str] = Field(min_length=1, description="Each is like a side of `/compare`.")
 
 
 async def _json_only(request: Request) -> None:
@@ -74,10 +73,8 @@ def list_incidents(
     state: Literal["open", "resolved"] | None = None,
     limit: Limit = 100,
     cursor: Cursor = None,
-) -> IncidentPage:
-    before = cursor and checked_cursor(cursor)
-    found = incidents.page(connection, monitor or None, state=state, limit=limit + 1, before=before)
-    return IncidentPage(items=found[:limit], next=next_cursor(found, limit))
+) -> Page[Incident]:
+    return page_of(partial(incidents.page, connection, monitor or None, state=state), limit, cursor)
 
 
 @router.get("/incidents/{incident_id}")
@@ -92,7 +89,7 @@ def list_monitors(connection: Reading) -> Page[MonitorStatus]:
 
 
 @router.get("/monitors/{monitor}/baseline")
-def get_baseline(connection: Reading, monitor: str) -> Baseline:
+def get_baseline(connection: Reading, monitor: str) -> BaselineReport:
     return describe_baseline(connection, monitor)
 
 
@@ -106,9 +103,7 @@ def list_alerts(
     connection: Reading, undelivered: bool = False, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[Alert]:
     """Newest first."""
-    before = cursor and checked_cursor(cursor)
-    found = outbox.page(connection, limit + 1, undelivered=undelivered, before=before)
-    return Page(items=found[:limit], next=next_cursor(found, limit))
+    return page_of(partial(outbox.page, connection, undelivered=undelivered), limit, cursor)
 
 
 @router.post("/incidents/{incident_id}/ack", dependencies=JSON_ONLY)
@@ -151,3 +146,11 @@ def undo_baseline(site: TheSite, monitor: str, body: UndoRequest | None = None) 
     """Takes back the latest accept or set that stands."""
     context, incident = site.context, body.incident if body else None
     return baseline.undo_baseline(context.database, context.config, monitor, incident)
+
+
+@router.get("/monitors/{monitor}/health", responses={503: {"model": MonitorHealth}})
+def get_health(connection: Reading, monitor: str, response: Response) -> MonitorHealth:
+    """503 while a critical regression is open or the last run was unmeasured."""
+    health = health_of(connection, monitor)
+    response.status_code = 200 if health.ok else 503
+    return health
