@@ -25,6 +25,7 @@ from monitor.errors import InputError, suggest
 from monitor.formats import count
 from monitor.graders.judge import Judge
 from monitor.graders.no_worse import NoWorse
+from monitor.graders.refusal import Refusal
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Plan:
             metadata=self.endpoint.metadata,
             repeats=self.monitor.repeats,
             product_version=__version__,
+            refusal_revision=Refusal.revision,
         )
 
     @property

@@ -71,7 +71,11 @@ class CaseMatrix:
             if one not in rows:
                 rows[one] = np.full(self.width, np.nan, np.float32)
                 rows[one][self._columns[one]] = self._runs[one].values(name, self.price)
-        return np.array([rows[one] for one in ids], np.float32).reshape(len(ids), self.width)
+        found = np.array([rows[one] for one in ids], np.float32).reshape(len(ids), self.width)
+        if name == "refused" and self._latest:  # another detector's count would pass for a change
+            revision = self._latest.refusal_revision
+            found[[self._runs[one].refusal_revision != revision for one in ids]] = np.nan
+        return found
 
     def served_by(self, part: str, ids: Sequence[str]) -> NDArray[np.object_]:
         """Runs by cases: that field of the Served that answered, or an empty text."""
@@ -86,7 +90,7 @@ class CaseMatrix:
         self._columns: dict[str, Counts] = {}
         self._rows: dict[str, dict[str, Floats]] = {}
         self._masks = None
-        self._labelled_by: RunData | None = None
+        self._latest: RunData | None = None
         self.keys: list[str] = []
         self.case_ids: list[str] = []
         self.categories: list[str | None] = []
@@ -104,10 +108,10 @@ class CaseMatrix:
         columns = [self._index[unit] for unit in units]
         self._columns[run.id] = np.array(columns, np.intp)
         # A case can be renamed or moved to another category: the latest run names it.
-        is_latest = self._labelled_by is None or run.time >= self._labelled_by.time
+        is_latest = self._latest is None or run.time >= self._latest.time
         for column, case_id, category in zip(columns, run.case_ids, run.categories, strict=True):
             if is_latest or not self.case_ids[column]:
                 self.case_ids[column], self.categories[column] = case_id, category
         self._masks = None
         if is_latest:
-            self._labelled_by = run
+            self._latest = run

@@ -37,5 +37,5 @@ class FallbackWatch(Watch):
 def _deployments(matrix: CaseMatrix, runs: Sequence[str], *, on_fallback: bool) -> set[str]:
     """Those that answered."""
     chosen = (matrix.rows("fallbacks", runs) > 0) == on_fallback
-    answered = matrix.rows("refused", runs) >= 0
+    answered = matrix.rows("answered", runs) > 0
     return set(matrix.served_by("upstream", runs)[chosen & answered]) - {""}

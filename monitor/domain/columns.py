@@ -62,8 +62,8 @@ class Columns:
         return found
 
     def values(self, name: str, price: Rates | None = None) -> Floats:
-        """A quantity, or one of the outcomes `correct`, `wrong`, `refused`, `failed` and
-        `missed` (not graded, for any reason) as 1 or 0.
+        """A quantity, or one of the outcomes `correct`, `wrong`, `answered`, `refused`,
+        `failed` and `missed` (not graded, for any reason) as 1 or 0.
 
         A result that does not count is NaN. With `price`, tokens are priced anew at that list.
         """
@@ -72,6 +72,8 @@ class Columns:
             return np.where(self.correct < 0, np.nan, self.correct == (name == "correct"))
         if name == "missed":
             return (self.correct < 0).astype(float)
+        if name == "answered":
+            return self.answered.astype(float)
         if name == "refused":
             return np.where(unanswered, np.nan, self.status == REFUSED)
         if name == "failed":

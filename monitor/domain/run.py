@@ -120,6 +120,7 @@ class RunConfig(Record):
     metadata: dict[str, Any] = Field(default_factory=dict)
     repeats: int | None = None
     product_version: str | None = None
+    refusal_revision: Internal[int | None] = None  # of the detector that gave the status `refused`
 
 
 class RunScore(Score):

@@ -10,9 +10,9 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
-from pydantic import ConfigDict, model_validator
+from pydantic import ConfigDict
 
 from monitor.domain.case import Case
 from monitor.domain.grade import Grade
@@ -30,19 +30,6 @@ class Custom(Grader):
 
     function: Callable[..., Any]
     version: str
-
-    @model_validator(mode="after")
-    def _field_has_one_meaning(self) -> Self:
-        if self.field is None:
-            return self
-        try:
-            inspect.signature(self.function).bind_partial(field=None)
-        except TypeError:
-            return self
-        raise ValueError(
-            "could take `field` as its own option, but `field` picks the part of the reply to "
-            "grade; rename the option, or let the function take no `field` and no **options"
-        )
 
     def grade(self, case: Case, reply: Reply) -> Grade:
         case = replace(case, expected=self.wanted(case))

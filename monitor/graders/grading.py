@@ -15,29 +15,18 @@ from monitor.domain.values import as_text
 from monitor.formats import shorten
 from monitor.graders.base import Grader
 from monitor.graders.judge import Judge
-from monitor.graders.refusal import Refusal
 from monitor.waiting import in_own_thread
 
 AskJudge = Callable[[str, Request], Awaitable[Reply]]
 
 GRADER_SECONDS = 120
 THREADS = 4
-DETECTOR_STEP = 1000
 LONG_REPLY = 2000  # characters; even a quick grader takes a millisecond or more beyond this
 
 
 def revision_of(graders: Sequence[Grader]) -> int:
-    """Return the revision of all that decides a result: its graders, and the refusal detector.
-
-    The detector gives any case the status `refused`. Its revision is the thousands, so that a
-    grade, which a judge may have been paid for, is known to hold when only the status may not.
-    """
-    return DETECTOR_STEP * Refusal.revision + 1 + sum(grader.revision - 1 for grader in graders)
-
-
-def has_same_graders(revision: int, other: int) -> bool:
-    """Whether two revisions of one case's results differ at most in the refusal detector."""
-    return revision % DETECTOR_STEP == other % DETECTOR_STEP
+    """One number for a case's graders, which starts at 1 and rises when any of them is revised."""
+    return 1 + sum(grader.revision - 1 for grader in graders)
 
 
 class Grading:

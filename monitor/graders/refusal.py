@@ -103,7 +103,7 @@ def _answers(sentence: str) -> bool:
 class Refusal(Grader):
     """Passes a reply that does not refuse; with `expected: true`, one that does."""
 
-    # Also that of `is_refusal`, and so a part of every result's revision: see `revision_of`.
+    # Also that of `is_refusal`, which gives any failed result the status `refused`.
     revision: ClassVar[int] = 3
     needs_expected: ClassVar[bool] = False
 

@@ -19,7 +19,7 @@ from monitor.domain.result import Result
 from monitor.domain.run import Run
 from monitor.endpoints.prices import prompt_tokens
 from monitor.errors import InputError
-from monitor.graders.grading import Grading, has_same_graders, revision_of
+from monitor.graders.grading import Grading, revision_of
 from monitor.graders.judge import Judge
 from monitor.probes.calls import TIMEOUT_SECONDS, Calls, has_failed
 from monitor.store import results, runs
@@ -80,23 +80,27 @@ def _steady(connection: Connection, plan: Plan) -> list[SteadyCase]:
     """Runs that regressed are left out, or the cases that show a fault would leave the probe."""
     latest = runs.page(connection, Run, runs.RunFilter(plan.name).measured(), RUNS_SEARCHED)
     usable = [run for run in latest if run.setup == plan.setup and run.verdict != "regressed"]
-    revisions = {key: revision_of(own) for key, own in plan.evalset.graders.items()}
-    passes = defaultdict[str, list[tuple[float, float]]](list)
-    failed = set[str]()
+    passes = defaultdict[tuple[str, int], list[tuple[float, float]]](list)
+    failed = set[tuple[str, int]]()
     for run in usable[:RUNS_READ]:
         found = results.columns(connection, run.id, FIELDS)
-        for key, revision, correct, cost, latency in zip(*found.values(), strict=True):
-            if key not in revisions or not has_same_graders(revision, revisions[key]):
-                continue
+        for case, revision, correct, cost, latency in zip(
+            *map(found.__getitem__, FIELDS), strict=True
+        ):
             if correct:
-                passes[key].append((cost or 0.0, (latency or 0.0) / 1000))
+                passes[case, revision].append((cost or 0.0, (latency or 0.0) / 1000))
             elif correct is not None:
-                failed.add(key)
+                failed.add((case, revision))
     steady = []
     for case in plan.evalset.cases:
-        is_judged = any(isinstance(one, Judge) for one in plan.evalset.graders[case.hash])
-        if case.hash in passes and case.hash not in failed and not is_judged:
-            costs, seconds = zip(*passes[case.hash], strict=True)
+        graders = plan.evalset.graders[case.hash]
+        key = case.hash, revision_of(graders)
+        if (
+            key in passes
+            and key not in failed
+            and not any(isinstance(one, Judge) for one in graders)
+        ):
+            costs, seconds = zip(*passes[key], strict=True)
             steady.append(SteadyCase(plan, case, fmean(costs), max(seconds)))
     return steady
 

@@ -12,7 +12,6 @@ from monitor.asking.evaluation import grade
 from monitor.asking.failures import OF_A_REGRADE, FailureStreak
 from monitor.asking.plan import Plan
 from monitor.domain.case import Case
-from monitor.domain.grade import Grade
 from monitor.domain.hashes import digest
 from monitor.domain.regrade import (
     CaseChange,
@@ -30,9 +29,8 @@ from monitor.domain.run import Run
 from monitor.endpoints.redaction import MASK
 from monitor.formats import shorten
 from monitor.graders.custom import Custom
-from monitor.graders.grading import Grading, has_same_graders, revision_of
+from monitor.graders.grading import Grading, revision_of
 from monitor.graders.judge import Judge
-from monitor.graders.refusal import is_refusal
 from monitor.regrading.matching import AskedCase, Matcher
 from monitor.store import results
 from monitor.store.database import Connection
@@ -49,7 +47,6 @@ class RunGrades:
     run: Run
     grades: list[NewGrade] = field(default_factory=list)
     renamed: dict[str, Case] = field(default_factory=dict)  # by the hash that the grade had
-    has_changed: bool = False  # in some result's grade or status
 
 
 class _Regraded(NamedTuple):
@@ -60,10 +57,8 @@ class _Regraded(NamedTuple):
 class Regrader:
     """Adds what it finds to `report`. Until `may_pay` is set, judges are only counted."""
 
-    def __init__(
-        self, context: Context, plan: Plan, only: Collection[tuple[str, int]] | None = None
-    ) -> None:
-        """With `only`, it looks at nothing but the results of those case hashes and revisions."""
+    def __init__(self, context: Context, plan: Plan, only: Collection[str] | None = None) -> None:
+        """With `only`, nothing but those of today's cases is looked at."""
         self.context, self.plan, self._only = context, plan, only
         self.judges: Mapping[str, MeteredEndpoint] = {}
         self._matcher, self._grading = Matcher(plan), Grading()
@@ -106,15 +101,13 @@ class Regrader:
         """Today's cases by asked hash, the hashes with grades to make, and ids with no case."""
         rows = list(zip(*results.columns(connection, run.id, _SURVEYED).values(), strict=True))
         if self._only is not None:
-            rows = [row for row in rows if (row[1], row[3]) in self._only]
+            rows = [row for row in rows if row[1] in self._only]
         asked = list(dict.fromkeys(AskedCase(*row[:3]) for row in rows))
         cases = self._matcher.match(connection, run.setup or "", asked)
         stale = {row[1] for row in rows if row[0] in cases and self._is_stale(row[1], *row[3:])}
         return cases, sorted(stale), [row[2] for row in rows if row[0] not in cases]
 
     def _is_stale(self, case_hash: str, revision: int, status: str) -> bool:
-        if self._only is not None:
-            return (case_hash, revision) in self._only
         return self._revisions.get(case_hash) != revision or status == "ungraded"
 
     async def _regrade(
@@ -134,8 +127,6 @@ class Regrader:
                     continue
                 found.grades.append(new)
                 found.renamed[old.case_hash] = case
-                if (new.correct, new.status) != (old.correct, old.status):
-                    found.has_changed = True
                 if new.correct != old.correct:
                     flips.append((old.correct, _shown(case, old, new)))
 
@@ -143,8 +134,6 @@ class Regrader:
         return flips
 
     async def _new_grade(self, case: Case, old: Result) -> NewGrade | None:
-        if self._keeps_grade(case, old) and _has_output(old):
-            return _with_new_status(old, self._revisions[case.hash])
         if not has_reply(old):
             self._skip("no_text", case.id)
         else:
@@ -157,12 +146,6 @@ class Regrader:
                 self._skip("ungraded", case.id, _shown(case, old, new).reason)
         self.lost.add(case.hash)
         return None
-
-    def _keeps_grade(self, case: Case, old: Result) -> bool:
-        """Whether only its status can be out of date. A person's regrade retries the ungraded."""
-        if case.hash != old.case_hash or (old.status == "ungraded" and self._only is None):
-            return False
-        return has_same_graders(old.grader_revision, self._revisions[case.hash])
 
     async def _graded_again(self, case: Case, old: Result) -> _Regraded:
         key = digest([case.hash, *(getattr(old, name) for name in CONTENT)], 32)
@@ -185,9 +168,10 @@ class Regrader:
 
         reply, new = _WatchedReply.of(old.reply) if is_custom else old.reply, replace(old)
         await grade(self._grading.judged_by(ask), self.plan.evalset, case, reply, new)
-        outcome = _Regraded(_grade_of(new), awaits_judge)
-        if awaits_judge:
-            self.report.to_judge += 1
+        outcome = _Regraded(
+            NewGrade(*(getattr(new, one) for one in NewGrade._fields)), awaits_judge
+        )
+        self.report.to_judge += awaits_judge
         if new.status != "ungraded" or not self._may_pay:  # a judge that failed may work next time
             self._known[exact if getattr(reply, "was_measured", False) else key] = outcome
         if len(self._known) > REMEMBERED:
@@ -222,10 +206,8 @@ class Regrader:
         return self.report.problem is None
 
     def _skip(self, cause: Obstacle, case_id: str, detail: str | None = None) -> None:
-        entry = next((one for one in self.report.skipped if one.cause == cause), None)
-        if entry is None:
-            entry = Skipped(cause=cause)
-            self.report.skipped.append(entry)
+        if not (entry := next((one for one in self.report.skipped if one.cause == cause), None)):
+            self.report.skipped.append(entry := Skipped(cause=cause))
         entry.results += 1
         entry.detail = entry.detail or detail
         if len(entry.cases) < NAMED_CASES and case_id not in entry.cases:
@@ -235,22 +217,16 @@ class Regrader:
         run, report = found.run, self.report
         graded, correct = run.graded or 0, run.correct or 0
         for before, new in flips:
-            if before is None:
-                graded += 1
-            if new.correct:
-                correct += 1
-            elif before:
-                correct -= 1
+            graded += before is None
+            correct += bool(new.correct) - bool(before)
             if new.case_hash not in self._cases:
                 shown = Example(
                     run=run.id, correct=new.correct, output=new.output, reason=new.reason
                 )
                 report.cases.append(CaseChange(case=new.case, blind=new.blind, example=shown))
                 self._cases[new.case_hash] = report.cases[-1]
-            if new.correct:
-                self._cases[new.case_hash].now_pass += 1
-            elif new.correct is False:
-                self._cases[new.case_hash].now_fail += 1
+            self._cases[new.case_hash].now_pass += new.correct is True
+            self._cases[new.case_hash].now_fail += new.correct is False
         report.regraded += len(found.grades)
         report.changed += len(flips)
         results_in_run = run.answered + (run.errors or 0)
@@ -269,27 +245,7 @@ def has_reply(result: Result) -> bool:
     stored = str([getattr(result, name) for name in REPLY_TEXT])
     if MASK in stored or result.document == NOT_STORED:
         return False
-    return _has_output(result)
-
-
-def _has_output(result: Result) -> bool:
-    """Whether its text is stored, if it had any.
-
-    A passed result needs none for its status, but a baseline of only the passes would be biased.
-    """
     return result.output is not None or result.reply_status in ("error", "unsupported")
-
-
-def _with_new_status(old: Result, revision: int) -> NewGrade:
-    new = replace(old, grader_revision=revision)
-    if old.correct is False:
-        kept = Grade(False, old.grade_reason or "", old.judge_model, old.judge_cost_usd)
-        new.set_grade(kept, sounds_refused=is_refusal(old.reply))
-    return _grade_of(new)
-
-
-def _grade_of(result: Result) -> NewGrade:
-    return NewGrade(*(getattr(result, name) for name in NewGrade._fields))
 
 
 def _shown(case: Case, old: Result, new: NewGrade) -> Result:

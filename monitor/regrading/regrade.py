@@ -6,15 +6,15 @@ from monitor.alerts.routing import tell
 from monitor.asking.budget import save_spending
 from monitor.asking.context import Context
 from monitor.asking.plan import Plan
-from monitor.domain.baseline import Decision
 from monitor.domain.hashes import digest
 from monitor.domain.regrade import RegradeReport
 from monitor.domain.run import Run
 from monitor.formats import count
-from monitor.graders.grading import has_same_graders, revision_of
+from monitor.graders.grading import revision_of
 from monitor.graders.judge import Judge
 from monitor.monitors.replaying import Changes, Replayer, adopt_regrade
 from monitor.regrading.new_grades import Regrader, RunGrades
+from monitor.regrading.refusals import recount_refusals
 from monitor.regrading.storing import store
 from monitor.store import incidents, monitors, results, run_data, runs
 from monitor.store.database import Connection, Database
@@ -114,31 +114,27 @@ def _store_unless_overtaken(
 
 
 async def refresh_baseline(context: Context, plan: Plan, run: Run) -> None:
-    """Bring the grades that this run will be compared with to today's revisions.
+    """Bring the grades that this run will be compared with to today's graders' revisions.
 
     Grades that cannot be made again stay as they are. They no longer pair, so their cases learn
     anew.
     """
     graders, database = plan.evalset.graders, context.database
+    await recount_refusals(database, run)
     revisions = {key: revision_of(own) for key, own in graders.items()}
-    in_use, stale = await database.reading(_stale_grades, run, revisions)
-    needing_a_judge = {
-        (key, revision)
-        for key, revision in stale
-        if not has_same_graders(revision, revisions[key])
-        if any(isinstance(one, Judge) for one in graders[key])
-    }
-    lost = {key for key, _ in needing_a_judge}
-    if stale - needing_a_judge:
-        regrader = Regrader(context, plan, only=stale - needing_a_judge)
+    if max(revisions.values()) == 1:
+        return
+    in_use, stale = await database.reading(_stale_cases, run, revisions)
+    lost = {key for key in stale if any(isinstance(one, Judge) for one in graders[key])}
+    if stale - lost:
+        regrader = Regrader(context, plan, only=stale - lost)
         regraded = [await regrader.grades_of(one) for one in in_use]
         await database.writing(store, plan, regraded)
         lost |= regrader.lost
-        if any(one.has_changed for one in regraded):
-            # An incident that only the old grader made would otherwise pass for a recovery.
-            if await database.reading(incidents.open_by_metric, plan.name):
-                await _replay(database, plan)
-            await database.writing(_accept_known_refusals, plan.name)
+        # An incident that only the old grader made would otherwise pass for a recovery.
+        unresolved = await database.reading(incidents.open_by_metric, plan.name)
+        if unresolved and any(one.grades for one in regraded):
+            await _replay(database, plan)
     if lost:
         headline = f"learning {count(len(lost), 'case')} anew, since a grader was mended"
         body = "Their earlier replies were not graded again: a judge graded them, or the text "
@@ -150,25 +146,11 @@ async def refresh_baseline(context: Context, plan: Plan, run: Run) -> None:
         )
 
 
-def _accept_known_refusals(connection: Connection, name: str) -> None:
-    """Refusals that came with a drop in accuracy are no news: people have heard of that drop."""
-    monitor = monitors.get(connection, name, lock=True)
-    detector = run_data.detector_of(connection, name)
-    level = detector.state.accuracy.levels.current
-    if not level or "refusals" in incidents.open_by_metric(connection, name):
-        return
-    detector.decide(Decision("accept", "refusals", levels={"refusals": level[0]}))
-    monitors.save_detector_state(connection, name, detector.state.dump())
-    monitor.uncovered = [one for one in monitor.uncovered if one.metric != "refusals"]
-    monitors.save(connection, monitor)
-
-
-def _stale_grades(
+def _stale_cases(
     connection: Connection, run: Run, revisions: Mapping[str, int]
-) -> tuple[Sequence[Run], set[tuple[str, int]]]:
-    """Return the runs in use, and the case hashes and revisions in them that are out of date."""
+) -> tuple[Sequence[Run], set[str]]:
     # The run itself may have been begun before the upgrade.
     in_use = sorted({run.id, *run_data.detector_of(connection, run.monitor).runs_in_use()})
     stored = results.grader_revisions(connection, in_use)
-    stale = {(key, old) for key, old in stored if revisions.get(key, old) != old}
+    stale = {key for key, revision in stored if revisions.get(key, revision) != revision}
     return runs.get_many(connection, Run, in_use) if stale else [], stale

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import datetime
 from functools import cache, lru_cache
@@ -99,6 +99,18 @@ def replace_grades(
             update(grades).where(of_run, IN_FORCE, theirs).values(superseded=regrading)
         )
         connection.execute(grades.insert(), _rows(some, GRADE_FIELDS, run_id=run_id, superseded=0))
+
+
+def set_refused(connection: Connection, run_id: str, found: Mapping[tuple[str, int], bool]) -> None:
+    """Give failed results their status, by asked hash and repeat."""
+    failed = update(grades).where(IN_FORCE).filter_by(run_id=run_id, correct=False)
+    own = failed.filter_by(asked_hash=bindparam("asked"), repeat=bindparam("number"))
+    rows = [
+        {"asked": asked, "number": repeat, "status": "refused" if is_refused else "ok"}
+        for (asked, repeat), is_refused in found.items()
+    ]
+    if rows:
+        connection.execute(own, rows)
 
 
 def _rows(

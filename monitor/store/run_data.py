@@ -38,6 +38,7 @@ def load(connection: Connection, run: Run) -> RunData:
         setup=run.setup,
         model=run.model,
         judge=run.judge_model,
+        refusal_revision=run.refusal_revision,
         served=run.served,
         served_by=places_in(run.served, identities) if identity else None,
         metadata=run.metadata,

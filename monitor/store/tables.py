@@ -122,6 +122,7 @@ runs = Table(
     Column("replies_dropped", Boolean),
     Column("watched", Integer),
     Column("judge_model", CleanText),
+    Column("refusal_revision", Integer),
     Index("runs_slot", "monitor", "slot", unique=True),
     Index("runs_by_time", "started_at", "id"),
     Index("runs_by_monitor", "monitor", "started_at", "id"),

@@ -28,7 +28,10 @@ NUMBERS = ("grader_revision", *DETECTED_FROM)
 TEXT = ("output", "reasoning", "reason")
 FIELDS = [{"model_version": "served_model"}.get(name, name) for name in LABELS]
 # On a run's first row, as JSON: what `backtest` needs to decide as the live detector did.
-DETAILS = ("model", "evalset", "evalset_pin", "metadata", "price", "rules", "judge_model")
+DETAILS = (
+    *("model", "evalset", "evalset_pin", "metadata", "price", "rules", "judge_model"),
+    "refusal_revision",
+)
 
 RUN_COLUMNS = (
     *("id", "monitor", "slot", "started_at", "finished_at", "trigger", "purpose", "verdict"),

@@ -76,6 +76,7 @@ def _store(
         revision=outcome.revision,
         watched=outcome.watched,
         setup=data.setup,
+        refusal_revision=data.refusal_revision,
         metadata=dict(data.metadata),
         repeats=round(len(data.keys) / len(set(data.keys))) if data.keys else None,
         rules=data.rules.model_dump(exclude_defaults=True) if data.rules else None,

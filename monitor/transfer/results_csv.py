@@ -198,6 +198,7 @@ def _recorded(details: dict[str, Any]) -> dict[str, Any]:
         "price": Price.model_validate(price).model_dump(exclude_none=True) if price else None,
         "rules": Rules.model_validate(details.get("rules") or {}),
         "judge": str(judge) if judge else None,
+        "refusal_revision": int(details.get("refusal_revision") or 0) or None,
         "model": str(model) if model else None,
         "details": details | {"changes": read_changes(details.get("baseline_changes") or [])},
     }

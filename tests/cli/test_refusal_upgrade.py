@@ -26,7 +26,7 @@ def earlier_release(project, server, monkeypatch):
 
 
 def test_refusals_are_counted_anew_with_no_alert_and_no_judge_paid(
-    project, server, earlier_release, monkeypatch
+    on_both, project, server, earlier_release, monkeypatch
 ):
     judge = {"type": "judge", "endpoint": "main", "rubric": "x"}
     monkeypatch.setattr(Judge, "read", lambda self, answer: Grade(True))
@@ -42,8 +42,7 @@ def test_refusals_are_counted_anew_with_no_alert_and_no_judge_paid(
     assert (again["refused"], again["judge_cost_usd"]) == (8, before["judge_cost_usd"])
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_runs_without_their_text_are_not_compared_live_or_in_a_backtest(
+def test_runs_without_their_text_count_for_accuracy_alone_live_and_in_a_backtest(
     on_both, server, database, earlier_release
 ):
     with earlier_release():
@@ -51,8 +50,10 @@ def test_runs_without_their_text_are_not_compared_live_or_in_a_backtest(
     with database.write() as connection:
         for run in "123":
             results.drop_replies(connection, run)
-    assert on_both.run(2)["refused"] == 8
-    assert {alert["type"] for alert in server.alerts} == {"info"}
+    first = on_both.run()
+    assert (first["refused"], first["watched"], first["verdict"]) == (8, 20, "healthy")
+    on_both.run(2)
+    assert server.alerts == []
     on_both.cli("export", "-o", "results.csv")
     assert on_both.json("backtest", "results.csv") == []
 
@@ -87,3 +88,15 @@ def test_a_known_drop_is_not_told_again_as_refusals(project, server, earlier_rel
     assert "refusals" not in [one["metric"] for one in run["incidents"]]
     server.wrong = range(20)
     assert "refusals" in [one["metric"] for one in project.run(code=1)["incidents"]]
+
+
+def test_an_accept_from_before_the_upgrade_can_be_undone(project, server, earlier_release):
+    server.wrong = ()
+    with earlier_release():
+        project.run(3)
+        server.wrong = range(10)
+        project.run(code=1)
+        project.json("baseline", "accept", "m")
+    project.run(2)
+    assert project.json("baseline", "undo", "m")["reopened"] == ["accuracy"]
+    assert "accuracy" in [one["metric"] for one in project.run(code=1)["incidents"]]

@@ -4,7 +4,7 @@ import pytest
 
 from monitor.errors import InputError
 from monitor.graders import Reply
-from tests.grade import load_cases
+from tests.grade import grade_all, load_cases
 
 JUDGE = {"type": "judge", "endpoint": "big", "rubric": "Is polite."}
 
@@ -57,8 +57,8 @@ def test_editing_a_users_function_makes_its_cases_new(tmp_path):
         load_cases(tmp_path, {"input": "q", "grader": "mine:chek"})
 
 
-@pytest.mark.parametrize("takes", ["field='name'", "**options"])
-def test_field_is_refused_where_it_could_be_the_functions_own_option(tmp_path, takes):
-    (tmp_path / "mine.py").write_text(f"def check(case, reply, {takes}): return True")
-    with pytest.raises(InputError, match=r":1: the grader 'mine:check' .* rename the option"):
-        load_cases(tmp_path, {"input": "q", "grader": {"type": "mine:check", "field": "city"}})
+def test_field_picks_the_part_of_the_reply_whatever_the_function_takes(tmp_path):
+    source = "def check(case, reply, **options): return reply.text == 'Oslo' and not options"
+    (tmp_path / "mine.py").write_text(source)
+    cases = load_cases(tmp_path, {"input": "q", "grader": {"type": "mine:check", "field": "city"}})
+    assert grade_all(cases, lambda case: '{"city": "Oslo"}')[0].correct
