@@ -2,7 +2,7 @@ import re
 from datetime import timedelta
 
 from monitor.clock import now
-from monitor.domain.incident import Evidence, Incident, Step
+from monitor.domain.incident import Evidence, Incident, IncidentStep
 from monitor.domain.probe import EndpointChange
 from monitor.history.notes import MARKED, add_note, before_incident, before_probe_change
 from tests.web.in_process import client_of
@@ -103,7 +103,7 @@ def test_a_worsening_and_a_probes_change_have_their_own_notes(project):
     def told(mentions):
         return {one.change: [note.text for note in one.notes] for one in mentions}
 
-    steps = [Step(time=ago(hours), headline="") for hours in (5, 2)]
+    steps = [IncidentStep(time=ago(hours), headline="") for hours in (5, 2)]
     evidence = Evidence(headline="", steps=steps)
     incident = Incident(
         monitor="m", metric="accuracy", severity="critical", opened_at=ago(5), evidence=evidence

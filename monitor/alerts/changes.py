@@ -40,7 +40,7 @@ UNSETTLED = {
 
 
 @dataclass(frozen=True)
-class Effect:
+class Consequence:
     """Of a change, on one monitor."""
 
     kind: Literal["held", "recovered", "regressed", "unknown"]
@@ -170,7 +170,7 @@ def send_notice(
             outbox.add(connection, notice, [name])
 
 
-def _gist(effects: dict[str, Effect]) -> str:
+def _gist(effects: dict[str, Consequence]) -> str:
     kinds = {one.kind for one in effects.values()}
     if worse := [name for name, one in effects.items() if one.kind == "regressed"]:
         return f", and {', '.join(worse)} regressed"
@@ -179,27 +179,27 @@ def _gist(effects: dict[str, Effect]) -> str:
     return ", and the scores recovered" if "recovered" in kinds else ", and the scores held"
 
 
-def _effect(connection: Connection, change: EndpointChange, name: str, why_not: str) -> Effect:
+def _effect(connection: Connection, change: EndpointChange, name: str, why_not: str) -> Consequence:
     if name not in change.runs:
-        return Effect("unknown", f"was not run, since {why_not}")
+        return Consequence("unknown", f"was not run, since {why_not}")
     known = [one for one in incidents.page(connection, name, limit=50) if one.metric in REGRESSIONS]
     unresolved = [one for one in known if not one.resolved_at and one.metric != "availability"]
     for one in unresolved:
         if max([one.opened_at, *(step.time for step in one.evidence.steps)]) >= change.since:
-            return Effect("regressed", f"regressed: {one.summary}, in incident {one.id}")
+            return Consequence("regressed", f"regressed: {one.summary}, in incident {one.id}")
     if _is_running(connection, name):
-        return Effect("unknown", "has not finished its run, and will alert if it regresses")
+        return Consequence("unknown", "has not finished its run, and will alert if it regresses")
     last = monitors.get(connection, name).last_run_id
     run = runs.get(connection, last) if last else None
     if not run or run.time < change.since:
-        return Effect("unknown", "could not be measured")
+        return Consequence("unknown", "could not be measured")
     if run.verdict == "unmeasured":  # its problem may quote a case, and evidence holds no such text
-        return Effect("unknown", f"could not be measured; run {run.id} says why")
+        return Consequence("unknown", f"could not be measured; run {run.id} says why")
     score = f"accuracy {percent(run.accuracy)} in run {run.id}"
     if run.verdict != "healthy":
         doubt = UNSETTLED.get(run.verdict or "", "still has an incident open from before")
-        return Effect("unknown", f"{doubt}: {score}")
+        return Consequence("unknown", f"{doubt}: {score}")
     recoveries = (one.resolved_at for one in known if one.resolution == "recovered")
     if any(time and time >= change.since for time in recoveries):
-        return Effect("recovered", f"recovered: {score}")
-    return Effect("held", f"held its scores: {score}")
+        return Consequence("recovered", f"recovered: {score}")
+    return Consequence("held", f"held its scores: {score}")

@@ -10,7 +10,7 @@ from monitor.config.detect import Sensitivity
 from monitor.detection.findings import Event, MagnitudeChange, Settled
 from monitor.detection.replay import Replay
 from monitor.detection.run_data import RunData
-from monitor.domain.incident import Evidence, Incident, Resolution, Severity, Step
+from monitor.domain.incident import Evidence, Incident, IncidentStep, Resolution, Severity
 from monitor.domain.metrics import METRICS
 
 ENDINGS: dict[str, Resolution] = {"resolved": "recovered", "closed": "closed", "notice": "notice"}
@@ -35,7 +35,9 @@ def advance(
     evidence = evidence_of(event, run_id)
     version = revision and revision.rpartition("@")[0]
     evidence.steps = [
-        Step(run=run_id, time=time, version=version, revision=revision, headline=evidence.headline)
+        IncidentStep(
+            run=run_id, time=time, version=version, revision=revision, headline=evidence.headline
+        )
     ]
     if incident is None:
         incident = unresolved[event.metric] = Incident(

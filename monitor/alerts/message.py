@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from monitor.alerts.wording import defect_words, present_line
 from monitor.config.model import Monitor
-from monitor.domain.alert import Part, Quote
+from monitor.domain.alert import BodyPart, Quote
 from monitor.domain.incident import Evidence, Incident
 from monitor.domain.metrics import METRICS
 from monitor.domain.run import Run
@@ -20,7 +20,7 @@ NAMED_CASES = 3
 NOTE_LENGTH = 160  # so that notes cannot crowd the evidence out of a short message
 QUOTED_REPLIES = 3
 
-Line = tuple[Part, ...]
+Line = tuple[BodyPart, ...]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def body_of(
     updates: Sequence[Update],
     run: Run | None,
     configured: Mapping[str, Monitor],
-) -> list[Part]:
+) -> list[BodyPart]:
     """`run` is the one that brought the news."""
     lines: list[Line] = [(f"Also: {update.evidence.headline}",) for update in updates[1:]]
     for update in updates:
@@ -64,7 +64,7 @@ def body_of(
         metrics = {one.incident.metric for one in updates}
         if fallback := _fallback(connection, run, metrics, configured):
             lines.append((fallback,))
-    parts: list[Part] = []
+    parts: list[BodyPart] = []
     for line in dict.fromkeys(lines):
         parts += [defuse(part) if isinstance(part, str) else part for part in line]
         parts.append("\n")
@@ -172,7 +172,7 @@ def _broken_cases(connection: Connection, incident: Incident, run: Run) -> Line:
     found = results.of_run(connection, run.id, [case.key for case in broken])
     explained = {one.case_hash: one for one in found if not one.correct and one.as_shown().reason}
     lead = "Stuck on errors" if incident.metric == "errors" else "Always passed, now failing"
-    line: list[Part] = [f"{lead}: "]
+    line: list[BodyPart] = [f"{lead}: "]
     for case in broken:
         if case is not broken[0]:
             line.append(", ")

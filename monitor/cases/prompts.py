@@ -8,7 +8,7 @@ from monitor.config.templates import PLACEHOLDER, fill, name_key, paths_in, step
 from monitor.domain.values import as_text, is_empty, structure_in
 from monitor.errors import InputError
 
-Message = dict[str, Any]
+ChatMessage = dict[str, Any]
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 TEXT_TYPES = ("text", "input_text")
@@ -17,7 +17,7 @@ MEDIA_TYPES = ("image_url", "image", "input_image", "input_audio", "file", "inpu
 
 def build_messages(
     fields: Fields, spec: EvalSetSpec, options: str | None = None
-) -> tuple[Message, ...]:
+) -> tuple[ChatMessage, ...]:
     """The `options` of a multiple-choice question follow the input, or else the template."""
     variables = dict(fields.values)
     if (chunks := fields.get("chunks")) is not None:
@@ -66,7 +66,7 @@ def rewrites_parts(fields: Fields, spec: EvalSetSpec) -> bool:
     return _is_parts(_as_messages(_input(fields, spec))[-1]["content"])
 
 
-def attach_images(messages: tuple[Message, ...], urls: list[str]) -> tuple[Message, ...]:
+def attach_images(messages: tuple[ChatMessage, ...], urls: list[str]) -> tuple[ChatMessage, ...]:
     """After the text of the last user message."""
     if not urls:
         return messages
@@ -173,7 +173,7 @@ def _between(before: str, parts: list[Any], after: str) -> list[Any]:
     return [*_text_parts(before), *parts, *_text_parts(after)]
 
 
-def _as_messages(given: Any) -> list[Message]:
+def _as_messages(given: Any) -> list[ChatMessage]:
     turns = structure_in(given)
     is_list = isinstance(turns, list) and all(isinstance(turn, dict) for turn in turns)
     if not is_list or (isinstance(given, str) and not (turns and "role" in turns[0])):

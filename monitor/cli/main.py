@@ -75,8 +75,6 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing makes many objects and no garbage, and searching them takes a tenth of its time.
     gc.set_threshold(50_000)
-    # httpx imports its own command line, with rich and pygments, unless that import fails.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a reply's characters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -32,11 +32,11 @@ def _one_line(secret: SecretStr) -> SecretStr:
     return SecretStr(value)
 
 
-Text = Annotated[SecretStr, BeforeValidator(_number_as_text)]
-Secret = Annotated[Text, AfterValidator(_one_line)]
+SecretText = Annotated[SecretStr, BeforeValidator(_number_as_text)]
+Secret = Annotated[SecretText, AfterValidator(_one_line)]
 
 
-class Method(Section):
+class AuthMethod(Section):
     model_config = ConfigDict(hide_input_in_errors=True)
 
     def located(self, folder: Path, variables: Mapping[str, str]) -> Self:
@@ -44,7 +44,7 @@ class Method(Section):
         return self
 
 
-class OAuth2Auth(Method):
+class OAuth2Auth(AuthMethod):
     type: Literal["oauth2"]
     token_url: str = Field(repr=False)
     client_id: Secret = Field(min_length=1)
@@ -70,9 +70,9 @@ class OAuth2Auth(Method):
         return " ".join(map(str, scope)) if isinstance(scope, list) else scope
 
 
-class CommandAuth(Method):
+class CommandAuth(AuthMethod):
     type: Literal["command"]
-    command: list[Text]
+    command: list[SecretText]
     _folder: Path | None = PrivateAttr(None)
 
     @property
@@ -92,7 +92,7 @@ class CommandAuth(Method):
         return command
 
 
-class AwsAuth(Method):
+class AwsAuth(AuthMethod):
     type: Literal["aws"]
     region: str | None = Field(None, pattern=r"^[a-z0-9-]*$")
     service: str | None = Field(None, pattern=r"^[a-z0-9-]*$")
@@ -129,7 +129,7 @@ class AwsAuth(Method):
         return self
 
 
-class GoogleAuth(Method):
+class GoogleAuth(AuthMethod):
     type: Literal["google"]
     credentials_file: str | None = Field(None, repr=False)
 

@@ -22,7 +22,7 @@ CALM_RUNS = 8  # a notice that lingers costs little
 
 
 @dataclass(kw_only=True)
-class Notice(Alarm):
+class BehaviourAlarm(Alarm):
     baseline_since: str  # the first run of the baseline that it is about
     cases: list[str] = field(default_factory=list)  # the ids of those that broke for good, if any
 
@@ -30,7 +30,7 @@ class Notice(Alarm):
 @dataclass
 class BehaviourWatch(Watch):
     metric: str = "behaviour"
-    alarm: Notice | None = None
+    alarm: BehaviourAlarm | None = None
 
     def observe(self, step: Step) -> list[Event]:
         if self.alarm:
@@ -49,7 +49,7 @@ class BehaviourWatch(Watch):
         before, after = (column_means(step.matrix.rows("wrong", runs)) for runs in sides)
         lost = int(((before < STEADY) & (after > before + STEADY)).sum())
         gained = int(((before > 1 - STEADY) & (after < before - STEADY)).sum())
-        self.alarm = Notice(since=step.level[0], baseline_since=step.baseline[0])
+        self.alarm = BehaviourAlarm(since=step.level[0], baseline_since=step.baseline[0])
         churn = Churn(lost, gained, figures=_figures(step, len(step.level)))
         return [Event("opened", self.metric, self.alarm.since, churn)]
 
@@ -74,11 +74,13 @@ class BehaviourWatch(Watch):
             return []
         length = int(streaks[broken].min())
         cases = sorted({step.matrix.case_ids[case] for case in broken})
-        self.alarm = Notice(since=runs[-length], baseline_since=step.baseline[0], cases=cases)
+        self.alarm = BehaviourAlarm(
+            since=runs[-length], baseline_since=step.baseline[0], cases=cases
+        )
         streak = Streak(len(cases), length, figures=_figures(step, length))
         return [Event("opened", self.metric, self.alarm.since, streak)]
 
-    def _follow(self, step: Step, notice: Notice) -> list[Event]:
+    def _follow(self, step: Step, notice: BehaviourAlarm) -> list[Event]:
         if notice.baseline_since != step.baseline[0]:
             self.alarm = None
             return [Event("closed", self.metric, notice.since, Reset("moved"))]

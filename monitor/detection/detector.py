@@ -15,7 +15,7 @@ from monitor.detection import findings
 from monitor.detection.case_matrix import CaseMatrix, Loader
 from monitor.detection.coverage import cover, expected_cases, floor_of, sharing_cases
 from monitor.detection.figures import as_measured, effect_of
-from monitor.detection.findings import Event, Outcome, Reset, VersionChange
+from monitor.detection.findings import Assessment, Event, Reset, VersionChange
 from monitor.detection.run_data import RunData
 from monitor.detection.state import State, Stored
 from monitor.detection.watch import FULL_BASELINE, Step
@@ -50,11 +50,11 @@ class Detector:
         accuracy = self.state.accuracy
         return accuracy.levels.runs_seen < detect.learning_runs and not accuracy.alarm
 
-    def observe(self, run: RunData, rules: Rules) -> Outcome:
+    def observe(self, run: RunData, rules: Rules) -> Assessment:
         state, matrix, was_open = self.state, self.matrix, self.open_metrics()
         if not run.is_measured:
             events = state.availability.observe(Step(run, matrix, rules, None, np.zeros(0, bool)))
-            return Outcome("unmeasured", events)
+            return Assessment("unmeasured", events)
         matrix.add(run)
         matrix.fetch(self.runs_in_use())
         revision, new_version, began_with = state.versions.observe(run)
@@ -78,7 +78,7 @@ class Detector:
             events.append(Event("notice", "version", began_with[0], finding))
         events += self._look_for_floor(run, rules.detect, is_learning)
         matrix.keep(self.runs_in_use())
-        return Outcome(
+        return Assessment(
             verdict=self._verdict(is_learning),
             events=events,
             next_run=self._next_run(run, rules.detect),

@@ -202,7 +202,7 @@ class Event:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Assessment:
     verdict: Verdict
     events: Sequence[Event] = ()
     next_run: Literal["warmup", "confirm"] | None = None  # a run that should follow at once

@@ -13,7 +13,7 @@ import numpy as np
 
 from monitor.detection.case_matrix import CaseMatrix
 from monitor.detection.findings import Event, MeasureGone, Recovery, Reset, Settled
-from monitor.detection.readings import Reading, read
+from monitor.detection.readings import MeasureReading, read
 from monitor.detection.watch import BaselineWatch, LevelAlarm, Step
 from monitor.domain.incident import Present
 from monitor.domain.metrics import MEASURES, Measure
@@ -107,7 +107,9 @@ class MagnitudeWatch(BaselineWatch):
     def _grown(self, matrix: CaseMatrix, level: list[str], run: str) -> list[str]:
         return [*level, run][:REFERENCE_RUNS]
 
-    def _readings(self, step: Step, measures: list[Measure], level: list[str]) -> Iterator[Reading]:
+    def _readings(
+        self, step: Step, measures: list[Measure], level: list[str]
+    ) -> Iterator[MeasureReading]:
         """Compare the latest runs with the earlier ones of a level: a few of them, then more."""
         # A person has vouched for an accepted level, so even one run of it can show a large change.
         matrix, fewest = step.matrix, 1 if self.is_accepted or self.alarm else MIN_REFERENCE
@@ -125,7 +127,7 @@ class MagnitudeWatch(BaselineWatch):
             yield from readings
             measures = [one.measure for one in readings if one.is_last_run_off]
 
-    def _open(self, reading: Reading) -> Event:
+    def _open(self, reading: MeasureReading) -> Event:
         level, matrix = reading.changed_runs, reading.matrix
         start = matrix[level[0]].time
         if reading.spread is not None:
@@ -174,7 +176,9 @@ class MagnitudeWatch(BaselineWatch):
             return [Event("resolved", self.metric, alarm.since, recovery)]
         return []
 
-    def _extend_level(self, step: Step, alarm: Excess, measures: list[Measure]) -> Reading | None:
+    def _extend_level(
+        self, step: Step, alarm: Excess, measures: list[Measure]
+    ) -> MeasureReading | None:
         """Add the run to the current level, or begin another and return how it differs."""
         self.recent = [*self.recent, step.run.id][-LATEST_RUNS:]
         for reading in self._readings(step, measures, alarm.level):

@@ -33,7 +33,7 @@ MIN_DECODING_LOSS_SECONDS = 0.1  # as for latency's own floor
 
 
 @dataclass(frozen=True)
-class Reading:
+class MeasureReading:
     matrix: CaseMatrix
     measure: Measure
     earlier: list[str]
@@ -133,7 +133,7 @@ def read(
     later: list[str],
     fewest: int,
     former_spread: float | None = None,
-) -> Reading | None:
+) -> MeasureReading | None:
     """Return None unless the last run and the `fewest` earlier ones have the measure.
 
     The spread of a former level stands in while the earlier runs are too few to show their own.
@@ -164,7 +164,7 @@ def read(
     thinness = 1 + 3 / max(known - 1, 2)  # few runs widen it, as Student's t does
     sides = runs[:known], runs[known:], figures[known:], usual[known:]
     error = SHARED_LUCK * spread * thinness
-    return Reading(matrix, measure, *sides, least, error, None if is_young else whole_spread)
+    return MeasureReading(matrix, measure, *sides, least, error, None if is_young else whole_spread)
 
 
 def _spread(measure: Measure, figures: Floats, usual: Floats) -> float:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from monitor.config.detect import Rules, Sensitivity
 from monitor.detection.detector import Detector
-from monitor.detection.findings import Event, Outcome
+from monitor.detection.findings import Assessment, Event
 from monitor.detection.run_data import RunData
 
 
@@ -14,7 +14,7 @@ class Replay:
         self._earlier: dict[str, RunData] = {}  # `baseline set` can name any of them
         self._detector = Detector(load=lambda ids: [self._earlier[one] for one in ids])
 
-    def observe(self, run: RunData) -> tuple[list[Event], Outcome]:
+    def observe(self, run: RunData) -> tuple[list[Event], Assessment]:
         """Return what people's decisions did before the run, and the run's own outcome."""
         decided = []
         for decision in run.decisions:

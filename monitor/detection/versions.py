@@ -22,12 +22,12 @@ STILL_SERVED = 0.1  # the share of a run's replies at which the old version coun
 LASTING_RUNS = 3
 REMEMBERED = 64  # only keeps the stored state small
 
-Identity = list[Any]  # name, weights, metadata
+VersionIdentity = list[Any]  # name, weights, metadata
 
 
 @dataclass
 class Versions:
-    current: Identity | None = None
+    current: VersionIdentity | None = None
     labels: dict[str, str] = field(default_factory=dict)  # by identity, as JSON
     servers: list[str] = field(default_factory=list)  # fingerprints and upstreams seen so far
     last_server: str | None = None
@@ -63,7 +63,7 @@ class Versions:
         self._note_servers(run)
         return self.labels[key], None, []
 
-    def _identity(self, run: RunData) -> Identity | None:
+    def _identity(self, run: RunData) -> VersionIdentity | None:
         """What a run does not report is taken to be unchanged."""
         name, weights = _most_common(run, "model"), _most_common(run, "weights")
         metadata = json.dumps(run.metadata, sort_keys=True, default=str) if run.metadata else None
@@ -82,7 +82,7 @@ class Versions:
         self.newcomer = newcomer
         return len(self.pending)
 
-    def _label(self, identity: Identity, server: str | None) -> None:
+    def _label(self, identity: VersionIdentity, server: str | None) -> None:
         self.labels[json.dumps(identity)] = f"{identity[0]}@{digest([identity, server], 6)}"
         for key in list(self.labels)[:-REMEMBERED]:
             if key != json.dumps(self.current):
@@ -133,8 +133,8 @@ def _served_otherwise(
     return None
 
 
-def _differences(old: Identity, new: Identity) -> tuple[str, str]:
-    def describe(identity: Identity, other: Identity) -> str:
+def _differences(old: VersionIdentity, new: VersionIdentity) -> tuple[str, str]:
+    def describe(identity: VersionIdentity, other: VersionIdentity) -> str:
         own, others = (json.loads(side[2] or "{}") for side in (identity, other))
         details = [f"{key} {value}" for key, value in own.items() if others.get(key) != value]
         if identity[1] and identity[1] != other[1]:

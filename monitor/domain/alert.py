@@ -29,7 +29,7 @@ class Quote:
     defect: str | None = None
 
 
-Part = str | Quote
+BodyPart = str | Quote
 
 
 class Notice(Record):
@@ -38,7 +38,7 @@ class Notice(Record):
     monitor: str | None = None
     incident_id: Internal[str | None] = None
     title: str
-    parts: Internal[list[Part]]
+    parts: Internal[list[BodyPart]]
     footer: Internal[str] = ""  # the link and the next step, which stay if the body is cut
     created_at: datetime = Field(default_factory=now)
     once: Internal[str | None] = None  # a channel gets only one notice with this key

@@ -51,7 +51,7 @@ class Example(Record):
     after: int | None = None  # the same; for a pile, reasoning tokens
 
 
-class Step(Record):
+class IncidentStep(Record):
     """An incident's opening, or a worsening."""
 
     run: str | None = None
@@ -112,7 +112,7 @@ class Evidence(Figures):
     headline: str  # "accuracy fell 6.5 points (91.0% -> 84.5%, 95% interval -8.9 to -4.1)"
     notes: list[str] = Field(default_factory=list)  # "Reasoning tokens -38%."
     run: str | None = None  # that brought this evidence
-    steps: list[Step] = Field(default_factory=list)  # oldest first
+    steps: list[IncidentStep] = Field(default_factory=list)  # oldest first
     present: Present | None = None
 
     @property
@@ -120,7 +120,7 @@ class Evidence(Figures):
         """The last run that changed what a person is shown. Their actions name it."""
         return self.present.found_run if self.present else self.run
 
-    def served_at(self, step: Step) -> str | None:
+    def served_at(self, step: IncidentStep) -> str | None:
         """With its revision, where the name alone would not tell the steps apart."""
         revisions = {one.revision for one in self.steps if one.version == step.version}
         return step.revision if len(revisions) > 1 else step.version

@@ -24,7 +24,7 @@ class NewGrade(NamedTuple):
     grade_reason: str | None
 
 
-class Example(Record):
+class RegradedReply(Record):
     """A reply whose grade changes. A blind case's has no text."""
 
     run: str
@@ -33,12 +33,12 @@ class Example(Record):
     reason: str | None
 
 
-class CaseChange(Record):
+class RegradedCase(Record):
     case: str
     blind: bool
     now_pass: int = 0
     now_fail: int = 0
-    example: Example
+    example: RegradedReply
 
 
 class RunChange(Record):
@@ -67,7 +67,7 @@ class RegradeReport(Record):
     judge_estimate_usd: float | None = 0.0  # None if a judge has no price
     judge_cost_usd: float = 0.0
     runs: list[RunChange] = Field(default_factory=list)
-    cases: list[CaseChange] = Field(default_factory=list)
+    cases: list[RegradedCase] = Field(default_factory=list)
     skipped: list[Skipped] = Field(default_factory=list)
     # Known only once the grades are stored:
     closed_incidents: list[str] = Field(default_factory=list)

@@ -12,7 +12,7 @@ from monitor.domain.request import Request, with_defaults
 from monitor.endpoints.attempt import MAX_LABEL, Attempt, tokens
 from monitor.endpoints.errors import WRONG_SHAPE, CallError
 from monitor.endpoints.gateways import replayed
-from monitor.endpoints.pacer import Pacer, Turn
+from monitor.endpoints.pacer import PacedCall, Pacer
 from monitor.endpoints.prices import Billing
 from monitor.endpoints.redaction import Redactor
 from monitor.endpoints.window import Window
@@ -93,7 +93,7 @@ class Client(Generic[Payload]):
         return replace(request, params=with_defaults(request.params, self.config.params))
 
     async def _call(self, request: Request, payload: Payload) -> Reply:
-        turn = Turn()
+        turn = PacedCall()
         await self._pacer.wait(turn)
         timeout, max_retries = self.config.timeout, self.config.retries
         if request.probe_timeout:
@@ -157,7 +157,7 @@ class Client(Generic[Payload]):
 
         async def count(other: Request) -> int | None:
             nonlocal spent
-            await self._pacer.wait(Turn())
+            await self._pacer.wait(PacedCall())
             reply = self._reply(await self._send(self._backend.encode(other), timeout), other)
             spent = reply.spent_usd
             return reply.input_tokens

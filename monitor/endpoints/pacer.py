@@ -19,7 +19,7 @@ PASSES_THAT_SLOW = 2
 
 
 @dataclass(slots=True)
-class Turn:
+class PacedCall:
     """One call's dealings with the pacer."""
 
     began: float = 0.0  # its latest attempt
@@ -50,7 +50,7 @@ class Pacer:
         self._queue = asyncio.Lock()
         self._refused_waiting = 0
 
-    async def wait(self, turn: Turn) -> None:
+    async def wait(self, turn: PacedCall) -> None:
         """Refused calls go first: at the back, one could meet the limit on every round."""
         was_refused = turn.admitted_before is not None
         if was_refused:
@@ -78,7 +78,7 @@ class Pacer:
         """A request was not refused, whatever else befell it."""
         self._gap = self._gap * FASTER if self._gap > SHORTEST_SLEEP else 0.0
 
-    def refuse(self, turn: Turn, asked: float | None) -> bool:
+    def refuse(self, turn: PacedCall, asked: float | None) -> bool:
         """Slow down, and pause for the seconds that the server asked. Whether to try again."""
         now = perf_counter()
         if turn.admitted_before not in (None, self._admitted):
@@ -101,7 +101,7 @@ class Pacer:
             self._gap, self._slowed_at = slower, now
         return turn.passed_over < PASSES_PER_RETRY * self._retries
 
-    def _is_down(self, turn: Turn) -> bool:
+    def _is_down(self, turn: PacedCall) -> bool:
         patience = PATIENCE_SECONDS if self._admitted else PATIENCE_FROM_THE_START
         waited = turn.began - self._refusing_since
         return self._refusals > self._retries and waited > min(patience, self._timeout)

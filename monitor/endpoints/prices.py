@@ -62,7 +62,7 @@ STANDARD = ServiceLevel()
 
 
 @dataclass(frozen=True, slots=True)
-class Quote:
+class PriceQuote:
     """A change of the standard list is news, and a dearer service is a regression."""
 
     standard: Rates
@@ -138,7 +138,7 @@ class Listing:
     has_tiers: bool  # a reseller that borrows the maker's list does not borrow its service tiers
     regional_factor: float
 
-    def quote(self, input_tokens: int, service: ServiceLevel, minute: int) -> Quote | None:
+    def quote(self, input_tokens: int, service: ServiceLevel, minute: int) -> PriceQuote | None:
         now = datetime.fromtimestamp(60 * minute, UTC)
         standard = _rates(self.model.get_prices(now), input_tokens, self.regional_factor)
         if "input" not in standard or "output" not in standard:
@@ -156,7 +156,7 @@ class Listing:
         if (for_hour := getattr(listed, "cache_write_1h_mtok", None)) is not None:
             for_long = factor * _at_length(for_hour, input_tokens)
         surcharge = for_long - charged.get("cache_write", charged["input"])
-        return Quote(standard, charged, surcharge, is_tier_known=tier_factor is not None)
+        return PriceQuote(standard, charged, surcharge, is_tier_known=tier_factor is not None)
 
 
 class PriceList:
@@ -165,7 +165,7 @@ class PriceList:
     def __init__(self, config: EndpointConfig) -> None:
         self._url = config.public_url
         price = config.price and config.price.model_dump(exclude_none=True)
-        self._configured = Quote(price, price) if price else None
+        self._configured = PriceQuote(price, price) if price else None
         self._provider = None if price else _provider_of(config)
         self._asked = None if price else self._look_up(config.model)
         self._served: dict[str, Listing | None] = {}
@@ -181,7 +181,7 @@ class PriceList:
         input_tokens: int = 0,
         served_model: str | None = None,
         service: ServiceLevel = STANDARD,
-    ) -> Quote | None:
+    ) -> PriceQuote | None:
         """Listed rates depend on the date, the hour, the prompt's length and the service tier."""
         if self._configured or self._is_own_server:
             return self._configured

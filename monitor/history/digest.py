@@ -11,7 +11,7 @@ from monitor.domain.incident import Incident
 from monitor.domain.probe import EndpointChange
 from monitor.domain.record import Record
 from monitor.domain.run import Run
-from monitor.history.overview import MonitorStatus, State, overview
+from monitor.history.overview import MonitorCondition, MonitorStatus, overview
 from monitor.history.probe_status import ProbeStatus, probe_statuses
 from monitor.store import incidents, outbox, probes, runs, service, spend
 from monitor.store.database import Connection
@@ -22,7 +22,7 @@ SERVED_WITHIN = timedelta(minutes=1)  # a service writes every few seconds
 
 class MonitorSummary(Record):
     name: str
-    state: State
+    state: MonitorCondition
     scheduled: bool
     silenced: bool = False
     last_measured_at: datetime | None = None
@@ -96,7 +96,8 @@ def digest_of(
         until=until,
         is_served=service.is_served(connection, SERVED_WITHIN),
         monitors=sorted(
-            summaries, key=lambda one: (get_args(State).index(one.state), one.change or 0)
+            summaries,
+            key=lambda one: (get_args(MonitorCondition).index(one.state), one.change or 0),
         ),
         open_incidents=[incident for one in known.values() for incident in one.incidents],
         ended_incidents=[one for one in ended if channel in config.channels_of(one.monitor)],

@@ -2,14 +2,14 @@
 
 from monitor.domain.metrics import REGRESSIONS
 from monitor.domain.record import Record
-from monitor.history.overview import State, overview
+from monitor.history.overview import MonitorCondition, overview
 from monitor.store.database import Connection
 
 
 class MonitorHealth(Record):
     monitor: str
     ok: bool
-    state: State
+    state: MonitorCondition
     incidents: list[str]  # the open critical regressions
 
 

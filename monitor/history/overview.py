@@ -15,7 +15,7 @@ from monitor.store.database import Connection
 from monitor.store.queue import QueuedRun
 
 # Trouble first.
-State = Literal[
+MonitorCondition = Literal[
     "regressed",
     "unmeasured",
     "stalled",
@@ -37,7 +37,7 @@ STALLED_ERRORS, STALLED_SHARE = 5, 0.2
 
 class MonitorStatus(Record):
     name: str
-    state: State
+    state: MonitorCondition
     configured: bool
     paused: bool = False
     endpoint: str | None
@@ -81,7 +81,9 @@ def overview(connection: Connection, only: str | None = None) -> list[MonitorSta
                 incidents=own,
             )
         )
-    return sorted(found, key=lambda one: (get_args(State).index(one.state), not one.incidents))
+    return sorted(
+        found, key=lambda one: (get_args(MonitorCondition).index(one.state), not one.incidents)
+    )
 
 
 def _next_slot(monitor: MonitorState) -> datetime | None:
@@ -103,7 +105,7 @@ def _is_stalled(connection: Connection, current: QueuedRun | None, last: Run | N
 
 def _state(
     monitor: MonitorState, run: Run | None, unresolved: list[Incident], is_stalled: bool
-) -> State:
+) -> MonitorCondition:
     metrics = {incident.metric for incident in unresolved}
     if not monitor.configured:
         return "inactive"

@@ -20,10 +20,10 @@ from monitor.store.database import Connection
 from monitor.store.probe_history import Span
 
 # Trouble first. A probe is `paused` when it may not ask, as when the budget is spent.
-State = Literal[
+ProbeCondition = Literal[
     "failing", "silent", "paused", "changed", "doubt", "learning", "waiting", "steady", "off"
 ]
-BLIND: tuple[State, ...] = ("failing", "silent", "paused")
+BLIND: tuple[ProbeCondition, ...] = ("failing", "silent", "paused")
 
 # Silent after two missed checks. The slack lets a slow check of a frequent probe finish.
 SILENT_INTERVALS, SILENT_SLACK = 3, timedelta(minutes=1)
@@ -33,7 +33,7 @@ CHECKS_AROUND = 30  # a change
 
 class ProbeStatus(Record):
     endpoint: str
-    state: State
+    state: ProbeCondition
     every_seconds: float | None = Field(description="Null when the probe is off.")
     monitors: list[str]
     signals: list[Signal]
@@ -59,7 +59,7 @@ class ProbeTrend:
 
 def probe_statuses(connection: Connection, config: Config) -> list[ProbeStatus]:
     found = (_status(connection, config, name) for name in _probed(connection, config))
-    return sorted(found, key=lambda one: get_args(State).index(one.state))
+    return sorted(found, key=lambda one: get_args(ProbeCondition).index(one.state))
 
 
 def probe_status(connection: Connection, config: Config, endpoint: str) -> ProbeStatus:
@@ -124,7 +124,7 @@ def describe(change: EndpointChange) -> str:
     return f"{change.endpoint} {what}, seen in its {change.signal.replace('_', ' ')}"
 
 
-def check_state(check: Check) -> State:
+def check_state(check: Check) -> ProbeCondition:
     if not check.calls:
         return "paused"
     if check.has_failed or not (check.reading and check.reading.signals):
@@ -160,7 +160,7 @@ def _status(connection: Connection, config: Config, endpoint: str) -> ProbeStatu
     )
 
 
-def _state(last: Check | None, every: timedelta) -> State:
+def _state(last: Check | None, every: timedelta) -> ProbeCondition:
     if last is None:
         return "waiting"
     if now() - last.time > SILENT_INTERVALS * every + SILENT_SLACK:

@@ -18,7 +18,7 @@ from monitor.domain.run import Run, Verdict
 from monitor.errors import InputError, NotFoundError, suggest
 from monitor.formats import count, shorten
 from monitor.history.compare import MIN_PAIRED
-from monitor.history.overview import MonitorStatus, State, overview
+from monitor.history.overview import MonitorCondition, MonitorStatus, overview
 from monitor.history.run_names import current_runs
 from monitor.history.scorecards import scorecard_of
 from monitor.history.standing import is_imported, objection, state_of
@@ -36,7 +36,7 @@ class Ranked(Record):
     evalset: str | None
     evalset_pin: str | None
     verdict: Verdict | None  # of its last measured run
-    state: State  # now, as in the overview
+    state: MonitorCondition  # now, as in the overview
     imported: bool  # and so ranked, but never recommended
     runs: list[str]  # that its figures cover, newest first
     first_run_at: datetime

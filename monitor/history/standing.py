@@ -8,12 +8,12 @@ from monitor.config.model import Monitor
 from monitor.config.schedule import parse_schedule
 from monitor.domain.run import Run
 from monitor.formats import percent, span
-from monitor.history.overview import MonitorStatus, State
+from monitor.history.overview import MonitorCondition, MonitorStatus
 
 STALE_AFTER = timedelta(days=7)
 MOST_FAILED = 0.2  # of its calls; the share that makes a run `partial`
 
-OBJECTIONS: dict[State, str] = {
+OBJECTIONS: dict[MonitorCondition, str] = {
     "unmeasured": "down, as it cannot be measured",
     "stalled": "stalled, as its current run hangs or fails",
     "regressed": "regressed",
@@ -29,7 +29,7 @@ def is_imported(status: MonitorStatus) -> bool:
     return status.last_run is not None and status.last_run.purpose == "import"
 
 
-def state_of(status: MonitorStatus, configured: Mapping[str, Monitor] | None) -> State:
+def state_of(status: MonitorStatus, configured: Mapping[str, Monitor] | None) -> MonitorCondition:
     """With no service running, the database may not have heard of a pause."""
     monitor = (configured or {}).get(status.name)
     return "paused" if monitor and monitor.paused else status.state

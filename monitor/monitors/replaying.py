@@ -40,7 +40,7 @@ class Judgement(NamedTuple):
 
 
 @dataclass
-class Changes:
+class IncidentChanges:
     closed: list[Incident] = field(default_factory=list)
     opened: list[Incident] = field(default_factory=list)
     restated: list[Incident] = field(default_factory=list)
@@ -76,7 +76,7 @@ class Replayer:
         self._connection = connection
         return self._read_basis() == self._basis
 
-    def adopt(self, connection: Connection, config: Config, cause: Cause) -> Changes:
+    def adopt(self, connection: Connection, config: Config, cause: Cause) -> IncidentChanges:
         """Store the outcome. People hear only of where it leaves things.
 
         The caller holds the monitor's lock.
@@ -86,7 +86,7 @@ class Replayer:
         monitors.save_detector_state(connection, name, self.detector.state.dump())
         for decision, checkpoint in self._checkpoints.items():
             decisions.save_checkpoint(connection, decision, checkpoint)
-        changes, alarms = Changes(), self.detector.open_metrics()
+        changes, alarms = IncidentChanges(), self.detector.open_metrics()
         unresolved = incidents.open_by_metric(connection, name)
         for metric, incident in unresolved.items():
             if metric in alarms:
@@ -189,7 +189,9 @@ class Replayer:
             record_events(self._connection, config, self._monitor, [event])
 
 
-def adopt_regrade(connection: Connection, config: Config, name: str, replayer: Replayer) -> Changes:
+def adopt_regrade(
+    connection: Connection, config: Config, name: str, replayer: Replayer
+) -> IncidentChanges:
     """Replies that could not be graded again pair with none, which must not end an incident."""
     monitors.get(connection, name, lock=True)
     if not replayer.is_current(connection):
@@ -199,5 +201,5 @@ def adopt_regrade(connection: Connection, config: Config, name: str, replayer: R
         if incident.metric not in alarms and (first := incident.since_run) in replayer.judgements:
             watched = runs.get(connection, first).watched or 0
             if (replayer.judgements[first].watched or 0) < MIN_GRADED * watched:
-                return Changes()
+                return IncidentChanges()
     return replayer.adopt(connection, config, "regrade")

@@ -83,7 +83,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Line:
+class BillItem:
     """A monitor's runs, or an endpoint's checks."""
 
     cost: Cost
@@ -130,18 +130,19 @@ class Overrun:
 @dataclass(frozen=True)
 class Bill:
     config: Config
-    monitors: Mapping[str, Line]
-    probes: Mapping[str, Line]  # by endpoint
+    monitors: Mapping[str, BillItem]
+    probes: Mapping[str, BillItem]  # by endpoint
 
     @classmethod
     def as_configured(
         cls, config: Config, of_runs: Mapping[str, Cost], of_checks: Mapping[str, Cost]
     ) -> Self:
         monitors = {
-            name: Line.of(one, schedule_of(config.monitors[name])) for name, one in of_runs.items()
+            name: BillItem.of(one, schedule_of(config.monitors[name]))
+            for name, one in of_runs.items()
         }
         probed = {
-            name: Line.of(of_checks[name], Interval(endpoint.probe.every, now()))
+            name: BillItem.of(of_checks[name], Interval(endpoint.probe.every, now()))
             for name, endpoint in config.endpoints.items()
             if endpoint.probe
         }

@@ -12,7 +12,7 @@ from monitor.config.load import Config
 from monitor.config.model import Monitor
 from monitor.config.section import parse_duration
 from monitor.formats import dollars
-from monitor.planning.costs import DAY, Cost, Line, limits_of, schedule_of
+from monitor.planning.costs import DAY, BillItem, Cost, limits_of, schedule_of
 
 RUN_INTERVALS = ("7d", "3d", "2d", "1d", "12h", "8h", "6h", "4h", "3h", "2h", "1h")
 PROBE_INTERVALS = ("1d", "6h", "3h", "1h", "30m", "20m", "10m", "5m")
@@ -148,7 +148,7 @@ def _run_choice(monitor: Monitor, costs: list[Cost]) -> Frequency:
     if cost.usd is not None:
         return Frequency(cost, RUN_INTERVALS, spare, len(costs))
     # Its schedule stays, and the part of its cost that is known still needs room.
-    per_month = Line.of(cost, schedule_of(monitor)).per_month
+    per_month = BillItem.of(cost, schedule_of(monitor)).per_month
     period = 30 * DAY / max(per_month, 1)
     return Frequency(cost, (f"{period / timedelta(hours=1):f}h",), spare)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.detection.probe.baseline import Replies, by_prompt
+from monitor.detection.probe.baseline import PromptReplies, by_prompt
 from monitor.detection.probe.vectors import RESOLUTION, Floats, distances
 from monitor.domain.probe import ProbeReply, Signal
 from monitor.domain.probe_comparison import ProbeComparison, SignalComparison
@@ -14,7 +14,9 @@ from monitor.domain.probe_comparison import ProbeComparison, SignalComparison
 PERMUTATIONS = 9999
 LEVEL = 0.001  # for each signal
 # For each signal, what a reply holds, and the table of distances between two lists of that.
-MEASURES: dict[Signal, tuple[Callable[[Replies], list[Any]], Callable[[Any, Any], Floats]]] = {
+MEASURES: dict[
+    Signal, tuple[Callable[[PromptReplies], list[Any]], Callable[[Any, Any], Floats]]
+] = {
     "logprobs": (lambda group: group.vectors, distances),
     "answers": (lambda group: list(chain(*group.answers)), np.not_equal.outer),
     "input_tokens": (lambda group: group.lengths, lambda a, b: np.abs(np.subtract.outer(a, b))),
@@ -29,7 +31,7 @@ def compare(a: list[list[ProbeReply]], b: list[list[ProbeReply]]) -> ProbeCompar
 
 
 def _compare(
-    signal: Signal, a: list[dict[str, Replies]], b: list[dict[str, Replies]]
+    signal: Signal, a: list[dict[str, PromptReplies]], b: list[dict[str, PromptReplies]]
 ) -> SignalComparison | None:
     values, measure = MEASURES[signal]
     a, b = ([check for check in side if any(map(values, check.values()))] for side in (a, b))

@@ -14,10 +14,10 @@ from monitor.asking.plan import Plan
 from monitor.domain.case import Case
 from monitor.domain.hashes import digest
 from monitor.domain.regrade import (
-    CaseChange,
-    Example,
     NewGrade,
     Obstacle,
+    RegradedCase,
+    RegradedReply,
     RegradeReport,
     RunChange,
     Skipped,
@@ -72,7 +72,7 @@ class Regrader:
         self.report = RegradeReport(monitor=self.plan.name, dry_run=dry_run)
         self.lost: set[str] = set()  # today's cases with a result that was skipped
         self._may_pay = may_pay
-        self._cases: dict[str, CaseChange] = {}
+        self._cases: dict[str, RegradedCase] = {}
 
     async def grades_of(self, run: Run) -> RunGrades:
         database, found = self.context.database, RunGrades(run)
@@ -220,10 +220,10 @@ class Regrader:
             graded += before is None
             correct += bool(new.correct) - bool(before)
             if new.case_hash not in self._cases:
-                shown = Example(
+                shown = RegradedReply(
                     run=run.id, correct=new.correct, output=new.output, reason=new.reason
                 )
-                report.cases.append(CaseChange(case=new.case, blind=new.blind, example=shown))
+                report.cases.append(RegradedCase(case=new.case, blind=new.blind, example=shown))
                 self._cases[new.case_hash] = report.cases[-1]
             self._cases[new.case_hash].now_pass += new.correct is True
             self._cases[new.case_hash].now_fail += new.correct is False

@@ -12,7 +12,7 @@ from monitor.domain.run import Run
 from monitor.formats import count
 from monitor.graders.grading import revision_of
 from monitor.graders.judge import Judge
-from monitor.monitors.replaying import Changes, Replayer, adopt_regrade
+from monitor.monitors.replaying import IncidentChanges, Replayer, adopt_regrade
 from monitor.regrading.new_grades import Regrader, RunGrades
 from monitor.regrading.refusals import recount_refusals
 from monitor.regrading.storing import store
@@ -64,7 +64,7 @@ async def apply(regrader: Regrader, on_wait: Callable[[str], None]) -> RegradeRe
     return report
 
 
-async def _replay(database: Database, plan: Plan) -> Changes:
+async def _replay(database: Database, plan: Plan) -> IncidentChanges:
     replayer = await database.reading(Replayer, plan.name)
     return await database.writing(adopt_regrade, plan.config, plan.name, replayer)
 

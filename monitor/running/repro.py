@@ -63,10 +63,11 @@ class Repro(Record):
             f"Request id: {self.request_id or 'none was given'}",
             f"Time of the run: {times}",
             f"Served version: {self.served_model or 'none was named'}",
-            *([f"Fingerprint: {self.fingerprint}"] if self.fingerprint else []),
-            *(f"Set {name}: {purpose}" for name, purpose in self.variables.items()),
-            *(f"Not exact: {caveat}" for caveat in self.caveats),
         ]
+        if self.fingerprint:
+            lines.append(f"Fingerprint: {self.fingerprint}")
+        lines += [f"Set {name}: {purpose}" for name, purpose in self.variables.items()]
+        lines += [f"Not exact: {caveat}" for caveat in self.caveats]
         return "\n".join([*map(shell.comment, lines), self.command])
 
 

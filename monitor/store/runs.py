@@ -55,7 +55,7 @@ class VersionSpan(Record):
     correct: int = 0
 
 
-def _conditions(which: RunFilter) -> list[ColumnElement[bool]]:
+def conditions_of(which: RunFilter) -> list[ColumnElement[bool]]:
     found: list[ColumnElement[bool]] = [runs.c.started_at.is_not(None)]
     for name in ("monitor", "model_version", "revision"):
         if (wanted := getattr(which, name)) is not None:
@@ -105,7 +105,7 @@ def page(
 ) -> list[Kind]:
     """Started runs, newest first by default. `after` is the last run of the page before."""
     time, number = runs.c.started_at, runs.c.id
-    query = select_as(kind, runs).where(*_conditions(which)).limit(limit)
+    query = select_as(kind, runs).where(*conditions_of(which)).limit(limit)
     if after and oldest_first:
         query = query.where(time >= after.time, or_(time > after.time, number > after.id))
     elif after:
@@ -132,14 +132,14 @@ def oldest_first(database: Database, which: RunFilter) -> Iterator[Run]:
 
 
 def count(connection: Connection, which: RunFilter) -> int:
-    query = select(func.count()).select_from(runs).where(*_conditions(which))
+    query = select(func.count()).select_from(runs).where(*conditions_of(which))
     return connection.execute(query).scalar_one()
 
 
 def accuracies(connection: Connection, monitor: str, limit: int) -> list[float | None]:
     """Of the latest runs, oldest first. None for a run that was not measured."""
     query = select(runs.c.accuracy, runs.c.verdict)
-    query = query.where(*_conditions(RunFilter(monitor).recorded()))
+    query = query.where(*conditions_of(RunFilter(monitor).recorded()))
     found = connection.execute(query.order_by(*NEWEST_FIRST).limit(limit)).all()
     return [None if verdict == "unmeasured" else accuracy for accuracy, verdict in found[::-1]]
 
@@ -147,12 +147,12 @@ def accuracies(connection: Connection, monitor: str, limit: int) -> list[float |
 def series(connection: Connection, which: RunFilter, limit: int) -> list[RunScore]:
     """Newest first, and without categories, which are slow to read for a year of runs."""
     names = tuple(name for name in RunScore.model_fields if name != "categories")
-    query = select(*runs.c[names]).where(*_conditions(which)).order_by(*NEWEST_FIRST)
+    query = select(*runs.c[names]).where(*conditions_of(which)).order_by(*NEWEST_FIRST)
     return records(connection, RunScore, query.limit(limit))
 
 
 def count_started(connection: Connection, monitor: str, trigger: str, since: datetime) -> int:
-    chosen = *_conditions(RunFilter(monitor, since=since)), runs.c.trigger == trigger
+    chosen = *conditions_of(RunFilter(monitor, since=since)), runs.c.trigger == trigger
     return connection.execute(select(func.count()).where(*chosen)).scalar_one()
 
 
@@ -220,7 +220,7 @@ def versions(connection: Connection, which: RunFilter) -> list[VersionSpan]:
         func.sum(runs.c.graded).label("graded"),
         func.sum(runs.c.correct).label("correct"),
     )
-    query = query.where(*_conditions(which)).group_by(*group)
+    query = query.where(*conditions_of(which)).group_by(*group)
     return records(connection, VersionSpan, query.order_by(func.max(runs.c.started_at).desc()))
 
 

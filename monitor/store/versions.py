@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 from sqlalchemy import Connection, Select, Text, bindparam, cast, func, select
 
-from monitor.store.runs import NEWEST_FIRST, RunFilter, VersionSpan, _conditions
+from monitor.store.runs import NEWEST_FIRST, RunFilter, VersionSpan, conditions_of
 from monitor.store.tables import runs
 
 
@@ -43,7 +43,7 @@ def tallies_of(connection: Connection, span: VersionSpan) -> list[RunTally]:
 def _query() -> Select[Any]:
     query = select(*runs.c[RunTally._fields[:-1]], cast(runs.c.categories, Text))
     return query.where(
-        *_conditions(RunFilter().measured()),
+        *conditions_of(RunFilter().measured()),
         runs.c.monitor == bindparam("monitor"),
         runs.c.started_at >= bindparam("first_seen"),
         runs.c.started_at <= bindparam("last_seen"),

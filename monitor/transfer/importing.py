@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from monitor.detection.findings import Outcome
+from monitor.detection.findings import Assessment
 from monitor.detection.replay import Replay
 from monitor.detection.run_data import RunData, hash_of
 from monitor.domain.baseline import DecisionRow
@@ -52,7 +52,7 @@ def import_results(database: Database, file: ResultsFile) -> Imported:
 
 
 def _store(
-    connection: Connection, monitor: str, data: RunData, outcome: Outcome, ids: dict[str, str]
+    connection: Connection, monitor: str, data: RunData, outcome: Assessment, ids: dict[str, str]
 ) -> str:
     for decision in data.decisions if ids else ():
         row = DecisionRow(

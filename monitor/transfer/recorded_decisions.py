@@ -10,7 +10,7 @@ from monitor.domain.baseline import Decision
 from monitor.domain.record import Record
 
 
-class Change(Record):
+class RecordedChange(Record):
     """One command. Exports of earlier releases record an undo as one."""
 
     action: Literal["accept", "set", "undo"]
@@ -20,8 +20,8 @@ class Change(Record):
     levels: dict[str, str] = Field(default_factory=dict)
 
 
-def read_changes(recorded: Any) -> list[Change]:
-    return [Change.model_validate(one) for one in recorded]
+def read_changes(recorded: Any) -> list[RecordedChange]:
+    return [RecordedChange.model_validate(one) for one in recorded]
 
 
 def with_decisions(runs: list[RunData]) -> list[RunData]:

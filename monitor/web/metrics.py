@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from monitor.clock import now
 from monitor.domain.metrics import MEASURES, REGRESSIONS
 from monitor.domain.record import Record
-from monitor.history.probe_status import ProbeStatus, State, probe_statuses
+from monitor.history.probe_status import ProbeCondition, ProbeStatus, probe_statuses
 from monitor.store import incidents, monitors, outbox, runs, spend
 from monitor.store.database import DatabaseUnavailableError
 from monitor.web.site import Site, TheSite, site_of
@@ -125,7 +125,7 @@ class _Gauges(Collector):
 
 
 def _probe_gauges(probed: Sequence[ProbeStatus]) -> Iterator[GaugeMetricFamily]:
-    states = [state for state in get_args(State) if state != "off"]
+    states = [state for state in get_args(ProbeCondition) if state != "off"]
     is_in = {(one.endpoint, state): one.state == state for one in probed for state in states}
     yield _gauge("probe_state", "1 for the state that it is in", ("endpoint", "state"), is_in)
     for name, what, value_of in PROBE_GAUGES:

@@ -8,8 +8,8 @@ from statistics import fmean
 
 import numpy as np
 
-from monitor.detection.probe.baseline import ANSWER_REPEATS, Baseline, Sample, spread
-from monitor.detection.probe.evidence import ONE_CHECK, Evidence, window
+from monitor.detection.probe.baseline import ANSWER_REPEATS, ProbeBaseline, Sample, spread
+from monitor.detection.probe.evidence import ONE_CHECK, SignalEvidence, window
 from monitor.detection.probe.vectors import Floats
 
 LOG_RATIO = math.log(3e4)
@@ -21,7 +21,7 @@ REPEATS = 0.4  # divided by the correlation of a check's repeats, how many of th
 Checks = list[list[int]]  # the answers to one prompt
 
 
-def evidence(baseline: Baseline, samples: Sequence[Sample]) -> Evidence | None:
+def evidence(baseline: ProbeBaseline, samples: Sequence[Sample]) -> SignalEvidence | None:
     history = {k: known.answers for k, known in sorted(baseline.prompts.items()) if known.answers}
     given = [{k: new.answers[0] for k, new in s.prompts.items() if new.answers} for s in samples]
     if not (asked := [prompt for prompt in history if prompt in given[-1]]):
@@ -37,7 +37,9 @@ def evidence(baseline: Baseline, samples: Sequence[Sample]) -> Evidence | None:
     checks = window(strengths)
     distance = 1 - fmean(_agreement(history[one], [given[-1][one]]) for one in asked)
     usual = 1 - fmean(_agreement(history[one], history[one]) for one in asked)
-    return Evidence(float(strengths.max()), checks, float(gains[-checks, -1]), distance, usual)
+    return SignalEvidence(
+        float(strengths.max()), checks, float(gains[-checks, -1]), distance, usual
+    )
 
 
 def _counted(new: Checks, known: Checks, most: int) -> Checks:

@@ -22,7 +22,7 @@ LENGTHS, OUTCOMES = 16, 24  # of one prompt
 STALE_CHECKS = 24  # a prompt that was not asked for so long gives its place to a new one
 
 
-class Replies(Record):
+class PromptReplies(Record):
     """To one prompt, the oldest first."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -39,14 +39,14 @@ class Sample(Record):
     """One check."""
 
     label: str
-    prompts: dict[str, Replies]
+    prompts: dict[str, PromptReplies]
     time: float | None = None  # POSIX
     after: float | None = None  # the time of the check before
 
 
-class Baseline(Record):
+class ProbeBaseline(Record):
     checks: int = 0
-    prompts: dict[str, Replies] = Field(default_factory=dict)
+    prompts: dict[str, PromptReplies] = Field(default_factory=dict)
     scores: list[float] = Field(default_factory=list)
     first_scores: list[float] = Field(default_factory=list)  # from when it had few vectors
 
@@ -58,7 +58,7 @@ class Baseline(Record):
         for prompt, new in sample.prompts.items():
             if prompt not in self.prompts and len(self.prompts) >= BASELINE_PROMPTS:
                 continue
-            known = self.prompts.setdefault(prompt, Replies())
+            known = self.prompts.setdefault(prompt, PromptReplies())
             known.vectors += new.vectors
             known.answers += new.answers
             known.lengths = (known.lengths + new.lengths)[-LENGTHS:]
@@ -82,9 +82,9 @@ class Baseline(Record):
                 del known.answers[0]
 
 
-def by_prompt(replies: Sequence[ProbeReply]) -> dict[str, Replies]:
+def by_prompt(replies: Sequence[ProbeReply]) -> dict[str, PromptReplies]:
     """Under short hashes of the prompts. A failed call leaves nothing."""
-    groups: dict[str, Replies] = defaultdict(Replies)
+    groups: dict[str, PromptReplies] = defaultdict(PromptReplies)
     for reply in replies:
         prompt = f"{zlib.crc32(reply.prompt.encode(errors='surrogatepass')):08x}"
         if reply.input_tokens:  # some gateways write 0 for unknown

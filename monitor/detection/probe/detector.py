@@ -6,13 +6,13 @@ from typing import Any
 from pydantic import Field
 
 from monitor.detection.probe import answers, daily, input_tokens, logprobs, steady_cases
-from monitor.detection.probe.baseline import Baseline, Sample, sample_of
-from monitor.detection.probe.evidence import CHANGE, DOUBT, TRACE, Evidence
+from monitor.detection.probe.baseline import ProbeBaseline, Sample, sample_of
+from monitor.detection.probe.evidence import CHANGE, DOUBT, TRACE, SignalEvidence
 from monitor.detection.probe.served_names import ServedNames
 from monitor.domain.probe import Change, Check, Reading, Signal
 from monitor.domain.record import Record
 
-SIGNALS: dict[Signal, Callable[[Baseline, Sequence[Sample]], Evidence | None]] = {
+SIGNALS: dict[Signal, Callable[[ProbeBaseline, Sequence[Sample]], SignalEvidence | None]] = {
     "logprobs": logprobs.evidence,
     "answers": answers.evidence,
     "steady_cases": steady_cases.evidence,
@@ -27,10 +27,10 @@ BACK, SURELY_BACK = 0.5, 0.1  # of the margin; a return takes three checks, or t
 ALTERNATION_CHECKS = 144  # a day, at one check in ten minutes
 
 
-class State(Record):
-    baseline: Baseline = Field(default_factory=Baseline)
+class ProbeDetectorState(Record):
+    baseline: ProbeBaseline = Field(default_factory=ProbeBaseline)
     recent: list[Sample] = Field(default_factory=list)  # not yet in the baseline
-    remembered: list[Baseline] = Field(default_factory=list)  # the one left last is last
+    remembered: list[ProbeBaseline] = Field(default_factory=list)  # the one left last is last
     left_by: Signal | None = None  # the signal of the last change
     margin: float = 0  # by it, the least distance from the state left that a check has had since
     alternating_for: int = 0  # checks in which a further return is routine
@@ -47,7 +47,7 @@ class ProbeDetector:
     """Every change is in a reading. What is remembered only decides whether it is routine."""
 
     def __init__(self, state: dict[str, Any] | None = None) -> None:
-        self._state = State.model_validate(state or {})
+        self._state = ProbeDetectorState.model_validate(state or {})
 
     def state(self) -> dict[str, Any]:
         return self._state.model_dump(mode="json", exclude_defaults=True)
@@ -98,7 +98,7 @@ class ProbeDetector:
                     state.margin, shares = state.margin * max(min(1, *shares), 0), []
         return shares
 
-    def _change(self, shown: dict[Signal, Evidence], back: list[float]) -> Change | None:
+    def _change(self, shown: dict[Signal, SignalEvidence], back: list[float]) -> Change | None:
         state, windows = self._state, [(signal, one.checks) for signal, one in shown.items()]
         if state.left_by and (len(back) == QUICK or sum(one < SURELY_BACK for one in back) == 2):
             windows.append((state.left_by, len(back)))
@@ -107,7 +107,7 @@ class ProbeDetector:
         (signal, checks), labels = windows[0], [one.label for one in state.recent]
         return Change(signal=signal, since_check=labels[-checks], opened_check=labels[-1])
 
-    def _move(self, change: Change, shown: dict[Signal, Evidence]) -> None:
+    def _move(self, change: Change, shown: dict[Signal, SignalEvidence]) -> None:
         """Leave the baseline for a remembered or a new one, and say what kind of change it is."""
         state, left = self._state, self._state.baseline
         while len(state.recent) > 2 and state.recent[0].label != change.since_check:
@@ -117,7 +117,7 @@ class ProbeDetector:
         state.margin = min((one.excess for one in away if one), key=abs, default=0)
         # The change may have come in the middle of the first of these checks.
         known = self._recognise(change, changed[1:] if len(changed) > QUICK else changed)
-        state.baseline = Baseline() if known is None else state.remembered.pop(known)
+        state.baseline = ProbeBaseline() if known is None else state.remembered.pop(known)
         for sample in changed[1:][-QUICK:]:
             state.baseline.add(logprobs.scored(state.baseline, sample))
         left.shrink()
@@ -140,7 +140,7 @@ class ProbeDetector:
                 fits.append((max(one.strength for one in found.values()), place))
         return min(fits)[1] if fits and min(fits)[0] < DOUBT else None
 
-    def _is_daily(self, first: Sample, shown: dict[Signal, Evidence]) -> bool:
+    def _is_daily(self, first: Sample, shown: dict[Signal, SignalEvidence]) -> bool:
         """Also remembers the change. Steady cases are scores, which a date leaves alone."""
         sizes = {signal: one.excess for signal, one in shown.items()}
         if not (first.after and first.time and sizes) or "steady_cases" in sizes:
@@ -150,10 +150,10 @@ class ProbeDetector:
         return daily.is_daily(onset, state.onsets)
 
 
-def _evidence(baseline: Baseline, samples: Sequence[Sample]) -> dict[Signal, Evidence]:
+def _evidence(baseline: ProbeBaseline, samples: Sequence[Sample]) -> dict[Signal, SignalEvidence]:
     return {name: one for name, test in SIGNALS.items() if (one := test(baseline, samples))}
 
 
-def _against(baseline: Baseline, samples: Sequence[Sample]) -> dict[Signal, Evidence]:
+def _against(baseline: ProbeBaseline, samples: Sequence[Sample]) -> dict[Signal, SignalEvidence]:
     """For a baseline other than the one that scored the samples."""
     return _evidence(baseline, [logprobs.scored(baseline, sample) for sample in samples])

@@ -15,7 +15,7 @@ TRACE = 0.15  # judgement: so little counts as none
 DOUBT = 0.4  # judgement: two failed steady cases reach it, and few healthy checks do
 
 
-class Evidence(NamedTuple):
+class SignalEvidence(NamedTuple):
     strength: float
     checks: int  # how many of the latest checks it rests on
     latest: float  # what the last check added
@@ -27,11 +27,11 @@ class Evidence(NamedTuple):
         return self.distance - self.usual_distance
 
 
-def weigh(gains: Floats, distance: float, usual_distance: float) -> Evidence:
+def weigh(gains: Floats, distance: float, usual_distance: float) -> SignalEvidence:
     """A CUSUM for each bet. `gains` has a row for each check, oldest first, and a column a bet."""
     sums = np.minimum(gains[::-1], ONE_CHECK).cumsum(axis=0).max(axis=1)
     checks = window(sums)
-    return Evidence(float(sums.max()), checks, float(sums[0]), distance, usual_distance)
+    return SignalEvidence(float(sums.max()), checks, float(sums[0]), distance, usual_distance)
 
 
 def window(strengths: Floats) -> int:

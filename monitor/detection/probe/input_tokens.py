@@ -5,13 +5,13 @@ from statistics import fmean
 
 import numpy as np
 
-from monitor.detection.probe.baseline import Baseline, Sample
-from monitor.detection.probe.evidence import ONE_CHECK, Evidence, weigh
+from monitor.detection.probe.baseline import ProbeBaseline, Sample
+from monitor.detection.probe.evidence import ONE_CHECK, SignalEvidence, weigh
 
 SIGHTINGS = 4  # of each length, on average; an application's lengths may never settle
 
 
-def evidence(baseline: Baseline, samples: Sequence[Sample]) -> Evidence | None:
+def evidence(baseline: ProbeBaseline, samples: Sequence[Sample]) -> SignalEvidence | None:
     settled = {
         prompt: set(known.lengths)
         for prompt, known in baseline.prompts.items()

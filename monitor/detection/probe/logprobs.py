@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.detection.probe.baseline import Baseline, Sample
-from monitor.detection.probe.evidence import LOG_RATIO, Evidence, weigh
+from monitor.detection.probe.baseline import ProbeBaseline, Sample
+from monitor.detection.probe.evidence import LOG_RATIO, SignalEvidence, weigh
 from monitor.detection.probe.vectors import RESOLUTION, Floats, distances
 
 NEIGHBOURS = 3  # a server returns a few recurring vectors, so a mean vector would fit none
@@ -16,7 +16,7 @@ SHARES, LEVELS = (grid.ravel() for grid in np.meshgrid([0.2, 0.5, 0.9], [0.003, 
 WON, LOST = np.log(1 - SHARES + SHARES / LEVELS), np.log(1 - SHARES)
 
 
-def scored(baseline: Baseline, sample: Sample) -> Sample:
+def scored(baseline: ProbeBaseline, sample: Sample) -> Sample:
     """A copy, in which each vector has its mean distance to the nearest in the baseline."""
     prompts = {k: new.model_copy(update={"scores": []}) for k, new in sample.prompts.items()}
     for prompt, new in prompts.items():
@@ -27,7 +27,7 @@ def scored(baseline: Baseline, sample: Sample) -> Sample:
     return sample.model_copy(update={"prompts": prompts})
 
 
-def evidence(baseline: Baseline, samples: Sequence[Sample]) -> Evidence | None:
+def evidence(baseline: ProbeBaseline, samples: Sequence[Sample]) -> SignalEvidence | None:
     latest = [one for new in samples[-1].prompts.values() for one in new.scores]
     if not latest or len(baseline.scores) < MIN_SCORES:
         return None

@@ -5,14 +5,14 @@ from statistics import fmean
 
 import numpy as np
 
-from monitor.detection.probe.baseline import Baseline, Sample
-from monitor.detection.probe.evidence import LOG_RATIO, Evidence, weigh
+from monitor.detection.probe.baseline import ProbeBaseline, Sample
+from monitor.detection.probe.evidence import LOG_RATIO, SignalEvidence, weigh
 
 MIN_RATE = 0.02  # judgement: no case is trusted to fail, or to pass, less often than this
 BETS = np.array([MIN_RATE, 0.35, 0.9])  # on the rate of failures; the first sees a recovery
 
 
-def evidence(baseline: Baseline, samples: Sequence[Sample]) -> Evidence | None:
+def evidence(baseline: ProbeBaseline, samples: Sequence[Sample]) -> SignalEvidence | None:
     history = [failed for known in baseline.prompts.values() for failed in known.failures]
     latest = [failed for new in samples[-1].prompts.values() for failed in new.failures]
     if not history or not latest:

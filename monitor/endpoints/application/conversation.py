@@ -8,7 +8,7 @@ from monitor.domain.message import Message
 from monitor.domain.request import Request
 from monitor.endpoints.attempt import Attempt, Draft
 from monitor.endpoints.client import Client
-from monitor.endpoints.pacer import Turn
+from monitor.endpoints.pacer import PacedCall
 
 Payload = TypeVar("Payload")
 
@@ -25,7 +25,7 @@ class ConversationClient(Client[Payload]):
             earlier.append(attempt.draft)
             said = Message.of("assistant", attempt.draft.reply(str).text)
             so_far = replace(so_far, messages=(*so_far.messages, said, turn))
-            await self._pacer.wait(Turn())
+            await self._pacer.wait(PacedCall())
             attempt = await self._send(self._backend.encode(so_far), timeout)
         if earlier:
             _add_spending(attempt, earlier)

@@ -14,7 +14,7 @@ WRONG_ADDRESS = "check base_url and api"
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 IGNORED_LINES = (b":", b"id:", b"retry:")
 
-Event = tuple[bytes, bytes]  # its name, which is often empty, and its data
+RawEvent = tuple[bytes, bytes]  # its name, which is often empty, and its data
 
 _decode_json = json.JSONDecoder(strict=False).decode  # servers leave control characters raw
 
@@ -48,7 +48,7 @@ class ReplyReader:
             raise CallError("server", "the stream ended before the reply was complete", retry=True)
         raise self._unreadable(self._last_document)
 
-    def _read(self, events: list[Event]) -> None:
+    def _read(self, events: list[RawEvent]) -> None:
         draft = self._draft
         draft.streamed = bool(self._events.is_stream)
         for name, data in events:
@@ -91,7 +91,7 @@ class EventReader:
         self._name = b""
         self._data = bytearray()
 
-    def feed(self, chunk: bytes) -> list[Event]:
+    def feed(self, chunk: bytes) -> list[RawEvent]:
         self._unread += chunk
         if self.is_stream is None:
             chunk = self._sniff()
@@ -100,7 +100,7 @@ class EventReader:
             raise too_large()
         return events
 
-    def end(self) -> list[Event]:
+    def end(self) -> list[RawEvent]:
         """What is left when the reply ends: a body, or an event with no blank line after it."""
         if self.is_stream:
             return self.feed(b"\n\n")
@@ -113,7 +113,7 @@ class EventReader:
             self.is_stream = start[0] not in b"{[<"
         return start
 
-    def _read_lines(self) -> list[Event]:
+    def _read_lines(self) -> list[RawEvent]:
         text = bytes(self._unread)
         if self._ended_in_cr:
             text = text.removeprefix(b"\n")
@@ -146,7 +146,7 @@ class FrameReader(EventReader):
         self._frames: Any = None
         self._pending = 0  # bytes of a frame that is not yet whole
 
-    def feed(self, chunk: bytes) -> list[Event]:
+    def feed(self, chunk: bytes) -> list[RawEvent]:
         # A frame starts with its length in four bytes, and the first is zero below 16 MB.
         if self._frames is None and (self.is_stream is not None or not chunk.startswith(b"\0")):
             return super().feed(chunk)
@@ -169,7 +169,7 @@ class FrameReader(EventReader):
             raise too_large()
         return events
 
-    def end(self) -> list[Event]:
+    def end(self) -> list[RawEvent]:
         return super().end() if self._frames is None else []
 
 
