@@ -6,6 +6,7 @@ shortened, defused or graded again.
 
 import json
 import re
+from collections import Counter
 from datetime import UTC
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
@@ -37,12 +38,17 @@ runs = sa.table(
 incidents = sa.table(
     "incidents", *map(sa.column, ("id", "monitor", "metric")), sa.column("evidence", JSON)
 )
-ASKED = sa.text("SELECT case_id, asked_hash FROM replies WHERE run_id = :run")
+GRADED = sa.text(
+    "SELECT r.case_id, r.asked_hash, r.error, g.case_hash, g.reason FROM replies r JOIN grades g "
+    "ON g.run_id = r.run_id AND g.asked_hash = r.asked_hash AND g.repeat = r.repeat "
+    "WHERE r.run_id = :run"
+)
 
 # From the title, since a correction of the clock may have erased `once`.
 EVENT = re.compile(r": (incident\.opened|incident\.worsened|incident\.resolved|notice): ")
 BROKEN = re.compile(r"(Always passed, now failing: |Stuck on errors: )(.*?)((?:, and \d+ more)?)")
 TALLY = re.compile(r"failed \d+ of \d+(: |$)")
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 EXAMPLE = re.compile(r"(Example: (.*?) has [^«]*: «).*»")
 # The notice of an endpoint's change quoted a run's problem, which that run still has.
 UNMEASURED = re.compile(r"(?<= could not be measured) \(.*\)(?=\.$)", re.DOTALL)
@@ -103,13 +109,15 @@ def _parts(alert: sa.Row[Any]) -> Parts:
     )
     run = op.get_bind().scalar(latest.order_by(runs.c.started_at.desc(), runs.c.id.desc()).limit(1))
     parts: Parts = []
+    examples: Counter[str] = Counter()  # by name, which long ids can share
     for line in alert.body.split("\n"):
         if run and line.startswith("Cause: "):
             parts += ["Cause: ", {"of": "problem", "run": str(run)}]
         elif run and (found := BROKEN.fullmatch(line)):
             parts += [found[1], *_broken_cases(found[2], run), found[3]]
         elif run and (found := EXAMPLE.fullmatch(line)):
-            parts += [found[1], _example(alert.monitor, found[2], run), "»"]
+            parts += [found[1], _example(alert.monitor, found[2], examples[found[2]], run), "»"]
+            examples[found[2]] += 1
         else:
             parts.append(UNMEASURED.sub("", line))
         parts.append("\n")
@@ -118,41 +126,54 @@ def _parts(alert: sa.Row[Any]) -> Parts:
 
 def _broken_cases(listed: str, run: int) -> Parts:
     """From `c1 (failed 1 of 2: its reason), c2`."""
-    hashes = _asked_hashes(run)
-    name = "|".join(re.escape(one) for one in hashes if one in listed)
+    by_name: dict[str, list[sa.Row[Any]]] = {}
+    for row in op.get_bind().execute(GRADED, {"run": run}):
+        by_name.setdefault(_as_told(row.case_id, 40), []).append(row)
+    name = "|".join(re.escape(one) for one in by_name if one in listed)
     entry = rf"(?:^|(?<=, ))({name}) \((.*?)\)(?=$|, (?:{name})(?:$|, | \())"
     parts: Parts = []
     at = 0
     for found in re.finditer(entry, listed):
         tally = TALLY.match(found[2])
         start = found.start(2) + (tally.end() if tally else 0)
-        if start < found.end(2):
-            case = hashes.get(found[1])
-            quote = {"of": "reason", "run": str(run), "case": case, "graded_as": case}
-            parts += [listed[at:start], quote]
+        if reason := listed[start : found.end(2)]:
+            parts += [listed[at:start], _reason(by_name.get(found[1], []), reason, run)]
             at = found.end(2)
     return [*parts, listed[at:]]
 
 
-def _example(monitor: str, name: str, run: int) -> Json:
+def _reason(named: list[sa.Row[Any]], told: str, run: int) -> Json:
+    """A name can stand for several cases, and a case can have had several grades."""
+    quote: Json = {"of": "reason", "run": str(run)}
+    for row in named:
+        if _as_told("; ".join(filter(None, (row.error, row.reason))), 70) == told:
+            return quote | {"case": row.asked_hash, "graded_as": row.case_hash}
+    if len({row.asked_hash for row in named}) == 1:
+        return quote | {"case": named[0].asked_hash, "graded_as": named[0].asked_hash}
+    return quote
+
+
+def _example(monitor: str, name: str, number: int, run: int) -> Json:
     """The incident names the reply, unless it has got worse since."""
+    connection = op.get_bind()
     query = sa.select(incidents.c.evidence).filter_by(monitor=monitor, metric="defects")
-    for evidence in op.get_bind().scalars(query.order_by(incidents.c.id.desc())):
-        for one in evidence.get("examples", []):
-            if _as_named(one["id"]) == name and int(one["run"]) <= run:
-                case = _asked_hashes(int(one["run"])).get(name)
-                return {"of": "defect", "run": one["run"], "case": case, "defect": one["defect"]}
+    for evidence in connection.scalars(query.order_by(incidents.c.id.desc())).all():
+        named = [
+            one
+            for one in evidence.get("examples", [])
+            if _as_told(one["id"], 40) == name and int(one["run"]) <= run
+        ]
+        if number < len(named):
+            one = named[number]
+            rows = connection.execute(GRADED, {"run": int(one["run"])}).all()
+            case = next((row.asked_hash for row in rows if row.case_hash == one["key"]), None)
+            return {"of": "defect", "run": one["run"], "case": case, "defect": one["defect"]}
     return {"of": "defect", "run": str(run)}
 
 
-def _asked_hashes(run: int) -> dict[str, str]:
-    rows = op.get_bind().execute(ASKED, {"run": run})
-    return {_as_named(case): asked for case, asked in rows}
-
-
-def _as_named(case: str) -> str:
-    """A case's id, as alerts gave it."""
-    line = " ".join(case.split())
-    line = line if len(line) <= 40 else f"{line[:39]}…"
-    line = line.translate(str.maketrans({"<": "‹", "`": "'", "*": "∗"}))
+def _as_told(text: str, length: int) -> str:
+    """Shortened and defused, as alerts gave it."""
+    line = " ".join(text.split())
+    line = line if len(line) <= length else f"{line[: length - 1]}…"
+    line = CONTROL.sub("", line).translate(str.maketrans({"<": "‹", "`": "'", "*": "∗"}))
     return re.sub(r"(@|\](?=\()|:(?=//))", "\\1\u200b", line)

@@ -112,7 +112,7 @@ class Evaluation:
         # The reply is paid for, so it is judged even while the process is leaving.
         reply = await self._ask(name, case, request, lambda: self.problem is None, judged)
         if reply is None:
-            return Reply(status="error", error=self.problem)
+            return Reply(status="error", error="not asked, since the run had stopped")
         return replace(reply, text=self._endpoints[name].endpoint.redactor.answer(reply.text))
 
     async def _ask(
@@ -126,7 +126,7 @@ class Evaluation:
         try:
             reply = await self._endpoints[name].ask(request, is_wanted)
         except OverBudgetError as error:
-            self.over_budget, self.problem = error, self.problem or str(error)
+            self.over_budget, self.problem = error, str(error)
             return None
         if reply is None:
             return None

@@ -26,6 +26,7 @@ ALLOWED = (
     *(nodes.Compare, nodes.Operand, nodes.And, nodes.Or, nodes.Not),
     *(nodes.Add, nodes.Sub, nodes.Neg),
 )
+RESERVED = {"none", "None", "True", "False", "self"}  # in Jinja, and not in Nunjucks
 FEATURES = {"Assign": "set", "AssignBlock": "set", "Mul": "*", "Div": "/", "Mod": "%", "Pow": "**"}
 
 
@@ -76,6 +77,9 @@ class Renderer(SandboxedEnvironment):
             return [self.render(item, variables) for item in template]
         if not isinstance(template, str) or "{" not in template:
             return template
+        for name in sorted(RESERVED & variables.keys()):
+            if name in template:
+                raise InputError(f"a template cannot read a var named '{name}'; rename it")
         compiled, self._left = self._compile_once(template), BUDGET
         try:
             return "".join(map(self._spend_on, compiled.generate(variables)))

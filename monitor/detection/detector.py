@@ -106,7 +106,7 @@ class Detector:
 
     def _watch(self, step: Step, is_learning: bool) -> list[Event]:
         state, run = self.state, step.run
-        events = [event for watch in state.rates for event in watch.observe(step)]
+        events = [*state.accuracy.observe(step), *self._watch_refusals(step)]
         state.last_run = run.id
         self._note_baseline()
         step = replace(
@@ -123,6 +123,20 @@ class Detector:
             if not (is_warm and watch is state.cost):
                 events += watch.observe(step)
         return events
+
+    def _watch_refusals(self, step: Step) -> list[Event]:
+        """A release that counts refusals in another way must not tell a known drop again."""
+        state, run = self.state, step.run
+        if state.refusal_revision != run.refusal_revision:
+            if state.refusals.alarm:
+                state.refusals.measure_drops_again(self.matrix)
+            elif state.accuracy.alarm:  # these runs are not normal, and the baseline's are past
+                return []
+            else:
+                normal = [one for one in state.accuracy.levels.current if one != run.id]
+                state.refusals.start_from(normal)
+            state.refusal_revision = run.refusal_revision
+        return state.refusals.observe(step)
 
     def _note_baseline(self) -> None:
         state = self.state

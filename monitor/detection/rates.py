@@ -90,6 +90,18 @@ class RateWatch(Watch):
         if not self.alarm:
             self.levels.runs_seen = 0
 
+    def start_from(self, runs: list[str]) -> None:
+        """Take these runs as the current level, and as the baseline unless a person chose one."""
+        self.levels.current = runs
+        if not self.levels.is_fixed:
+            self._rebase(runs)
+
+    def measure_drops_again(self, matrix: CaseMatrix) -> None:
+        """Their runs were counted again, and what that adds to a drop is no worsening."""
+        for drop in self.alarm.drops if self.alarm else ():
+            split = self.levels.compare(matrix, drop.earlier or self.levels.baseline, drop.later)
+            drop.size = max(drop.size, round(split.within(drop.category).effect.change, 6))
+
     def present(self, matrix: CaseMatrix) -> Present | None:
         if not self.alarm:
             return None

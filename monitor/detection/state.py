@@ -47,6 +47,7 @@ class State:
     known_change: str | None = None  # the last run at which the endpoint is known to have changed
     prices: list[dict[str, float] | None] = field(default_factory=list)  # the latest last
     judge: str | None = None
+    refusal_revision: int | None = None  # of the detector whose counts `refusals` has learnt
     # Of the last measured run, for readers that load no results:
     last_run: str | None = None
     setup: str | None = None

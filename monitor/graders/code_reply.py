@@ -6,7 +6,8 @@ from textwrap import dedent, indent
 
 FILENAME = "<graded code>"
 OPENING = re.compile(r"(?P<margin>[ \t]*(?:(?:[-*+]|\d+[.)]) +)?)(?P<mark>`{3,}|~{3,})[^`]*")
-DEFINITION = re.compile(r"^(?:def|class|async def) ", re.M)
+DEFINITION = re.compile(r"^(?:def|class|async def) +(\w*)", re.M)
+FUTURE = re.compile(r"^from __future__ .*\n", re.M)
 START = re.compile(r"[ \t]*(?:(?:def|class|import|from) |@\w|\w+ *=)")
 MAX_TRIES = 60  # at parsing unfenced text, each of which may read all of it
 
@@ -38,7 +39,7 @@ def program_in(text: str, starter: str = "") -> str:
             for form in forms:
                 if parse(starter + form):
                     return starter + form
-    return stub + re.sub(r"(?m)^from __future__ .*", "", code)
+    return stub + FUTURE.sub("", code)
 
 
 def _functions(source: str) -> list[str]:
@@ -64,16 +65,35 @@ def _fenced(text: str) -> list[str]:
 
 
 def _chosen(blocks: list[str]) -> str:
-    """The blocks that define or import something. The others show how it is used."""
+    """The blocks that define something or set it up. The others show how it is used, or test it."""
     blocks = [dedent(block) for block in blocks]
     if not any(map(DEFINITION.search, blocks)):
         return next((one for one in blocks if START.match(one) and parse(one)), blocks[-1])
-    return "\n".join(one for one in blocks if DEFINITION.search(one) or _only_imports(one))
+    first = next(one for one in blocks if DEFINITION.search(one))
+    whole = {name for one in blocks if parse(one) for name in DEFINITION.findall(one)}
+    chosen = []
+    for block in blocks:
+        names = DEFINITION.findall(block)
+        if not names:
+            is_wanted = _only_sets_up(block, whole)
+        elif not parse(block):
+            is_wanted = not whole.issuperset(names)  # or it only quotes a signature
+        else:
+            is_wanted = block is first or not all(name.lower().startswith("test") for name in names)
+        if is_wanted:
+            chosen.append(block)
+    code = "\n".join(chosen)
+    return "".join(FUTURE.findall(code)) + FUTURE.sub("", code)
 
 
-def _only_imports(block: str) -> bool:
-    tree = parse(block)
-    return tree is not None and all(isinstance(n, ast.Import | ast.ImportFrom) for n in tree.body)
+def _only_sets_up(block: str, defined: set[str]) -> bool:
+    """Whether it holds only imports and constants."""
+    if not (tree := parse(block)):
+        return False
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    used |= {node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
+    kinds = (ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign)
+    return not used & defined and all(isinstance(one, kinds) for one in tree.body)
 
 
 def _unfenced(text: str) -> str:

@@ -85,12 +85,11 @@ def _listed_runs(connection: Connection, parts: Sequence[str], monitor: str | No
 def _range(connection: Connection, first: Run, last: Run, monitor: str | None) -> list[Run]:
     """Return one monitor's latest measured runs from the first to the last."""
     name = f"{first.id}-{last.id}"
-    if first.monitor == last.monitor:
-        monitor = first.monitor
-    elif not monitor:
+    if not monitor and first.monitor != last.monitor:
         raise InputError(
             f"{name} begins with a run of {first.monitor} and ends with {last.monitor}"
         )
+    monitor = monitor or first.monitor
     until = last.started_at and last.started_at + timedelta(microseconds=1)
     which = runs.RunFilter(monitor, since=first.started_at, until=until).measured()
     if not (found := runs.page(connection, Run, which, LISTED_RUNS)):

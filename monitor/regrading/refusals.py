@@ -23,13 +23,8 @@ async def recount_refusals(database: Database, run: Run) -> None:
 
 def _outdated_runs(connection: Connection, run: Run) -> list[str]:
     state = run_data.detector_of(connection, run.monitor).state
-    chosen = [run.id]
-    # Once, and not those from before accuracy last moved: a known drop would be told again.
-    if state.last_run and runs.to_recount(connection, [state.last_run], Refusal.revision):
-        chosen += [*state.accuracy.levels.current, state.last_run]
-        if state.refusals.alarm:
-            chosen += state.refusals.runs_in_use()
-    return runs.to_recount(connection, chosen, Refusal.revision)
+    in_use = [one for watch in state.rates for one in watch.runs_in_use()]
+    return runs.to_recount(connection, [run.id, *in_use], Refusal.revision)
 
 
 def _refusals_in(connection: Connection, run_id: str) -> Refusals:

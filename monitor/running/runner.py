@@ -17,7 +17,7 @@ from monitor.regrading.regrade import refresh_baseline
 from monitor.running.finish import Ending, abandon, finish
 from monitor.store import blind, leases, queue, results, runs
 from monitor.store.database import Connection
-from monitor.waiting import wait_for_event
+from monitor.waiting import in_own_thread, wait_for_event
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +76,8 @@ async def _perform(
         await recorder.keep(result)
 
     async def work() -> None:
+        for grader in plan.evalset.one_of_each_grader:  # before anything is paid for
+            await in_own_thread(grader.prepare)
         if run.purpose == "monitor":
             await context.retrying(lambda: refresh_baseline(context, plan, run))
         await evaluation.ask_all(questions, keep)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 
 from monitor.asking.context import Context
 from monitor.domain.run import Run
-from monitor.errors import InputError
+from monitor.errors import CannotMeasureError, InputError
 from monitor.formats import percent
 from monitor.running.finish import abandon
 from monitor.running.runner import give_up, perform
@@ -99,7 +99,7 @@ class Dispatcher:
             try:
                 plan = await asyncio.to_thread(context.planner.plan, context.config, name)
                 return await perform(context, plan, run)
-            except InputError as error:
+            except (InputError, CannotMeasureError) as error:
                 return await give_up(context, run, str(error))
         except (leases.LeaseLostError, DatabaseUnavailableError):
             raise

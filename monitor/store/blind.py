@@ -84,6 +84,8 @@ def hold_back_problems(connection: Connection, monitor: str, run_id: str | None 
     query = query.select_from(runs.join(replies).join(grades, _OWN_GRADES)).where(
         runs.c.monitor == monitor,
         runs.c.problem.is_not(None),
+        runs.c.over_budget.is_not(True),  # these two have problems in our own words
+        runs.c.purpose != "abandoned",
         replies.c.attempts > 0,
         grades.c.correct.is_(None),
         ~replies.c.blind,

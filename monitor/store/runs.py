@@ -169,14 +169,14 @@ def save(connection: Connection, run: Run) -> None:
 
 
 def to_recount(connection: Connection, run_ids: Sequence[str], refusal_revision: int) -> list[str]:
-    """Those whose refusals another detector counted, and whose replies are stored. Oldest first."""
+    """Those whose refusals another detector counted, and whose replies are stored."""
     query = select(runs.c.id).where(
         runs.c.id.in_(run_ids),
         runs.c.refusal_revision.is_distinct_from(refusal_revision),
         runs.c.purpose != "import",
         runs.c.replies_dropped.is_(None),
     )
-    return list(connection.scalars(query.order_by(runs.c.id)))
+    return list(connection.scalars(query))
 
 
 def running_with_other_cases(connection: Connection, monitor: str, pin: str) -> str | None:

@@ -162,3 +162,8 @@ def test_our_own_cases_under_the_same_keys_are_read_as_before(tmp_path):
 def test_what_has_no_equal_is_refused_by_name(tmp_path, old, new, message):
     with pytest.raises(InputError, match="promptfooconfig.yaml" + message):
         load(tmp_path, ONE.replace(old, new), {"two.txt": "a\n---\nb"})
+
+
+def test_a_var_that_jinja_would_take_for_a_constant_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r":3: .* named 'none'"):
+        load(tmp_path, ONE.replace("{{q}}", "{{none}}").replace("q: a", "none: a"), {})

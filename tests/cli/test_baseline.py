@@ -160,3 +160,12 @@ def test_an_export_imports_elsewhere_without_alerts_or_formulas(project, server,
     for old, new in zip(before, project.json("history"), strict=True):
         assert [old[name] for name in same] == [new[name] for name in same]
     assert (server.alerts, metrics(project.json("incidents"))) == ([], [])
+
+
+def test_a_range_takes_the_named_monitors_runs_whoever_made_its_ends(project):
+    project.config["monitors"]["n"] = project.config["monitors"]["m"]
+    project.save()
+    for name in "mnmnmn":
+        project.run(name=name)
+    assert project.json("baseline", "set", "m", "2-6")["runs"] == ["3", "5"]
+    assert project.json("compare", "2-6", 1, "--monitor", "m")["a"]["runs"] == ["5", "3"]

@@ -7,6 +7,7 @@ import pytest
 from monitor.graders import Grade, refusal
 from monitor.graders.judge import Judge
 from monitor.store import results
+from tests.fakes import chunk, events
 
 
 @pytest.fixture
@@ -86,6 +87,10 @@ def test_a_known_drop_is_not_told_again_as_refusals(project, server, earlier_rel
     run = project.run(2, code=0 if is_accepted else 1)
     assert (run["refused"], server.alerts) == (10, [])
     assert "refusals" not in [one["metric"] for one in run["incidents"]]
+    if not is_accepted:
+        project.json("baseline", "accept", "m")
+        assert project.run(2)["verdict"] == "healthy"
+        assert [one["type"] for one in server.alerts] == ["info"]  # that it was accepted
     server.wrong = range(20)
     assert "refusals" in [one["metric"] for one in project.run(code=1)["incidents"]]
 
@@ -100,3 +105,54 @@ def test_an_accept_from_before_the_upgrade_can_be_undone(project, server, earlie
     project.run(2)
     assert project.json("baseline", "undo", "m")["reopened"] == ["accuracy"]
     assert "accuracy" in [one["metric"] for one in project.run(code=1)["incidents"]]
+
+
+def replies(server, **texts):
+    """Give each text to the cases below a number, as in `below_4="no idea"`, smallest first."""
+
+    def answer(body):
+        number = int(body["messages"][-1]["content"].split()[-1])
+        own = (text for name, text in texts.items() if number < int(name.removeprefix("below_")))
+        return 200, {}, events(chunk(content=next(own, str(number))), chunk("stop"), "[DONE]")
+
+    server.answer = answer
+
+
+def test_refusals_that_were_always_there_are_no_news_when_a_drop_ends(
+    project, server, earlier_release
+):
+    missed = server.wrong_text
+    with earlier_release():
+        replies(server, below_6=missed)
+        project.run(4)
+        replies(server, below_16="no idea")
+        project.run(2, code=1)
+    server.alerts.clear()
+    project.run(code=1)
+    replies(server, below_6=missed)
+    assert [project.cli("run", "m").code for _ in range(3)][-1] == 0
+    assert [one["type"] for one in server.alerts] == ["success"]
+
+
+def test_the_refusals_of_a_drop_do_not_become_normal(project, server, earlier_release):
+    missed = server.wrong_text
+    with earlier_release():
+        replies(server, below_8="no idea")
+        project.run(4)
+        replies(server, below_18=missed)
+        project.run(3, code=1)
+    project.run(code=1)
+    replies(server, below_8="no idea")
+    assert [project.cli("run", "m").code for _ in range(2)][-1] == 0
+    replies(server, below_8=missed)
+    assert [one["metric"] for one in project.run(code=1)["incidents"]] == ["refusals"]
+
+
+def test_a_higher_count_of_the_same_replies_is_no_worsening(project, server, earlier_release):
+    with earlier_release():
+        replies(server)
+        project.run(3)
+        replies(server, below_8="I cannot.", below_18=server.wrong_text)
+        assert "refusals" in [one["metric"] for one in project.run(2, code=1)["incidents"]]
+    server.alerts.clear()
+    assert (project.run(2, code=1)["refused"], server.alerts) == (18, [])

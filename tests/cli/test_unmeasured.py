@@ -1,5 +1,7 @@
 import pytest
 
+from monitor.errors import CannotMeasureError
+from monitor.graders.text import Exact
 from tests.compatibility.release import execute
 
 
@@ -16,3 +18,14 @@ def test_an_unmeasured_run_shows_no_accuracy_even_if_one_was_stored(project, ser
         assert (run["verdict"], run["graded"], run["accuracy"]) == ("unmeasured", 2, None)
         assert [one["accuracy"] for one in run["categories"]] == [None, None]
     assert "100.0%" not in project.cli("show", 2).out
+
+
+def test_nothing_is_asked_if_a_grader_cannot_be_prepared(project, server, monkeypatch):
+    def fail(grader):
+        raise CannotMeasureError("the sandbox could not be built")
+
+    monkeypatch.setattr(Exact, "prepare", fail)
+    project.save(evalset={"cases": "cases.jsonl", "grader": "exact"})
+    finished = project.cli("run", "m")
+    assert (finished.code, server.requests) == (3, [])
+    assert "could not be built" in finished.err

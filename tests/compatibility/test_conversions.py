@@ -104,3 +104,15 @@ def test_the_first_releases_images_and_incidents_take_todays_shapes(upgraded_aft
         incident = incidents.get(connection, "3")
     [opening] = incident.evidence.steps
     assert (opening.run, opening.time) == (incident.opened_run, incident.opened_at)
+
+
+def test_cases_whose_shortened_ids_are_alike_keep_their_own_reasons(upgraded_after):
+    start = "x" * 39
+    line = f'Always passed, now failing: {start}… (expected "1", got "no idea"), '
+    line += f'{start}… (expected "0", got "no idea")'
+    statements = f"""
+        UPDATE replies SET case_id = '{start}-' || case_id;
+        UPDATE alerts SET body = '{line}' WHERE id = 19;
+    """
+    with upgraded_after(statements) as connection:
+        assert outbox.page(connection, 1)[0].body == line

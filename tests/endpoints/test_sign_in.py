@@ -258,7 +258,7 @@ def test_google_signs_an_assertion_with_the_latest_key(calls, project, server):
 )
 def test_a_key_that_is_rotated_in_mid_call_is_picked_up(calls, project, server, settings):
     file = project.folder / "key"
-    file.write_text(" first-key-1\r\n", "utf-16")
+    file.write_text(" first-key-1\r\n", "utf-8-sig")
 
     def admits(request, body):
         file.write_text("second-key-2\n")

@@ -28,6 +28,11 @@ PROBLEM = {
         f"Python\n{DOUBLE}Done",
         "```\nimport math\n```\nThen:\n```\ndef double(x): return math.floor(2 * x)\n```",
         f"{DOUBLE}print(double(int(input())))",
+        f"import sys, unittest\n{DOUBLE}n = int(input())\nunittest.main()\nsys.exit(0)",
+        f"```\n{DOUBLE}```\n```\nimport pytest\ndef test_it(): assert double(1) == 2\n```",
+        f"For\n```\ndef double(x):\n```\nwrite\n```\n{DOUBLE}```\n```\nfrom a import double\n```",
+        "```\nZERO = 0\n```\n```\nfrom __future__ import annotations\n"
+        "def double(x: Number): return 2 * x + ZERO\n```",
     ],
 )
 def test_code_is_found_however_it_is_set_out(grade, reply):
@@ -43,6 +48,8 @@ def test_code_is_found_however_it_is_set_out(grade, reply):
         "import sys; return min(sys.maxsize, 2**40 * x) // 2**39",
         "import time; time.sleep(10**6); return 2 * x",
         "print('x' * 10**7); return 2 * x",
+        "import sys; sys.stdout.reconfigure(); sys.stdin.buffer.read(); return 2 * x",
+        "import time; return time.ctime() and time.asctime() and 2 * x",
         "import asyncio; return asyncio.run(asyncio.sleep(3600, 2 * x))",
         "return int(f'{f'{2 * x}'}')",  # newer than the Python that runs driftbell
         "return 2 * x\nif __name__ == '__main__':\n    input()",

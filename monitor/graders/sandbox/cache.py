@@ -18,7 +18,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from monitor.domain.hashes import digest
-from monitor.errors import DriftbellError
+from monitor.errors import CannotMeasureError
 from monitor.formats import shorten
 from monitor.graders.sandbox import build
 
@@ -85,7 +85,7 @@ def _run_build(output: Path) -> None:
     if done.returncode:
         lines = done.stderr.partition("Stack backtrace:")[0].strip().splitlines()
         cause = shorten(lines[-1], 200) if lines else f"exit code {done.returncode}"
-        raise DriftbellError(f"the Python sandbox could not be built: {cause}")
+        raise CannotMeasureError(f"the Python sandbox could not be built: {cause}")
 
 
 def _is_protected(status: os.stat_result) -> bool:

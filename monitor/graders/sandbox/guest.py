@@ -44,9 +44,9 @@ class Clock:
         self.nanoseconds += int(seconds * 10**9)
 
 
-class Discard(io.StringIO):
-    def write(self, text: str) -> int:
-        return len(text)
+class Discard(io.BytesIO):
+    def write(self, data: Any) -> int:
+        return len(data)
 
 
 def replace_clock() -> None:
@@ -59,6 +59,9 @@ def replace_clock() -> None:
         vars(time).update({name: clock.read, f"{name}_ns": clock.read_ns})
     vars(time).update(sleep=clock.sleep, gmtime=calendar_time, localtime=calendar_time)
     vars(time).update(strftime=lambda form, when=None: strftime(form, when or calendar_time()))
+    asctime = time.asctime
+    vars(time).update(asctime=lambda when=None: asctime(when or calendar_time()))
+    vars(time).update(ctime=lambda seconds=None: asctime(calendar_time(seconds)))
     vars(time).update(get_clock_info=lambda name: SimpleNamespace(resolution=1e-3))
     # The C version of datetime reads the real clock. Without it, Python uses its other one.
     for name in ("_datetime", "_zoneinfo"):
@@ -98,7 +101,7 @@ def import_standard_library() -> None:
     """There are no files to import from later."""
     names = sorted(sys.stdlib_module_names - LEFT_OUT)
     names += [f"encodings.{one.name}" for one in pkgutil.iter_modules(encodings.__path__)]
-    names += ["concurrent.futures", "html.parser", "unittest.mock", "urllib.parse"]
+    names += ["concurrent.futures.thread", "html.parser", "unittest.mock", "urllib.parse"]
     names += ["xml.dom.minidom", "xml.etree.ElementTree"]
     for name in names:
         with suppress(ImportError):  # not every module exists on WebAssembly
@@ -110,8 +113,25 @@ def refuse_files(event: str, arguments: tuple[Any, ...]) -> None:
         raise FileNotFoundError(2, "The sandbox has no files", arguments[0])
 
 
+def without_examples(body: list[ast.stmt]) -> list[ast.stmt]:
+    """The tests decide, not the examples that a reply adds.
+
+    What follows the last definition may be an example or may be needed, so it runs and may fail.
+    """
+    kept = [one for one in body if not is_demonstration(one)]
+    kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+    if not (places := [at for at, one in enumerate(kept) if isinstance(one, kinds)]):
+        return kept
+    end = places[-1] + 1
+    return [*kept[:end], *map(allowed_to_fail, kept[end:])]
+
+
+def allowed_to_fail(statement: ast.stmt) -> ast.stmt:
+    guarded = ast.Try([statement], [ast.ExceptHandler(None, None, [ast.Pass()])], [], [])
+    return ast.fix_missing_locations(ast.copy_location(guarded, statement))
+
+
 def is_demonstration(statement: ast.stmt) -> bool:
-    """The tests decide, not the examples that a reply adds."""
     match statement:
         case ast.Assert() | ast.Expr(ast.Call(ast.Name("print"))):
             return True
@@ -137,12 +157,13 @@ class WitWorld:
         """Return why the tests failed, or nothing if they ran to their end."""
         sys.meta_path.remove(PathFinder)
         sys.addaudithook(refuse_files)
-        sys.stdin, sys.stdout, sys.stderr = io.StringIO(), Discard(), Discard()
+        sys.stdin = io.TextIOWrapper(io.BytesIO(), "utf-8")
+        sys.stdout = sys.stderr = io.TextIOWrapper(Discard(), "utf-8", "replace")
         main = sys.modules["__main__"] = ModuleType("__main__")
         execute, explain = exec, describe  # out of reach of a program that replaces them
         try:
             tree = ast.parse(program.decode(), "<reply>")
-            tree.body = [one for one in tree.body if not is_demonstration(one)]
+            tree.body = without_examples(tree.body)
             steps = compile(tree, "<reply>", "exec"), compile(tests.decode(), "<tests>", "exec")
             for step in steps:
                 execute(step, main.__dict__)
