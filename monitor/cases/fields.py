@@ -81,10 +81,9 @@ class Fields:
             key = self._chosen[role]
             return [] if is_empty(self.values.get(key)) else [key]
         names = (role,) if role in ADDED_ROLES else USUAL_NAMES.get(role, ())
-        if self.values.keys().isdisjoint(names):  # as for most roles of most cases
-            return []
-        free = (key for key in names if key not in self._chosen.values())
-        return [key for key in free if not is_empty(self.values.get(key))]
+        present = filter(self.values.__contains__, names)
+        taken = self._chosen.values()
+        return [key for key in present if key not in taken and not is_empty(self.values[key])]
 
     def get(self, role: str) -> Any:
         keys = self.candidates(role)
