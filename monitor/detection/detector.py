@@ -130,7 +130,9 @@ class Detector:
         if state.refusal_revision != run.refusal_revision:
             if state.refusals.alarm:
                 state.refusals.measure_drops_again(self.matrix)
-            elif state.accuracy.alarm:  # these runs are not normal, and the baseline's are past
+            elif state.accuracy.alarm:
+                # It waits until it is known which level is normal. No run could settle a doubt.
+                state.refusals.is_suspect = False
                 return []
             else:
                 normal = [one for one in state.accuracy.levels.current if one != run.id]

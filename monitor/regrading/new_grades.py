@@ -168,10 +168,10 @@ class Regrader:
 
         reply, new = _WatchedReply.of(old.reply) if is_custom else old.reply, replace(old)
         await grade(self._grading.judged_by(ask), self.plan.evalset, case, reply, new)
-        outcome = _Regraded(
-            NewGrade(*(getattr(new, one) for one in NewGrade._fields)), awaits_judge
-        )
-        self.report.to_judge += awaits_judge
+        new_grade = NewGrade(*(getattr(new, name) for name in NewGrade._fields))
+        outcome = _Regraded(new_grade, awaits_judge)
+        if awaits_judge:
+            self.report.to_judge += 1
         if new.status != "ungraded" or not self._may_pay:  # a judge that failed may work next time
             self._known[exact if getattr(reply, "was_measured", False) else key] = outcome
         if len(self._known) > REMEMBERED:
@@ -206,8 +206,10 @@ class Regrader:
         return self.report.problem is None
 
     def _skip(self, cause: Obstacle, case_id: str, detail: str | None = None) -> None:
-        if not (entry := next((one for one in self.report.skipped if one.cause == cause), None)):
-            self.report.skipped.append(entry := Skipped(cause=cause))
+        entry = next((one for one in self.report.skipped if one.cause == cause), None)
+        if entry is None:
+            entry = Skipped(cause=cause)
+            self.report.skipped.append(entry)
         entry.results += 1
         entry.detail = entry.detail or detail
         if len(entry.cases) < NAMED_CASES and case_id not in entry.cases:
@@ -217,16 +219,22 @@ class Regrader:
         run, report = found.run, self.report
         graded, correct = run.graded or 0, run.correct or 0
         for before, new in flips:
-            graded += before is None
-            correct += bool(new.correct) - bool(before)
+            if before is None:
+                graded += 1
+            if new.correct:
+                correct += 1
+            elif before:
+                correct -= 1
             if new.case_hash not in self._cases:
                 shown = RegradedReply(
                     run=run.id, correct=new.correct, output=new.output, reason=new.reason
                 )
                 report.cases.append(RegradedCase(case=new.case, blind=new.blind, example=shown))
                 self._cases[new.case_hash] = report.cases[-1]
-            self._cases[new.case_hash].now_pass += new.correct is True
-            self._cases[new.case_hash].now_fail += new.correct is False
+            if new.correct:
+                self._cases[new.case_hash].now_pass += 1
+            elif new.correct is False:
+                self._cases[new.case_hash].now_fail += 1
         report.regraded += len(found.grades)
         report.changed += len(flips)
         results_in_run = run.answered + (run.errors or 0)

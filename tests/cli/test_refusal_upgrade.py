@@ -6,7 +6,7 @@ import pytest
 
 from monitor.graders import Grade, refusal
 from monitor.graders.judge import Judge
-from monitor.store import results
+from monitor.store import monitors, results
 from tests.fakes import chunk, events
 
 
@@ -156,3 +156,20 @@ def test_a_higher_count_of_the_same_replies_is_no_worsening(project, server, ear
         assert "refusals" in [one["metric"] for one in project.run(2, code=1)["incidents"]]
     server.alerts.clear()
     assert (project.run(2, code=1)["refused"], server.alerts) == (18, [])
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_an_old_doubt_about_refusals_starts_no_runs(on_both, server, database, earlier_release):
+    server.wrong = ()
+    with earlier_release():
+        on_both.run(3)
+        server.wrong = range(10)
+        on_both.run(code=1)
+    with database.write() as connection:
+        state = monitors.detector_state(connection, "m")
+        state["refusals"]["is_suspect"] = True
+        monitors.save_detector_state(connection, "m", state)
+    server.requests.clear()
+    server.status = lambda number: 200 if len(server.requests) <= 40 else 401  # ends a loop
+    on_both.cli("run", "m")
+    assert len(server.requests) == 20
