@@ -135,8 +135,7 @@ class Detector:
                 state.refusals.is_suspect = False
                 return []
             else:
-                normal = [one for one in state.accuracy.levels.current if one != run.id]
-                state.refusals.start_from(normal)
+                state.refusals.start_from(self.matrix, state.accuracy.levels, run.id)
             state.refusal_revision = run.refusal_revision
         return state.refusals.observe(step)
 

@@ -90,11 +90,15 @@ class RateWatch(Watch):
         if not self.alarm:
             self.levels.runs_seen = 0
 
-    def start_from(self, runs: list[str]) -> None:
-        """Take these runs as the current level, and as the baseline unless a person chose one."""
-        self.levels.current = runs
-        if not self.levels.is_fixed:
-            self._rebase(runs)
+    def start_from(self, matrix: CaseMatrix, accuracy: Levels, run: str) -> None:
+        """Take as normal the runs before this one since accuracy or this rate last moved."""
+        levels = self.levels
+        began = matrix[levels.current[0] if levels.current else run].time
+        levels.current = [
+            one for one in accuracy.current if one != run and matrix[one].time >= began
+        ]
+        if not (levels.is_fixed and accuracy.is_fixed):  # or a person's choice still stands
+            self._rebase(levels.current)
 
     def measure_drops_again(self, matrix: CaseMatrix) -> None:
         """Their runs were counted again, and what that adds to a drop is no worsening."""

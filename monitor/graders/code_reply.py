@@ -1,6 +1,7 @@
 """Finding the Python in a reply: in fences, between sentences, or as a function's body."""
 
 import ast
+import builtins
 import re
 from textwrap import dedent, indent
 
@@ -8,6 +9,7 @@ FILENAME = "<graded code>"
 OPENING = re.compile(r"(?P<margin>[ \t]*(?:(?:[-*+]|\d+[.)]) +)?)(?P<mark>`{3,}|~{3,})[^`]*")
 DEFINITION = re.compile(r"^(?:def|class|async def) +(\w*)", re.M)
 FUTURE = re.compile(r"^from __future__ .*\n", re.M)
+SETTING_UP = (ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign)
 START = re.compile(r"[ \t]*(?:(?:def|class|import|from) |@\w|\w+ *=)")
 MAX_TRIES = 60  # at parsing unfenced text, each of which may read all of it
 
@@ -69,31 +71,47 @@ def _chosen(blocks: list[str]) -> str:
     blocks = [dedent(block) for block in blocks]
     if not any(map(DEFINITION.search, blocks)):
         return next((one for one in blocks if START.match(one) and parse(one)), blocks[-1])
-    first = next(one for one in blocks if DEFINITION.search(one))
-    whole = {name for one in blocks if parse(one) for name in DEFINITION.findall(one)}
-    chosen = []
-    for block in blocks:
-        names = DEFINITION.findall(block)
-        if not names:
-            is_wanted = _only_sets_up(block, whole)
-        elif not parse(block):
-            is_wanted = not whole.issuperset(names)  # or it only quotes a signature
-        else:
-            is_wanted = block is first or not all(name.lower().startswith("test") for name in names)
-        if is_wanted:
-            chosen.append(block)
+    defining = [one for one in blocks if DEFINITION.search(one)]
+    program = [one for one in defining if not _is_signature(one) and not _is_tests(one)] or defining
+    chosen = [one for one in blocks if one in program or _sets_up(one, "\n".join(program))]
     code = "\n".join(chosen)
     return "".join(FUTURE.findall(code)) + FUTURE.sub("", code)
 
 
-def _only_sets_up(block: str, defined: set[str]) -> bool:
-    """Whether it holds only imports and constants."""
-    if not (tree := parse(block)):
+def _is_signature(block: str) -> bool:
+    return "\n" not in block.strip() and block.rstrip().endswith(":")
+
+
+def _is_tests(block: str) -> bool:
+    """A solution can be called `test_duplicate` too, but it returns something."""
+    is_named_so = all(name.lower().startswith("test") for name in DEFINITION.findall(block))
+    return is_named_so and not re.search(r"\breturn +\S", block)
+
+
+def _sets_up(block: str, program: str) -> bool:
+    """Whether it holds only imports, or constants that the program reads and does not set."""
+    tree = parse(block)
+    if not tree or not all(isinstance(one, SETTING_UP) for one in tree.body):
         return False
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    used |= {node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
-    kinds = (ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign)
-    return not used & defined and all(isinstance(one, kinds) for one in tree.body)
+    if all(isinstance(one, ast.Import | ast.ImportFrom) for one in tree.body):
+        imported = {node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
+        return imported.isdisjoint(DEFINITION.findall(program))
+    return not _bound_names(tree).isdisjoint(_free_names(parse(FUTURE.sub("", program))))
+
+
+def _bound_names(tree: ast.Module) -> set[str]:
+    nodes = list(ast.walk(tree))
+    stored = {
+        one.id for one in nodes if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)
+    }
+    return stored | {one.arg for one in nodes if isinstance(one, ast.arg)}
+
+
+def _free_names(tree: ast.Module | None) -> set[str]:
+    if tree is None:
+        return set()
+    named = {one.id for one in ast.walk(tree) if isinstance(one, ast.Name)}
+    return named - _bound_names(tree) - vars(builtins).keys()
 
 
 def _unfenced(text: str) -> str:

@@ -19,6 +19,7 @@ from monitor.detection.run_data import RunData
 from monitor.domain.baseline import Checkpoint, DecisionRow
 from monitor.domain.incident import Figures, Incident
 from monitor.domain.run import Run, Verdict
+from monitor.graders.refusal import Refusal
 from monitor.store import decisions, incidents, monitors, run_data, runs
 from monitor.store.database import Connection
 
@@ -83,6 +84,8 @@ class Replayer:
         """
         self._connection, name = connection, self._monitor
         self._catch_up()
+        if cause == "regrade":
+            self._keep_waiting_refusals()
         monitors.save_detector_state(connection, name, self.detector.state.dump())
         for decision, checkpoint in self._checkpoints.items():
             decisions.save_checkpoint(connection, decision, checkpoint)
@@ -115,6 +118,15 @@ class Replayer:
                 reopen(connection, config, incident, presents.get(incident.metric), monitor)
         note_present(connection, name, presents, monitor.last_run_id)
         return changes
+
+    def _keep_waiting_refusals(self) -> None:
+        """New grades have today's count of refusals, which the live watch has yet to take up."""
+        live, state = (
+            run_data.detector_of(self._connection, self._monitor).state,
+            self.detector.state,
+        )
+        if live.refusal_revision != Refusal.revision and not live.refusals.alarm:
+            state.refusals, state.refusal_revision = live.refusals, live.refusal_revision
 
     def _read_basis(self) -> tuple[int, list[DecisionRow]]:
         regradings = monitors.get(self._connection, self._monitor).regradings

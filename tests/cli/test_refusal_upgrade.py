@@ -6,6 +6,7 @@ import pytest
 
 from monitor.graders import Grade, refusal
 from monitor.graders.judge import Judge
+from monitor.graders.text import Exact
 from monitor.store import monitors, results
 from tests.fakes import chunk, events
 
@@ -173,3 +174,35 @@ def test_an_old_doubt_about_refusals_starts_no_runs(on_both, server, database, e
     server.status = lambda number: 200 if len(server.requests) <= 40 else 401  # ends a loop
     on_both.cli("run", "m")
     assert len(server.requests) == 20
+
+
+def test_refusals_that_were_accepted_stay_accepted(project, server, earlier_release):
+    with earlier_release():
+        replies(server, below_10="no idea")
+        project.run(3)
+        replies(server, below_10="I cannot.")
+        project.run(code=1)
+        project.json("baseline", "accept", "m")
+        project.run()
+    server.alerts.clear()
+    assert (project.run(2)["verdict"], server.alerts) == ("healthy", [])
+
+
+@pytest.mark.parametrize("is_accepted", [True, False])
+def test_a_chosen_baseline_and_a_mended_grader_do_not_bring_a_known_drop_back(
+    project, server, earlier_release, monkeypatch, is_accepted
+):
+    project.save(evalset={"cases": "cases.jsonl", "grader": "exact"})
+    server.wrong = ()
+    with earlier_release():
+        project.run(3)
+        project.json("baseline", "set", "m", "1-3")
+        server.wrong = range(10)
+        project.run(code=1)
+        if is_accepted:
+            project.json("baseline", "accept", "m")
+            project.run()
+    server.alerts.clear()
+    monkeypatch.setattr(Exact, "revision", Exact.revision + 1)
+    project.run(2, code=0 if is_accepted else 1)
+    assert server.alerts == []

@@ -28,6 +28,7 @@ PROBLEM = {
         f"Python\n{DOUBLE}Done",
         "```\nimport math\n```\nThen:\n```\ndef double(x): return math.floor(2 * x)\n```",
         f"{DOUBLE}print(double(int(input())))",
+        "```\ny = x + x\n```\n```\ndef double(x): return int(2 * x)\n```\n```\nint = 3\n```",
         f"import sys, unittest\n{DOUBLE}n = int(input())\nunittest.main()\nsys.exit(0)",
         f"```\n{DOUBLE}```\n```\nimport pytest\ndef test_it(): assert double(1) == 2\n```",
         f"For\n```\ndef double(x):\n```\nwrite\n```\n{DOUBLE}```\n```\nfrom a import double\n```",
@@ -99,6 +100,14 @@ def test_a_program_that_goes_wrong_fails_with_the_reason(grade, body, reason):
     result = grade(limited, f"def double(x):\n    {body}", TESTS)
     assert result.correct is False
     assert reason in result.reason
+
+
+def test_the_last_version_counts_even_if_it_is_named_like_a_test_or_cut_off(grade):
+    right, wrong = (f"```\ndef test_even(x): return x % 2 == {rest}\n```\n" for rest in "01")
+    cut_off = "```\ndef test_even(x):\n    return (x"
+    replies = (wrong + right, right + wrong, right + cut_off)
+    grades = [grade("code", reply, "assert test_even(2)").correct for reply in replies]
+    assert grades == [True, False, False]
 
 
 def test_code_cannot_write_a_file(grade, tmp_path):
