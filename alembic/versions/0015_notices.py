@@ -76,7 +76,7 @@ def _kind(alert: sa.Row[Any]) -> Json:
         snapshot = json.loads(alert.footer)
         snapshot["evidence"] = _without_problems(snapshot["evidence"])
         return {
-            "kind": "event",
+            "kind": "news",
             "event": event[1],
             "snapshot": snapshot,
             "footer": "",

@@ -131,25 +131,25 @@ def send_notice(
     change.settled_at = now()
     states = [monitors.ensure(connection, name) for name in monitors_of(config, change.endpoint)]
     paused = [one.name for one in states if config.monitors[one.name].paused]
-    effects = {
-        one.name: _effect(connection, change, one.name, why_not_run)
+    consequences = {
+        one.name: _consequence(connection, change, one.name, why_not_run)
         for one in states
         if one.name not in paused
     }
-    notes = [_sighting(change), *(f"{name} {one.words}." for name, one in effects.items())]
+    notes = [_sighting(change), *(f"{name} {one.words}." for name, one in consequences.items())]
     notes += [f"{name} is paused, so it was not run." for name in paused]
     if change.routine:
         notes.append("It keeps going back and forth, which is announced at most once a day.")
     if not states:
         notes.append("No monitor uses it, so its scores are not known.")
-    evidence = Evidence(headline=_headline(change) + _gist(effects), notes=notes)
+    evidence = Evidence(headline=_headline(change) + _gist(consequences), notes=notes)
     footer, incident = "", None
     if change.incident:
         incident = incidents.get(connection, change.incident)
         incident.evidence, incident.announced_at = evidence, now()
         incidents.save(connection, incident)
         footer = message.footer_of(incident, config.public_url)
-    noted = message.note_lines(before_probe_change(connection, change, list(effects)))
+    noted = message.note_lines(before_probe_change(connection, change, list(consequences)))
     listeners = [one.name for one in states if not one.is_silenced] if states else [None]
     channels = {
         name: channel for one in listeners for name, channel in config.channels_of(one).items()
@@ -170,16 +170,18 @@ def send_notice(
             outbox.add(connection, notice, [name])
 
 
-def _gist(effects: dict[str, Consequence]) -> str:
-    kinds = {one.kind for one in effects.values()}
-    if worse := [name for name, one in effects.items() if one.kind == "regressed"]:
+def _gist(consequences: dict[str, Consequence]) -> str:
+    kinds = {one.kind for one in consequences.values()}
+    if worse := [name for name, one in consequences.items() if one.kind == "regressed"]:
         return f", and {', '.join(worse)} regressed"
     if not kinds or "unknown" in kinds:
         return ", and the effect on the scores is not known yet"
     return ", and the scores recovered" if "recovered" in kinds else ", and the scores held"
 
 
-def _effect(connection: Connection, change: EndpointChange, name: str, why_not: str) -> Consequence:
+def _consequence(
+    connection: Connection, change: EndpointChange, name: str, why_not: str
+) -> Consequence:
     if name not in change.runs:
         return Consequence("unknown", f"was not run, since {why_not}")
     known = [one for one in incidents.page(connection, name, limit=50) if one.metric in REGRESSIONS]

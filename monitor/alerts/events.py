@@ -36,7 +36,6 @@ def publish(connection: Connection, config: Config, incident: Incident) -> None:
 
 def notice_of(event: EventType, incident: Incident) -> Notice:
     return Notice(
-        kind="event",
         type=ALERT_TYPES[event],
         monitor=incident.monitor,
         incident_id=incident.id,

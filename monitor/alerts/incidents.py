@@ -51,7 +51,7 @@ def record_events(
             if run and event.kind in ("opened", "worsened"):
                 _add_causes(connection, incident, run)
                 if present := (presents or {}).get(event.metric):
-                    incident.evidence.present = present.model_copy(update={"found_run": run.id})
+                    incident.evidence.present = present.found_after(run.id)
             incidents.save(connection, incident)
             updates.append(Update(event.kind, incident, evidence))
     if updates:
@@ -129,8 +129,7 @@ def reopen(
         opened_run=run.id if run else None,
         evidence=earlier.evidence.model_copy(deep=True),
     )
-    found_run = {"found_run": monitor.last_run_id}
-    incident.evidence.present = present and present.model_copy(update=found_run)
+    incident.evidence.present = present.found_after(monitor.last_run_id) if present else None
     incidents.save(connection, incident)
     announce(connection, config, monitor.name, [Update("opened", incident, incident.evidence)], run)
 
@@ -144,7 +143,7 @@ def note_present(
             shown = incident.evidence.present
             is_same_level = shown and shown.since_run == present.since_run
             found_run = shown.found_run if shown and is_same_level else run_id
-            incident.evidence.present = present.model_copy(update={"found_run": found_run})
+            incident.evidence.present = present.found_after(found_run)
             incidents.save(connection, incident)
 
 

@@ -15,7 +15,7 @@ from monitor.domain.result import HELD_BACK
 
 AlertType = Literal["info", "success", "warning", "failure"]  # Apprise's
 EventType = Literal["incident.opened", "incident.worsened", "incident.resolved", "notice"]
-NoticeKind = Literal["news", "reminder", "digest", "event"]
+NoticeKind = Literal["news", "reminder", "digest"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Notice(Record):
     created_at: datetime = Field(default_factory=now)
     once: Internal[str | None] = None  # a channel gets only one notice with this key
     uid: Internal[str] = Field(default_factory=lambda: uuid4().hex)  # a webhook's id for it
-    # Of an event:
+    # Set for an incident's step that goes to a webhook:
     event: Internal[EventType | None] = None
     snapshot: Internal[Incident | None] = None  # the incident, as it was then
 

@@ -105,6 +105,9 @@ class Present(Record):
     recovering_runs: int = 0  # that look like the baseline, while a recovery is in doubt
     found_run: str | None = None  # after which this level was first shown
 
+    def found_after(self, run_id: str | None) -> "Present":
+        return self.model_copy(update={"found_run": run_id})
+
 
 class Evidence(Figures):
     """The figures, and the words in which they were told."""

@@ -93,7 +93,7 @@ def believed_open(connection: Connection, channel: str) -> set[str]:
 
 def _events(channel: str) -> ColumnElement[bool]:
     return (
-        (alerts.c.channel == channel) & (alerts.c.kind == "event") & (alerts.c.state != "dropped")
+        (alerts.c.channel == channel) & alerts.c.event.is_not(None) & (alerts.c.state != "dropped")
     )
 
 

@@ -27,6 +27,13 @@ def earlier_release(project, server, monkeypatch):
     return running
 
 
+def drop_by_refusing(project, server):
+    server.wrong = ()
+    project.run(3)
+    server.wrong = range(10)
+    project.run(code=1)
+
+
 def test_refusals_are_counted_anew_with_no_alert_and_no_judge_paid(
     on_both, project, server, earlier_release, monkeypatch
 ):
@@ -76,11 +83,8 @@ def test_an_open_refusal_incident_stays_until_the_model_recovers(project, server
 
 @pytest.mark.parametrize("is_accepted", [True, False])
 def test_a_known_drop_is_not_told_again_as_refusals(project, server, earlier_release, is_accepted):
-    server.wrong = ()
     with earlier_release():
-        project.run(3)
-        server.wrong = range(10)
-        project.run(code=1)
+        drop_by_refusing(project, server)
         if is_accepted:
             project.json("baseline", "accept", "m")
             project.run()
@@ -97,11 +101,8 @@ def test_a_known_drop_is_not_told_again_as_refusals(project, server, earlier_rel
 
 
 def test_an_accept_from_before_the_upgrade_can_be_undone(project, server, earlier_release):
-    server.wrong = ()
     with earlier_release():
-        project.run(3)
-        server.wrong = range(10)
-        project.run(code=1)
+        drop_by_refusing(project, server)
         project.json("baseline", "accept", "m")
     project.run(2)
     assert project.json("baseline", "undo", "m")["reopened"] == ["accuracy"]
@@ -161,11 +162,8 @@ def test_a_higher_count_of_the_same_replies_is_no_worsening(project, server, ear
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_an_old_doubt_about_refusals_starts_no_runs(on_both, server, database, earlier_release):
-    server.wrong = ()
     with earlier_release():
-        on_both.run(3)
-        server.wrong = range(10)
-        on_both.run(code=1)
+        drop_by_refusing(on_both, server)
     with database.write() as connection:
         state = monitors.detector_state(connection, "m")
         state["refusals"]["is_suspect"] = True
