@@ -14,7 +14,6 @@ from monitor.asking.tool_loop import converse, why_unfinished
 from monitor.cases.evalset import EvalSet
 from monitor.domain.case import Case
 from monitor.domain.defects import scan
-from monitor.domain.grade import Grade
 from monitor.domain.reply import Fault, Reply
 from monitor.domain.reply_ids import ReplyIds
 from monitor.domain.request import Request
@@ -73,12 +72,18 @@ class Evaluation:
                 return
             self._ids.note(case.hash, reply.reply_id)
             result = Result.of(case, position, repeat, reply, await self._weights_behind(reply))
-            grading = self._grading.judged_by(partial(self._ask_judge, case, reply))
-            await grade(grading, self._plan.evalset, case, reply, result)
-            result.grade_reason = self._about(reply, result.grade_reason)
+            await self.grade(case, reply, result)
             result.reply_scan = await _scan(case, reply)
             result.mask(self._measured.redactor.answer)
             await keep(result)
+
+    def grading_for(self, case: Case, reply: Reply) -> Grading:
+        """Its judges are asked within their budgets, and only while the run goes on."""
+        return self._grading.judged_by(partial(self._ask_judge, case, reply))
+
+    async def grade(self, case: Case, reply: Reply, result: Result) -> None:
+        await grade(self.grading_for(case, reply), self._plan.evalset, case, reply, result)
+        result.grade_reason = self._about(reply, result.grade_reason)
 
     async def _ask_step(self, case: Case, request: Request) -> Reply | None:
         """None if the process is leaving. A tool loop then starts anew when the run resumes."""
@@ -166,8 +171,5 @@ async def grade(
     graders = evalset.graders[case.hash]
     result.case_hash, result.grader_revision = case.hash, revision_of(graders)
     if reply.status not in ("error", "unsupported"):
-        if reason := why_unfinished(case, reply):
-            verdict = Grade(False, reason)  # no grader sees it, since some would pass an empty text
-        else:
-            verdict = await grading.grade(graders, case, reply)
-        result.set_grade(verdict, sounds_refused=verdict.correct is False and is_refusal(reply))
+        given = await grading.grade(graders, case, reply, why_unfinished(case, reply))
+        result.set_grade(given, partial(is_refusal, reply))

@@ -1,20 +1,18 @@
-"""Runs, incidents and comparisons as a terminal shows them."""
+"""Runs and incidents as a terminal shows them."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from monitor.domain.values import as_text
-from monitor.formats import count, dollars, milliseconds, moment, percent, shorten
+from monitor.formats import dollars, milliseconds, moment, percent, shorten
 from monitor.terminal import note, print_table, say
 
 if TYPE_CHECKING:  # `--help` must not wait for pydantic
-    from monitor.domain.comparison import Comparison
     from monitor.domain.incident import Incident
     from monitor.domain.result import Result
     from monitor.domain.run import Run, Served
 
 BARS = "▁▂▃▄▅▆▇█"
-SHOWN_CASES = 12
 
 
 def sparkline(shares: Sequence[float | None]) -> str:
@@ -132,27 +130,6 @@ def print_incidents(incidents: Sequence["Incident"]) -> None:
     ]
     headers = (">Id", "Monitor", "Metric", "State", "Opened (UTC)", ">Since run", "What")
     return print_table(headers, rows)
-
-
-def print_comparison(comparison: "Comparison") -> None:
-    for line in comparison.summary:
-        say(line)
-    if comparison.accuracy.a is None:
-        return
-    say()
-    rows = [(one.name, percent(one.a), percent(one.b), *one.shown) for one in comparison.categories]
-    if len(rows) > 1:
-        print_table(("Category", ">A", ">B", ">B - A, points", ">95% interval", ">p"), rows)
-        say()
-    measures = [(one.title, *one.shown) for one in comparison.measures]
-    if measures:
-        over = f"Over every result of {count(comparison.measured_cases, 'shared case')}"
-        print_table((over, ">A", ">B", ">Change"), measures)
-    for kind, cases in (("lost", comparison.lost_cases), ("gained", comparison.gained_cases)):
-        if names := [case.case for case in cases]:
-            left_out = len(names[SHOWN_CASES:])
-            more = f", and {left_out} more, which --json lists" if left_out else ""
-            say(f"{count(len(names), 'case')} {kind}: {', '.join(names[:SHOWN_CASES])}{more}")
 
 
 def _aside(run: "Run") -> str:

@@ -1,6 +1,6 @@
 """A monitor's `detect` and `limits` sections."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -13,7 +13,7 @@ class Detect(Section):
     warmup: int = Field(3, ge=0, le=50)
     confirm: int = Field(2, ge=0, le=10)
     sensitivity: Sensitivity = "normal"
-    min_drop: float = Field(0.01, gt=0, lt=1)  # of accuracy, or rise in refusals, that matters
+    min_drop: float = Field(0.01, gt=0, lt=1)  # of accuracy or a score, or rise in refusals
 
     @property
     def learning_runs(self) -> int:
@@ -25,6 +25,7 @@ class Limits(Section):
     latency_p50_ms: float | None = Field(None, gt=0)
     latency_p95_ms: float | None = Field(None, gt=0)
     cost_usd: float | None = Field(None, gt=0)  # of one run
+    scores: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)  # floors
 
 
 class Rules(Section):

@@ -1,7 +1,7 @@
 """Results as arrays, and the one rule for which of them count towards a figure."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, get_args
 
 import numpy as np
@@ -29,6 +29,7 @@ QUANTITIES = (
     "cost_usd",
 )
 DETECTED_FROM = (*QUANTITIES, "reply_scan", "fallbacks")
+SCORE, SHORTFALL = "score.", "shortfall."  # before a score's name; its shortfall is 1 less it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,7 +37,8 @@ class Columns:
     """One entry per result."""
 
     status: NDArray[np.int8]  # an index into STATUSES
-    correct: NDArray[np.int8]  # 1, 0, or -1 for not graded
+    correct: NDArray[np.int8]  # 1, 0, or -1 for neither a pass nor a failure
+    scores: Mapping[str, Floats] = field(default_factory=dict)  # by name; NaN if not given
     measures: Mapping[str, Floats]  # by name in DETECTED_FROM; NaN or absent if unknown
 
     @staticmethod
@@ -44,6 +46,7 @@ class Columns:
         return Columns(
             status=np.array([STATUS_CODES[one.status] for one in results], np.int8),
             correct=np.array([-1 if one.correct is None else one.correct for one in results], "i1"),
+            scores=score_columns([one.scores for one in results]),
             measures={
                 name: np.array([getattr(one, name) for one in results], np.float64)
                 for name in QUANTITIES
@@ -51,9 +54,16 @@ class Columns:
         )
 
     @property
+    def graded(self) -> Mask:
+        found: Mask = self.correct >= 0
+        for scores in self.scores.values():
+            found |= ~np.isnan(scores)
+        return found
+
+    @property
     def is_measured(self) -> bool:
         """At least half was graded, of the cases that the endpoint can take."""
-        graded = int((self.correct >= 0).sum())
+        graded = int(self.graded.sum())
         return graded > 0 and bool(2 * graded >= (self.status != UNSUPPORTED).sum())
 
     @property
@@ -62,16 +72,20 @@ class Columns:
         return found
 
     def values(self, name: str, price: Rates | None = None) -> Floats:
-        """A quantity, or one of the outcomes `correct`, `wrong`, `answered`, `refused`,
-        `failed` and `missed` (not graded, for any reason) as 1 or 0.
+        """A quantity, `score.NAME`, `shortfall.NAME`, or one of the outcomes `correct`, `wrong`,
+        `answered`, `refused`, `failed` and `missed` (not graded, for any reason) as 1 or 0.
 
         A result that does not count is NaN. With `price`, tokens are priced anew at that list.
         """
         unanswered = ~self.answered
         if name in ("correct", "wrong"):
             return np.where(self.correct < 0, np.nan, self.correct == (name == "correct"))
+        if name.startswith(SCORE):
+            return self.scores.get(name.removeprefix(SCORE), np.full(len(self.status), np.nan))
+        if name.startswith(SHORTFALL):
+            return 1 - self.values(SCORE + name.removeprefix(SHORTFALL))
         if name == "missed":
-            return (self.correct < 0).astype(float)
+            return (~self.graded).astype(float)
         if name == "answered":
             return self.answered.astype(float)
         if name == "refused":
@@ -93,6 +107,12 @@ class Columns:
             self._given(f"{kind}_tokens") for kind in ("input", "output", "cached", "cache_write")
         )
         return np.asarray(cost(price, sent, received, *np.nan_to_num((cached, written))))
+
+
+def score_columns(scores: Sequence[Mapping[str, float]]) -> dict[str, Floats]:
+    """Return a column for each name in some results' scores."""
+    names = sorted({name for own in scores for name in own})
+    return {name: np.array([own.get(name) for own in scores], np.float64) for name in names}
 
 
 def ratio(top: Floats | Counts, bottom: Floats | Counts) -> Floats:

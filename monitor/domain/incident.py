@@ -146,6 +146,11 @@ class Incident(Record):
     worsened_in_silence: Internal[bool] = False  # and nobody has been told yet
     evidence: Evidence
 
+    @property
+    def topic(self) -> str:
+        """Its metric, or `score.NAME`. A monitor has at most one open incident on each topic."""
+        return f"score.{self.evidence.measure}" if self.metric == "score" else self.metric
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def state(self) -> Literal["open", "resolved"]:

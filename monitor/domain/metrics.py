@@ -4,15 +4,16 @@ A metric is what an incident is about, such as latency. A measure is one figure 
 such as the 95th percentile.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
 
-from monitor.domain.columns import Columns, Floats, ratio, row_means, row_quantiles
+from monitor.domain.columns import SCORE, Columns, Floats, ratio, row_means, row_quantiles
 from monitor.domain.incident import Severity
-from monitor.domain.run import Score
+from monitor.domain.run import Summary
 from monitor.formats import dollars, milliseconds, percent, whole
 
 
@@ -29,6 +30,7 @@ METRICS = {
     metric.name: metric
     for metric in (
         Metric("accuracy", "critical"),
+        Metric("score", "critical", charted=None),
         Metric("refusals", "critical", charted="refusals"),
         Metric("errors", "critical", charted="errors"),
         Metric("availability", "critical", has_baseline=False, charted="errors"),
@@ -65,7 +67,7 @@ class Measure:
     title: str
     unit: Unit
     source: str  # what `Columns.values` gives for each result
-    stored: Callable[[Score], float | None]  # the same figure, from a run's totals
+    stored: Callable[[Summary], float | None]  # the same figure, from a run's totals
     summary: float | Literal["mean", "sum"] = "mean"  # a number is a quantile
     per: str | None = None  # another source, by whose mean this one's is divided
     worse: Literal["higher", "lower", "either"] = "higher"
@@ -76,7 +78,13 @@ class Measure:
 
     @property
     def heading(self) -> str:
-        return self.title if self.title[1].isdigit() else self.title.capitalize()
+        is_a_name = self.metric == "score" or self.title[1].isdigit()
+        return self.title if is_a_name else self.title.capitalize()
+
+    @property
+    def topic(self) -> str:
+        """What its incidents are about; see `Incident.topic`."""
+        return self.source if self.metric == "score" else self.metric
 
     @property
     def gauge(self) -> str:
@@ -177,3 +185,25 @@ MEASURES = {
         ),
     )
 }  # fmt: skip
+
+
+@cache  # so that the measures of one name are equal
+def score_measure(name: str) -> Measure:
+    """Scores are named by their graders, so they cannot be listed here."""
+    title = name if name.lower().endswith("score") else f"{name} score"
+    return Measure(
+        name, "score", title, SHARE, SCORE + name, lambda run: run.scores.get(name), worse="lower"
+    )
+
+
+def measure_named(metric: str, name: str) -> Measure:
+    """A score may have any name, even that of another measure."""
+    return score_measure(name) if metric == "score" else MEASURES[name]
+
+
+def quality_measures(runs: Sequence[Summary]) -> list[Measure]:
+    """Return accuracy and each score of these runs. Runs with only scores have no accuracy."""
+    names = sorted({name for run in runs for name in run.scores})
+    has_accuracy = not names or any(run.accuracy is not None for run in runs)
+    measures = [MEASURES["accuracy"]] if has_accuracy else []
+    return measures + [score_measure(name) for name in names]

@@ -19,6 +19,7 @@ class NewGrade(NamedTuple):
     grader_revision: int
     status: Status
     correct: bool | None
+    scores: dict[str, float]
     judge_model: str | None
     judge_cost_usd: float | None
     grade_reason: str | None

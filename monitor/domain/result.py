@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from pydantic import computed_field
 
 from monitor.domain.case import Case
-from monitor.domain.grade import Grade
+from monitor.domain.grade import CaseGrade, is_poor
 from monitor.domain.record import Internal
 from monitor.domain.reply import Reply, ReplyStatus, ToolCall
 
@@ -41,7 +41,8 @@ class Result:
     blind: bool
     reply_status: Internal[ReplyStatus]
     status: Status
-    correct: bool | None
+    correct: bool | None  # None if it has only scores, or no grade
+    scores: dict[str, float] = field(default_factory=dict)  # by name
     grader_revision: int = 1
     judge_model: str | None = None
     judge_cost_usd: float | None = None
@@ -121,13 +122,22 @@ class Result:
             **{name: getattr(self, name) for name in FROM_THE_REPLY},
         )
 
-    def set_grade(self, grade: Grade, *, sounds_refused: bool) -> None:
-        self.correct, self.grade_reason = grade.correct, grade.reason or None
+    @property
+    def is_graded(self) -> bool:
+        return self.correct is not None or bool(self.scores)
+
+    @property
+    def is_poor(self) -> bool:
+        return is_poor(self.correct, self.scores)
+
+    def set_grade(self, grade: CaseGrade, is_refusal: Callable[[], bool]) -> None:
+        self.correct, self.scores = grade.correct, grade.scores
+        self.grade_reason = grade.reason or None
         self.judge_model, self.judge_cost_usd = grade.judge_model, grade.judge_cost_usd
         self.status = self.reply_status
-        if grade.correct is None:
+        if not grade.is_given:
             self.status = "ungraded"
-        elif self.status == "ok" and not grade.correct and sounds_refused:
+        elif self.status == "ok" and self.is_poor and is_refusal():
             self.status = "refused"
 
     def mask(self, masked: Callable[[str], str]) -> None:

@@ -1,7 +1,7 @@
 """A run: one pass of a monitor over its eval set."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -24,13 +24,20 @@ USABLE_ACCURACY = 0.8  # at a length of context
 @dataclass(slots=True, kw_only=True)  # a page reads thousands, and models take twice as long
 class Tally:
     graded: int = 0
+    score_only: int = 0  # of the graded, those that neither pass nor fail
     correct: int = 0
+    scores: dict[str, float] = field(default_factory=dict)  # the mean of each
     is_measured: Internal[bool] = True  # false in an unmeasured run
+
+    @property
+    def passed_or_failed(self) -> int:
+        return self.graded - self.score_only
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def accuracy(self) -> float | None:
-        return self.correct / self.graded if self.graded and self.is_measured else None
+        tried = self.passed_or_failed
+        return self.correct / tried if tried and self.is_measured else None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -56,18 +63,21 @@ class Served(Record):
     upstream: str | None = None
     share: float
     graded: int | None = None  # None in a run that was stored without these
+    score_only: int = 0
     correct: int | None = None
+    scores: dict[str, float] = Field(default_factory=dict)
 
     @property
     def identity(self) -> Identity:
         return self.model, self.fingerprint, self.weights, self.upstream
 
 
-class Score(Record):
+class Summary(Record):
     """A run's figures, stored on its row so that pages read few results. None until it ends."""
 
     cases: int | None = None
     graded: int | None = None
+    score_only: int = 0  # of the graded, those that neither pass nor fail
     correct: int | None = None
     errors: int | None = None
     ungraded: int | None = None
@@ -75,6 +85,7 @@ class Score(Record):
     refused: int | None = None
     truncated: int | None = None
     accuracy: float | None = None
+    scores: dict[str, float] = Field(default_factory=dict)  # the mean of each
     latency_p50_ms: float | None = None
     latency_p95_ms: float | None = None
     ttft_p50_ms: float | None = None
@@ -88,6 +99,10 @@ class Score(Record):
     categories: list[CategoryTally] = Field(default_factory=list)
 
     @property
+    def passed_or_failed(self) -> int:
+        return (self.graded or 0) - self.score_only
+
+    @property
     def answered(self) -> int:
         return (self.graded or 0) + (self.ungraded or 0)
 
@@ -96,7 +111,7 @@ class Score(Record):
         return None if self.errors is None else self.errors + (self.ungraded or 0)
 
 
-class Totals(Score):
+class Totals(Summary):
     """All that is worked out from a run's results."""
 
     model_version: str | None = None
@@ -123,7 +138,7 @@ class RunConfig(Record):
     refusal_revision: Internal[int | None] = None  # of the detector that gave the status `refused`
 
 
-class RunScore(Score):
+class RunSummary(Summary):
     """As much of a run as charts and profiles need, which is quicker to read than all of it."""
 
     id: str = ""
@@ -140,12 +155,13 @@ class RunScore(Score):
         return self
 
     def set_verdict(self, verdict: Verdict) -> None:
-        """An unmeasured run keeps its counts, but the few cases that it graded give no accuracy."""
+        """An unmeasured run keeps its counts, but the few cases that it graded give no means."""
         self.verdict = verdict
         if verdict == "unmeasured":
             self.accuracy = self.cost_per_correct_usd = None
+            self.scores = {}
             for tally in self._tallies():
-                tally.is_measured = False
+                tally.is_measured, tally.scores = False, {}
 
     def _tallies(self) -> list[Tally]:
         return [*self.categories]
@@ -157,7 +173,7 @@ class RunScore(Score):
         return self.started_at
 
 
-class Run(Totals, RunConfig, RunScore, Leased):
+class Run(Totals, RunConfig, RunSummary, Leased):
     monitor: str
     trigger: str
     purpose: Purpose = "monitor"
@@ -187,12 +203,16 @@ class Run(Totals, RunConfig, RunScore, Leased):
     @property
     def effective_context_tokens(self) -> int | float | None:
         """The longest length that scored at least 80%, as did every shorter one; 0 if none did."""
-        if not self.context_map or self.verdict == "unmeasured":
+        if (
+            not self.context_map
+            or self.verdict == "unmeasured"
+            or self.score_only == self.graded != 0
+        ):
             return None
         tried: Counter[float] = Counter()
         correct: Counter[float] = Counter()
         for cell in self.context_map:
-            tried[cell.tokens] += cell.graded + cell.unsupported  # the window ends the search too
+            tried[cell.tokens] += cell.passed_or_failed + cell.unsupported  # as the window ends it
             correct[cell.tokens] += cell.correct
         lengths = sorted(+tried)
         longest: float = 0

@@ -1,10 +1,12 @@
 """A run's totals, worked out once from its results."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import compress
 from statistics import fmean
 from typing import Any, TypeVar
+
+import numpy as np
 
 from monitor.domain.columns import Columns
 from monitor.domain.metrics import MEASURES
@@ -19,8 +21,8 @@ def totals_of(
 ) -> Totals:
     """`places` has the length and depth of each long-context case, by its hash."""
     columns, statuses = Columns.of(results), Counter(result.status for result in results)
-    splits = _grouped(results, lambda result: "blind" if result.blind else "dev")
-    categories = _grouped(results, lambda result: result.category)
+    splits = _tallies(columns, ["blind" if result.blind else "dev" for result in results])
+    categories = _tallies(columns, [result.category for result in results])
 
     def speed(name: str) -> float | None:
         return (figure := MEASURES[name].of(columns)) and round(figure, 3)
@@ -34,7 +36,7 @@ def totals_of(
 
     return Totals(
         cases=len({result.case_hash for result in results}),
-        **_tally(results),
+        **_tally(columns, list(range(len(results)))),
         errors=statuses["error"],
         ungraded=statuses["ungraded"],
         unsupported=statuses["unsupported"],
@@ -57,26 +59,23 @@ def totals_of(
         judge_model=_commonest(result.judge_model for result in results),
         served=served_mix(
             [(one.served_model, one.fingerprint, one.weights, one.upstream) for one in results],
-            columns.correct.tolist(),
+            columns,
         ),
-        categories=[CategoryTally(name=name, **_tally(own)) for name, own in categories.items()],
-        splits={name: Tally(**_tally(own)) for name, own in splits.items()}
-        if "blind" in splits
-        else None,
-        context_map=_context_map(results, places or {}),
+        categories=[CategoryTally(name=name, **own) for name, own in categories.items()],
+        splits={name: Tally(**own) for name, own in splits.items()} if "blind" in splits else None,
+        context_map=_context_map(results, columns, places or {}),
     )
 
 
-def served_mix(identities: Sequence[Identity], grades: Sequence[int]) -> list[Served]:
-    """From each result's identity, and its grade as in Columns. Most common first."""
+def served_mix(identities: Sequence[Identity], columns: Columns) -> list[Served]:
+    """From each result's identity and grade. Most common first."""
     mix = Counter({identity: n for identity, n in Counter(identities).items() if any(identity)})
-    tally = Counter(zip(identities, grades, strict=True))
+    tallies = _tallies(columns, identities) if mix else {}
     return [
         Served(
             **dict(zip(("model", "fingerprint", "weights", "upstream"), identity, strict=True)),
             share=replies / mix.total(),
-            graded=tally[identity, 0] + tally[identity, 1],
-            correct=tally[identity, 1],
+            **tallies[identity],
         )
         for identity, replies in mix.most_common()
     ]
@@ -99,33 +98,45 @@ def _commonest(names: Iterable[str | None]) -> str | None:
 
 
 def _context_map(
-    results: Sequence[Result], places: Mapping[str, tuple[float, float]]
+    results: Sequence[Result], columns: Columns, places: Mapping[str, tuple[float, float]]
 ) -> list[ContextCell] | None:
-    cells = _grouped(results, lambda result: places.get(result.case_hash))
+    cells = _tallies(columns, [places.get(result.case_hash) for result in results])
+    unsupported = Counter(
+        places.get(one.case_hash) for one in results if one.status == "unsupported"
+    )
     return [
         ContextCell(
             tokens=tokens,
             depth=depth,
-            unsupported=sum(result.status == "unsupported" for result in cells[tokens, depth]),
-            **_tally(cells[tokens, depth]),
+            unsupported=unsupported[tokens, depth],
+            **cells[tokens, depth],
         )
         for tokens, depth in sorted(cells)
     ] or None
 
 
-def _grouped(
-    results: Sequence[Result], group: Callable[[Result], Key | None]
-) -> dict[Key, list[Result]]:
-    groups: defaultdict[Key, list[Result]] = defaultdict(list)
-    for result in results:
-        if (key := group(result)) is not None:
-            groups[key].append(result)
-    return groups
+def _tallies(columns: Columns, groups: Sequence[Key | None]) -> dict[Key, dict[str, Any]]:
+    """Return the fields of a Tally for each group, from each result's group."""
+    members: defaultdict[Key, list[int]] = defaultdict(list)
+    for at, group in enumerate(groups):
+        if group is not None:
+            members[group].append(at)
+    return {group: _tally(columns, own) for group, own in members.items()}
 
 
-def _tally(results: Sequence[Result]) -> dict[str, Any]:
-    grades = [result.correct for result in results if result.correct is not None]
-    return {"graded": len(grades), "correct": sum(grades)}
+def _tally(columns: Columns, chosen: list[int]) -> dict[str, Any]:
+    graded, correct = columns.graded[chosen], columns.correct[chosen]
+    scores = {name: values[chosen] for name, values in columns.scores.items()}
+    return {
+        "graded": int(graded.sum()),
+        "score_only": int((graded & (correct < 0)).sum()),
+        "correct": int((correct == 1).sum()),
+        "scores": {
+            name: round(float(np.nanmean(values)), 6)
+            for name, values in scores.items()
+            if not np.isnan(values).all()
+        },
+    }
 
 
 def _usual_price(results: Sequence[Result]) -> dict[str, float] | None:

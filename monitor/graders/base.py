@@ -1,7 +1,9 @@
 """What every grader is: its options as fields, and one method that grades."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+from pydantic import PrivateAttr
 
 from monitor.config.section import Section
 from monitor.domain.case import Case
@@ -24,7 +26,27 @@ class Grader(Section):
     expected: Any = None  # in place of the case's
     field: JmesPath | None = None  # the part of the whole reply to grade, in place of its text
     negate: bool = False
-    label: str | None = None  # names the check in a failure's reason
+    label: str | None = None  # names its score, and the check in a failure's reason
+
+    _type: str = PrivateAttr("score")
+
+    def of_type(self, name: str) -> Self:
+        self._type = name
+        return self
+
+    @property
+    def score_name(self) -> str:
+        return self.label or self._type
+
+    @property
+    def gives_score(self) -> bool | None:
+        """None if only its grade can tell."""
+        return False
+
+    @property
+    def pass_mark(self) -> float | None:
+        """The least score that passes, if the score also passes or fails the case."""
+        return None
 
     def grade(self, case: Case, reply: Reply) -> Grade:
         raise NotImplementedError

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from numbers import Real
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
@@ -31,19 +32,27 @@ class Custom(Grader):
     function: Callable[..., Any]
     version: str
 
+    @property
+    def gives_score(self) -> None:
+        return None
+
     def grade(self, case: Case, reply: Reply) -> Grade:
         case = replace(case, expected=self.wanted(case))
         outcome = self.function(case, reply, **(self.model_extra or {}))
         if inspect.iscoroutine(outcome):
             outcome = asyncio.run(outcome)
+        returned = f"{self.function.__name__} returned {outcome}"
         if isinstance(outcome, bool):
-            outcome = (outcome, f"{self.function.__name__} returned {outcome}")
-        if isinstance(outcome, tuple):
+            outcome = Grade(outcome, returned)
+        elif isinstance(outcome, Real):
+            outcome = Grade(None, returned, score=float(outcome))
+        elif isinstance(outcome, tuple):
             outcome = Grade(*outcome)
         if not isinstance(outcome, Grade) or outcome.correct not in (True, False, None):
-            return Grade(None, f"the grader returned {outcome!r:.60}, not a Grade or a bool")
+            cause = "not a Grade, a bool or a number"
+            return Grade(None, f"the grader returned {outcome!r:.60}, {cause}")
         correct = None if outcome.correct is None else bool(outcome.correct)
-        return Grade(correct, str(outcome.reason), outcome.judge_model, outcome.judge_cost_usd)
+        return replace(outcome, correct=correct, reason=str(outcome.reason))
 
 
 def find_function(name: str, folder: Path) -> tuple[Callable[..., Any], Path]:

@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 
 from monitor.domain import documents
 from monitor.domain.case import Case
-from monitor.domain.grade import Grade
+from monitor.domain.grade import CaseGrade, Grade
 from monitor.domain.reply import Reply
 from monitor.domain.request import Request
 from monitor.domain.values import as_text
@@ -21,6 +22,7 @@ AskJudge = Callable[[str, Request], Awaitable[Reply]]
 
 GRADER_SECONDS = 120
 THREADS = 4
+ROUNDING = 1e-9  # so that 4 of 5 reaches a threshold of 0.8, however it was worked out
 LONG_REPLY = 2000  # characters; even a quick grader takes a millisecond or more beyond this
 
 
@@ -40,30 +42,51 @@ class Grading:
         other._ask_judge = ask_judge
         return other
 
-    async def grade(self, graders: Sequence[Grader], case: Case, reply: Reply) -> Grade:
-        """All must pass. Judges come last, so that none is paid for a reply that has failed."""
-        if not graders:  # the reply is wanted as a reference
-            return Grade(None)
-        grades = []
+    async def grade(
+        self, graders: Sequence[Grader], case: Case, reply: Reply, unfinished: str | None = None
+    ) -> CaseGrade:
+        """All must pass. `unfinished` says why the reply is no answer, which none may pass.
+
+        Judges come last, so that none is paid to pass a reply that has failed. Scores are given
+        all the same, or their mean would leave the worst replies out.
+        """
+        grades: list[Grade] = []
+        scores: dict[str, float] = {}
         for grader in sorted(graders, key=lambda grader: isinstance(grader, Judge)):
-            try:
-                part = _part(reply, grader.field)
-            except ValueError as error:  # not negated: a part that has gone missing never passes
-                grades.append(Grade(False, f"{grader.label or 'field'}: {error}"))
-            else:
-                grades.append(_finish(grader, await self._one(grader, case, part)))
-            if grades[-1].correct is False:
-                break
-        failed = [grade for grade in grades if grade.correct is False]
-        undecided = [grade for grade in grades if grade.correct is None]
-        deciding = failed or undecided or grades
-        costs = [grade.judge_cost_usd for grade in grades if grade.judge_cost_usd is not None]
-        return Grade(
-            deciding[0].correct,
-            "; ".join(grade.reason for grade in deciding),
-            next((grade.judge_model for grade in grades if grade.judge_model), None),
-            sum(costs) if costs else None,
-        )
+            has_failed = any(grade.correct is False for grade in grades)
+            if has_failed and grader.gives_score is False:
+                continue
+            grade = await self._grade(grader, case, reply, unfinished)
+            if grade.score is not None and _is_a_score(grade.score):
+                scores[grader.score_name] = float(grade.score)
+            elif grade.score is not None or grader.gives_score:
+                return _ungraded(grade, grades)
+            elif has_failed:
+                grade = replace(grade, correct=False, reason="")  # only its cost counts
+            grades.append(grade)
+        return _combined(grades, scores)
+
+    async def _grade(
+        self, grader: Grader, case: Case, reply: Reply, unfinished: str | None
+    ) -> Grade:
+        if unfinished:
+            return await self._lowest(grader, case, unfinished)
+        try:
+            part = _part(reply, grader.field)
+        except ValueError as error:
+            return await self._lowest(grader, case, f"{grader.label or 'field'}: {error}")
+        return _finish(grader, await self._one(grader, case, part))
+
+    async def _lowest(self, grader: Grader, case: Case, reason: str) -> Grade:
+        """For a reply with nothing to grade. It is not negated, since that would pass it."""
+        gives_score, gives_verdict = grader.gives_score, grader.pass_mark is not None
+        if gives_score is None:
+            tried = await self._one(grader, case, Reply())
+            gives_score = tried.score is not None
+            gives_verdict |= tried.correct is not None
+        if not gives_score:
+            return Grade(False, reason)
+        return Grade(False if gives_verdict else None, reason, score=0.0)
 
     async def _one(self, grader: Grader, case: Case, reply: Reply) -> Grade:
         if isinstance(grader, Judge) and self._ask_judge:
@@ -93,8 +116,50 @@ def _guarded(grader: Grader, case: Case, reply: Reply) -> Grade:
         return Grade(None, shorten(f"the grader failed: {type(error).__name__}: {error}", 300))
 
 
+def _is_a_score(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= 1
+
+
 def _finish(grader: Grader, grade: Grade) -> Grade:
-    if grader.negate and grade.correct is not None:
-        reason = f"{grade.reason}, which is not allowed" if grade.correct else grade.reason
-        grade = replace(grade, correct=not grade.correct, reason=reason)
-    return replace(grade, reason=f"{grader.label}: {grade.reason}") if grader.label else grade
+    """Apply the options that all graders share."""
+    correct, reason, score = grade.correct, grade.reason, grade.score
+    if score is not None and not _is_a_score(score):
+        reason = f"the score is {score!r:.60}, not a number from 0 to 1"
+    else:
+        if score is not None and grader.pass_mark is not None:
+            correct = correct is not False and bool(score >= grader.pass_mark - ROUNDING)
+        if grader.negate and correct is not None:
+            reason = f"{reason}, which is not allowed" if correct else reason
+            correct = not correct
+        if grader.negate and score is not None:
+            score = 1 - score
+    reason = f"{grader.label}: {reason}" if grader.label else reason
+    return replace(grade, correct=correct, reason=reason, score=score)
+
+
+def _combined(grades: Sequence[Grade], scores: dict[str, float]) -> CaseGrade:
+    failed = [grade for grade in grades if grade.correct is False]
+    undecided = [grade for grade in grades if not grade.is_given]
+    if undecided and not failed:
+        return _with_costs(CaseGrade(None, _reasons(undecided)), grades)
+    correct = None
+    if any(grade.correct is not None for grade in grades):
+        correct = not failed
+    scored = [grade for grade in grades if grade.score is not None]
+    reason = _reasons([*failed, *scored] if failed else grades)
+    return _with_costs(CaseGrade(correct, reason, scores=scores), grades)
+
+
+def _ungraded(unscored: Grade, earlier: Sequence[Grade]) -> CaseGrade:
+    """Passes and failures are left out alike, so that a broken scorer moves no accuracy."""
+    return _with_costs(CaseGrade(None, unscored.reason), [*earlier, unscored])
+
+
+def _reasons(grades: Sequence[Grade]) -> str:
+    return "; ".join(dict.fromkeys(grade.reason for grade in grades if grade.reason))
+
+
+def _with_costs(whole: CaseGrade, grades: Sequence[Grade]) -> CaseGrade:
+    costs = [grade.judge_cost_usd for grade in grades if grade.judge_cost_usd is not None]
+    model = next((grade.judge_model for grade in grades if grade.judge_model), None)
+    return replace(whole, judge_model=model, judge_cost_usd=sum(costs) if costs else None)

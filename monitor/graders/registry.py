@@ -81,11 +81,13 @@ class Registry:
                 # An edited grader is a new grader, unless its `version` says otherwise.
                 digest = hashlib.sha256(file.read_bytes().replace(b"\r", b"")).hexdigest()[:12]
                 custom = Custom.model_validate({"version": digest, **options, "function": function})
-                return BuiltGrader(custom, {"type": name, **options, "version": custom.version})
+                return BuiltGrader(
+                    custom.of_type(name), {"type": name, **options, "version": custom.version}
+                )
             name = name.lower().replace("-", "_").replace(" ", "_")
             if name not in GRADERS:
                 raise InputError(f"there is no grader '{name}'{suggest(name, GRADERS)}")
-            grader = GRADERS[name].model_validate(options)
+            grader = GRADERS[name].model_validate(options).of_type(name)
         except ValidationError as failure:
             raise InputError(f"the grader '{name}' {_explain(name, failure)}") from None
         except ValueError as error:

@@ -10,7 +10,7 @@ from pydantic.dataclasses import dataclass
 
 from monitor.domain.incident import Incident
 from monitor.domain.result import Result
-from monitor.domain.run import Run, RunScore
+from monitor.domain.run import Run, RunSummary
 from monitor.errors import NotFoundError, suggest
 from monitor.history.filters import run_filter
 from monitor.history.paging import Page, page_of_runs
@@ -54,7 +54,7 @@ class GridRow(NamedTuple):
 
 
 class Grid(NamedTuple):
-    runs: Sequence[RunScore]  # oldest first
+    runs: Sequence[RunSummary]  # oldest first
     rows: list[GridRow]  # the cases that fell the most come first
     varying: int
     cases: int
@@ -66,11 +66,11 @@ def has_outcome(result: Result, outcome: str) -> bool:
 
 
 def matching(
-    scores: Sequence[Result], outcome: str | None, category: str | None, case: str | None = None
+    listed: Sequence[Result], outcome: str | None, category: str | None, case: str | None = None
 ) -> list[Result]:
     return [
         one
-        for one in scores
+        for one in listed
         if (not outcome or has_outcome(one, outcome))
         and (not category or one.category == category)
         and (not case or one.case == case)
@@ -78,19 +78,19 @@ def matching(
 
 
 def shown(
-    connection: Connection, run_id: str, scores: Sequence[Result], *, reveal: bool
+    connection: Connection, run_id: str, listed: Sequence[Result], *, reveal: bool
 ) -> Iterator[Result]:
     """These results with the text that may be shown, of which little is in memory at a time."""
-    for batch in results.batches(scores):
+    for batch in results.batches(listed):
         for result in results.with_text(connection, run_id, batch):
             yield result.as_shown(reveal=reveal)
 
 
 def streamed(
-    database: Database, run_id: str, scores: Sequence[Result], *, reveal: bool
+    database: Database, run_id: str, listed: Sequence[Result], *, reveal: bool
 ) -> Iterator[list[Result]]:
     """Like `shown`, in batches, and holding no connection while a slow reader takes one."""
-    for batch in results.batches(scores):
+    for batch in results.batches(listed):
         with database.read() as connection:
             found = list(shown(connection, run_id, batch, reveal=reveal))
         yield found
@@ -103,7 +103,7 @@ def case_runs(
     which = run_filter(connection, monitor)
     page = page_of_runs(connection, replace(which, case=case), limit, cursor)
     if not page.items and not cursor:
-        latest = [run.id for run in runs.page(connection, RunScore, which, 1)]
+        latest = [run.id for run in runs.page(connection, RunSummary, which, 1)]
         hint = suggest(case, results.pass_rates(connection, latest))
         raise NotFoundError(f"the runs of {monitor} have no case '{case}'{hint}")
     return page
@@ -153,13 +153,13 @@ def before_and_after(
     def first_scores(some: Sequence[Run], passed: bool) -> dict[str, tuple[Run, Result]]:
         found: dict[str, tuple[Run, Result]] = {}
         for run in some:
-            for score in results.scores(connection, run.id, set(keys) - found.keys()):
-                if bool(score.correct) == passed:
-                    found[score.case_hash] = run, score
+            for result in results.without_text(connection, run.id, set(keys) - found.keys()):
+                if bool(result.correct) == passed:
+                    found[result.case_hash] = run, result
         return found
 
-    def answer(run: Run, score: Result) -> Answer:
-        return _answer(run, results.with_text(connection, run.id, [score])[0], reveal)
+    def answer(run: Run, result: Result) -> Answer:
+        return _answer(run, results.with_text(connection, run.id, [result])[0], reveal)
 
     before, after = first_scores(earlier, passed=True), first_scores(later, passed=False)
     failing = [key for key in keys if key in after]
@@ -171,7 +171,7 @@ def before_and_after(
     return sorted(pairs, key=lambda pair: not reveal and pair.after.blind)
 
 
-def case_grid(connection: Connection, latest_first: Sequence[RunScore]) -> Grid:
+def case_grid(connection: Connection, latest_first: Sequence[RunSummary]) -> Grid:
     size = (latest_first[0].cases or 1) * (latest_first[0].repeats or 1)
     chosen = latest_first[: max(min(GRID_RUNS, GRID_RESULTS // size), 4)][::-1]
     rates = results.pass_rates(connection, [run.id for run in chosen])

@@ -11,7 +11,7 @@ from monitor.domain.comparison import Scorecard
 from monitor.domain.incident import Incident
 from monitor.domain.metrics import MEASURES
 from monitor.domain.monitor import MonitorState
-from monitor.domain.run import Run, RunScore
+from monitor.domain.run import Run, RunSummary
 from monitor.errors import InputError
 from monitor.formats import count, percent
 from monitor.history.power import smallest_drops
@@ -20,7 +20,7 @@ from monitor.history.versions import Profile, profile
 from monitor.store import decisions, monitors, run_data, runs
 from monitor.store.database import Connection
 
-Kind = TypeVar("Kind", bound=RunScore)
+Kind = TypeVar("Kind", bound=RunSummary)
 
 
 class BaselineReport(Profile):
@@ -52,7 +52,7 @@ def describe_baseline(connection: Connection, name: str) -> BaselineReport:
         smallest_drops=drops,
         not_watched=not_watched(connection, name),
         decisions=decisions.standing(connection, name),
-        **dict(profile(runs.get_many(connection, RunScore, ids))),
+        **dict(profile(runs.get_many(connection, RunSummary, ids))),
     )
 
 

@@ -23,7 +23,7 @@ def defective_replies(
     for example in incident.evidence.examples:
         if example.defect is None:
             continue
-        repeats = results.scores(connection, example.run, [example.key])
+        repeats = results.without_text(connection, example.run, [example.key])
         if own := [one for one in repeats if _has_defect(one, example)]:
             result = results.with_text(connection, example.run, own[:1])[0].as_shown(reveal=reveal)
             shown.append(ShownExample(example, result, excerpt(result, example.defect)))

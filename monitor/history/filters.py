@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from monitor.clock import now
 from monitor.config.section import parse_duration
-from monitor.domain.run import RunScore
+from monitor.domain.run import RunSummary
 from monitor.errors import InputError, NotFoundError, suggest
 from monitor.formats import read_time
 from monitor.store import monitors, runs
@@ -31,7 +31,7 @@ def run_filter(
     if not version:
         return which
     for named in (RunFilter(revision=version), RunFilter(model_version=version)):
-        if runs.page(connection, RunScore, named, 1):
+        if runs.page(connection, RunSummary, named, 1):
             return replace(which, model_version=named.model_version, revision=named.revision)
     known = runs.version_names(connection)
     plain = {name for name in known if "@" not in name or "@" in version}

@@ -8,7 +8,7 @@ from monitor.clock import now
 from monitor.domain.incident import Incident
 from monitor.domain.note import Note
 from monitor.domain.probe import EndpointChange
-from monitor.domain.run import RunScore
+from monitor.domain.run import RunSummary
 from monitor.errors import InputError, NotFoundError, suggest
 from monitor.formats import moment, plain
 from monitor.history.filters import run_filter
@@ -118,7 +118,7 @@ def _onset(connection: Connection, incident: Incident) -> NoteFilter:
         first = runs.get(connection, run_id)
         # What is noted after the alert, such as a roll-back, is an answer to it and no cause.
         began, until = first.time, min(until, (first.finished_at or until) + LATE_NOTE)
-    good = runs.page(connection, RunScore, RunFilter(incident.monitor, until=began).measured(), 2)
+    good = runs.page(connection, RunSummary, RunFilter(incident.monitor, until=began).measured(), 2)
     since = (good[0].time if good else began) - ROLLOUT
     if len(good) > 1:  # two good runs after a note clear it
         since = max(since, good[1].time)

@@ -12,7 +12,7 @@ from monitor.config.load import Config
 from monitor.domain.incident import Incident
 from monitor.domain.probe import Check, EndpointChange, Signal
 from monitor.domain.record import Record
-from monitor.domain.run import RunScore
+from monitor.domain.run import RunSummary
 from monitor.errors import NotFoundError, suggest
 from monitor.history.trends import Mark
 from monitor.store import probe_history, probes, queue, runs
@@ -97,7 +97,7 @@ def not_run_since(connection: Connection, config: Config, change: EndpointChange
         if not monitor or monitor.paused or monitor.endpoint != change.endpoint:
             continue
         later = runs.RunFilter(name, since=change.opened_at).recorded()
-        if not (queue.line(connection, name) or runs.page(connection, RunScore, later, 1)):
+        if not (queue.line(connection, name) or runs.page(connection, RunSummary, later, 1)):
             found.append(name)
     return found
 

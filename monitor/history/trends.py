@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from monitor.domain.incident import Incident
 from monitor.domain.metrics import MEASURES, METRICS, Measure
-from monitor.domain.run import RunScore
+from monitor.domain.run import RunSummary
 from monitor.store import run_data, runs
 from monitor.store.database import Connection
 from monitor.store.runs import RunFilter
@@ -41,7 +41,7 @@ class IncidentPeriod(NamedTuple):
 @dataclass(frozen=True)
 class Trend:
     measure: Measure
-    runs: Sequence[RunScore]  # oldest first
+    runs: Sequence[RunSummary]  # oldest first
     values: Sequence[float | None]
     usual: Sequence[float]  # in the runs that these are compared with
     periods: Sequence[IncidentPeriod]
@@ -54,7 +54,7 @@ def measure_of(incident: Incident) -> Measure:
 
 def periods_of(connection: Connection, some: Sequence[Incident]) -> list[IncidentPeriod]:
     edges = {run for one in some for run in (one.since_run, one.resolved_run) if run}
-    times = {run.id: run.time for run in runs.get_many(connection, RunScore, list(edges))}
+    times = {run.id: run.time for run in runs.get_many(connection, RunSummary, list(edges))}
     return [
         IncidentPeriod(
             one,
@@ -70,7 +70,7 @@ def periods_of(connection: Connection, some: Sequence[Incident]) -> list[Inciden
 def monitor_trends(
     connection: Connection,
     monitor: str,
-    shown: Sequence[RunScore],
+    shown: Sequence[RunSummary],
     periods: Sequence[IncidentPeriod],
 ) -> list[Trend]:
     """The usual measures, and any other that an incident in these runs is about."""
@@ -85,7 +85,7 @@ def monitor_trends(
     wanted |= {measure_of(one.incident).name for one in periods}
     # Each metric has a baseline of its own.
     baselines = run_data.detector_of(connection, monitor).state.baselines
-    known = runs.get_many(connection, RunScore, list(set[str]().union(*baselines.values())))
+    known = runs.get_many(connection, RunSummary, list(set[str]().union(*baselines.values())))
     trends = []
     for measure in (one for one in MEASURES.values() if one.name in wanted):
         usual = [run for run in known if run.id in baselines.get(measure.metric, ())]
@@ -101,17 +101,17 @@ def incident_trend(connection: Connection, incident: Incident) -> Trend:
     (period,) = periods_of(connection, [incident])
     own = RunFilter(incident.monitor).recorded()
 
-    def following(which: RunFilter, limit: int) -> list[RunScore]:
-        return runs.page(connection, RunScore, which, limit, oldest_first=True)
+    def following(which: RunFilter, limit: int) -> list[RunSummary]:
+        return runs.page(connection, RunSummary, which, limit, oldest_first=True)
 
-    before = runs.page(connection, RunScore, replace(own, until=period.start), RUNS_BEFORE)[::-1]
+    before = runs.page(connection, RunSummary, replace(own, until=period.start), RUNS_BEFORE)[::-1]
     later = following(replace(own, since=period.start, until=period.end), MAX_RUNS)
     if period.end and len(later) < MAX_RUNS:
         later += following(replace(own, since=max(period.start, period.end)), RUNS_AFTER)
     return _trend(measure_of(incident), before + later, measured(before), [period])
 
 
-def version_marks(shown: Sequence[RunScore]) -> list[Mark]:
+def version_marks(shown: Sequence[RunSummary]) -> list[Mark]:
     return [
         Mark(new.time, f"{old.revision} → {new.revision}")
         for old, new in pairwise(run for run in measured(shown) if run.revision)
@@ -119,14 +119,14 @@ def version_marks(shown: Sequence[RunScore]) -> list[Mark]:
     ]
 
 
-def measured(some: Sequence[RunScore]) -> list[RunScore]:
+def measured(some: Sequence[RunSummary]) -> list[RunSummary]:
     return [run for run in some if run.verdict != "unmeasured"]
 
 
 def _trend(
     measure: Measure,
-    shown: Sequence[RunScore],
-    usual: Sequence[RunScore],
+    shown: Sequence[RunSummary],
+    usual: Sequence[RunSummary],
     own: Sequence[IncidentPeriod],
 ) -> Trend:
     # A run that was not measured has an error rate, and says nothing else about the model.

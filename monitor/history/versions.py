@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any
 
 from monitor.domain.record import Record
-from monitor.domain.run import Run, RunScore, Served
+from monitor.domain.run import Run, RunSummary, Served
 from monitor.history.paging import Page, page_of
 from monitor.history.statistics import wilson
 from monitor.store import runs
@@ -115,7 +115,7 @@ def _period(latest_first: Sequence[RunTally]) -> dict[str, Any]:
     return dict(profile(latest_first)) | dates | ids
 
 
-def profile(some: Sequence[RunScore | RunTally]) -> Profile:
+def profile(some: Sequence[RunSummary | RunTally]) -> Profile:
     """Asking the same cases again narrows no interval."""
     tallies: defaultdict[str, list[tuple[int, int, float]]] = defaultdict(list)
     for run in some:

@@ -200,4 +200,7 @@ def _broken_limits(connection: Connection, config: Config, monitor: str) -> dict
     last = runs.page(connection, Run, runs.RunFilter(monitor).measured(), 1)
     if monitor not in config.monitors or not last:
         return {}
-    return broken_limits(run_data.load(connection, last[0]), config.monitors[monitor].limits)
+    broken = broken_limits(run_data.load(connection, last[0]), config.monitors[monitor].limits)
+    return {
+        one.topic: f"scores.{one.name}" if one.metric == "score" else one.name for one in broken
+    }

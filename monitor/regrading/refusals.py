@@ -28,9 +28,9 @@ def _outdated_runs(connection: Connection, run: Run) -> list[str]:
 
 
 def _refusals_in(connection: Connection, run_id: str) -> Refusals:
-    """Only a whole reply that failed gets its status from its words."""
-    scores = results.scores(connection, run_id)
-    failed = [one for one in scores if one.correct is False and one.reply_status == "ok"]
+    """Only a whole reply that was graded poorly gets its status from its words."""
+    listed = results.without_text(connection, run_id)
+    failed = [one for one in listed if one.is_poor and one.reply_status == "ok"]
     return {
         (one.asked_hash, one.repeat): is_refusal(one.reply)
         for batch in results.batches(failed)

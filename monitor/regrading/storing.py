@@ -38,15 +38,15 @@ def store(connection: Connection, plan: Plan, regraded: Sequence[RunGrades]) -> 
 def _total(
     connection: Connection, plan: Plan, run: Run, places: Mapping[str, tuple[float, float]]
 ) -> None:
-    scores = results.scores(connection, run.id)
-    totals = totals_of(scores, places)
+    listed = results.without_text(connection, run.id)
+    totals = totals_of(listed, places)
     totals.price = run.price  # an import's is not on its results
     was_graded, run = run.graded or 0, run.model_copy(update=dict(totals))
-    if pin_of({one.case_hash for one in scores}) == plan.evalset.pin:
+    if pin_of({one.case_hash for one in listed}) == plan.evalset.pin:
         run.evalset_pin = plan.evalset.pin
     if (run.graded or 0) > was_graded and run.purpose != "abandoned":
         run.problem = run.problem if run.failed else None
-        if run.verdict == "unmeasured" and Columns.of(scores).is_measured:
+        if run.verdict == "unmeasured" and Columns.of(listed).is_measured:
             run.verdict = "learning"  # measured now, but never compared with a baseline
     runs.save(connection, run)
 

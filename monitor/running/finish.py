@@ -82,7 +82,9 @@ def tidy_orphans(connection: Connection) -> None:
 
 
 def _with_totals(connection: Connection, run_id: str, plan: Plan | None) -> Run:
-    totals = totals_of(results.scores(connection, run_id), plan.context_places if plan else None)
+    totals = totals_of(
+        results.without_text(connection, run_id), plan.context_places if plan else None
+    )
     run = runs.get(connection, run_id).model_copy(update=dict(totals))
     run.started_at, run.owner, run.lease_until = run.started_at or now(), None, None
     return run

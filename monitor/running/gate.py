@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 
 from monitor.asking.plan import Plan
 from monitor.config.detect import Limits
-from monitor.detection.limits import broken_limits
+from monitor.detection.limits import broken_limits, limits_by_measure
 from monitor.domain.columns import Columns
 from monitor.domain.comparison import Comparison, Scorecard
-from monitor.domain.metrics import MEASURES
+from monitor.domain.metrics import Measure
 from monitor.domain.record import Record
 from monitor.domain.run import Run
 from monitor.errors import CannotMeasureError, InputError
@@ -87,7 +87,10 @@ def judge(database: Database, reference: Scorecard, run: Run, limits: Limits) ->
     if not data.is_measured:  # its few grades must give neither an accuracy nor a verdict
         for score in card.cases.values():
             score.correct = score.graded = 0
-    checks = [_check(data, name, limit) for name, limit in limits if limit is not None]
+    broken = broken_limits(data, limits)
+    checks = [
+        _check(data, one, limit, one in broken) for one, limit in limits_by_measure(limits).items()
+    ]
     report = GateReport(compare(reference, card), checks)
     if not data.is_measured:
         report.comparison.summary.append("B could not be measured, so no grade of it counts.")
@@ -98,18 +101,18 @@ def judge(database: Database, reference: Scorecard, run: Run, limits: Limits) ->
     return report
 
 
-def _check(run: Columns, name: str, limit: float) -> LimitCheck:
-    measure = MEASURES[name]
+def _check(run: Columns, measure: Measure, limit: float, is_broken: bool) -> LimitCheck:
     bound = f"the limit of {measure.show(limit)}"
     state: Literal["within", "broken", "unknown"]
     if (value := measure.of(run) if run.is_measured else None) is None:
         state, words = "unknown", f"unknown, so {bound} was not checked"
-    elif broken_limits(run, Limits.model_validate({name: limit})):
+    elif is_broken:
         side = "below" if measure.worse == "lower" else "above"
         state, words = "broken", f"{measure.show(value)}, {side} {bound}"
     else:
         state, words = "within", f"{measure.show(value)}, within {bound}"
     summary = f"{measure.heading} is {words}."
+    name = measure.topic if measure.metric == "score" else measure.name
     return LimitCheck(measure=name, limit=limit, value=value, state=state, summary=summary)
 
 

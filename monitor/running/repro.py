@@ -129,9 +129,9 @@ def reproduce(
 
 
 def _result(connection: Connection, run: Run, case_id: str, repeat: int | None) -> Result:
-    scores = results.scores(connection, run.id)
-    if not (own := [one for one in scores if one.case == case_id]):
-        hint = suggest(case_id, (one.case for one in scores))
+    listed = results.without_text(connection, run.id)
+    if not (own := [one for one in listed if one.case == case_id]):
+        hint = suggest(case_id, (one.case for one in listed))
         raise NotFoundError(f"run {run.id} has no case '{case_id}'{hint}")
     if repeat is not None and not (own := [one for one in own if one.repeat == repeat]):
         raise NotFoundError(f"run {run.id} has no repeat {repeat + 1} of '{case_id}'")

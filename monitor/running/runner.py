@@ -12,7 +12,7 @@ from monitor.asking.plan import Plan
 from monitor.clock import now
 from monitor.domain.reply_ids import REMEMBERED
 from monitor.domain.result import Result
-from monitor.domain.run import Run, RunScore
+from monitor.domain.run import Run, RunSummary
 from monitor.regrading.regrade import refresh_baseline
 from monitor.running.finish import Ending, abandon, finish
 from monitor.store import blind, leases, queue, results, runs
@@ -124,8 +124,8 @@ def begin(
 def earlier_ids(connection: Connection, monitor: str) -> dict[str, list[str]]:
     """By case, the oldest first. A run that stopped early must not push out the measured ones."""
     every = runs.RunFilter(monitor)
-    measured = runs.page(connection, RunScore, every.measured(), REMEMBERED)
-    latest = runs.page(connection, RunScore, every, 2)  # one of them is the run that now begins
+    measured = runs.page(connection, RunSummary, every.measured(), REMEMBERED)
+    latest = runs.page(connection, RunSummary, every, 2)  # one of them is the run that now begins
     ids: dict[str, list[str]] = {}
     for run_id in dict.fromkeys(run.id for run in (*reversed(measured), *reversed(latest))):
         for case, reply_id in results.reply_ids(connection, run_id).items():

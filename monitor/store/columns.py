@@ -48,6 +48,19 @@ class CleanText(TypeDecorator[str]):
         return value and UNSTORABLE.sub("\ufffd", value)
 
 
+class Scores(TypeDecorator[dict[str, float]]):
+    """Null stands for none, as in most rows."""
+
+    impl = Json
+    cache_ok = True
+
+    def process_bind_param(self, value: dict[str, float] | None, dialect: Dialect) -> Any:
+        return value or None
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> dict[str, float]:
+        return value or {}
+
+
 class UtcTime(TypeDecorator[datetime]):
     """SQLite would drop an offset without converting it."""
 

@@ -79,7 +79,7 @@ def last_like(
 
 def save(connection: Connection, incident: Incident) -> None:
     """A new incident gets its id here. A stored one stays with its monitor."""
-    row = row_of(incident)
+    row = row_of(incident) | {"topic": incident.topic}
     if incident.id:
         del row["monitor"]
         connection.execute(update(incidents).where(incidents.c.id == incident.id), row)

@@ -71,7 +71,7 @@ _READ_AS = COLUMN_OF | {"price": cast(replies.c.price, _SharedJson)}
 _READ_AS |= {"messages": cases.c.messages, "expected": cases.c.expected}
 _WHOLE = [_READ_AS[field.name] for field in fields(Result)]
 _WITHOUT_TEXT = _WHOLE[: [field.name for field in fields(Result)].index("error")]
-# Text is held back if its case is blind by now. Scores keep the split that they were asked in.
+# Text is held back if its case is blind by now. Totals keep the split that they were asked in.
 _WHOLE = [IS_BLIND if column is replies.c.blind else column for column in _WHOLE]
 
 
@@ -102,9 +102,9 @@ def replace_grades(
 
 
 def set_refused(connection: Connection, run_id: str, found: Mapping[tuple[str, int], bool]) -> None:
-    """Give failed results their status, by asked hash and repeat."""
-    failed = update(grades).where(IN_FORCE).filter_by(run_id=run_id, correct=False)
-    own = failed.filter_by(asked_hash=bindparam("asked"), repeat=bindparam("number"))
+    """Give poor results their status, by asked hash and repeat."""
+    poor = update(grades).where(IN_FORCE, grades.c.correct.is_not(True)).filter_by(run_id=run_id)
+    own = poor.filter_by(asked_hash=bindparam("asked"), repeat=bindparam("number"))
     rows = [
         {"asked": asked, "number": repeat, "status": "refused" if is_refused else "ok"}
         for (asked, repeat), is_refused in found.items()
@@ -141,7 +141,7 @@ def count_statuses(connection: Connection, run_id: str) -> Counter[str]:
     return Counter(dict(connection.execute(query.group_by(grades.c.status)).all()))
 
 
-def scores(
+def without_text(
     connection: Connection, run_id: str, case_hashes: Collection[str] | None = None
 ) -> list[Result]:
     """A run's results without their text."""
@@ -156,7 +156,7 @@ def batches(chosen: Sequence[Result]) -> Iterator[Sequence[Result]]:
 
 
 def with_text(connection: Connection, run_id: str, batch: Sequence[Result]) -> list[Result]:
-    """Some of a run's `scores`, in the order given, with their text, even if blind."""
+    """Some of a run's results, in the order given, with their text, even if blind."""
     keys = [(one.asked_hash, one.repeat) for one in batch]
     query = _whole().where(
         replies.c.run_id == run_id,
@@ -220,12 +220,18 @@ def columns(
     """Some fields of a run's results, a field at a time. Truths may come as 1 and 0."""
     rows = _tuples(connection, _columns_query(names), run_id=run_id)
     rows.sort(key=itemgetter(-2, -1))  # quicker than in the database, which would copy each row
-    return dict(zip(names, zip(*rows, strict=True) if rows else [()] * len(names), strict=False))
+    found: dict[str, Sequence[Any]]
+    found = dict(zip(names, zip(*rows, strict=True) if rows else [()] * len(names), strict=False))
+    if "scores" in found:
+        found["scores"] = [json.loads(text) if text else {} for text in found["scores"]]
+    return found
 
 
 @cache  # building it takes as long as running it
 def _columns_query(names: tuple[str, ...]) -> Select[Any]:
-    query = select(*(COLUMN_OF[name] for name in names), *IN_SET_ORDER)
+    # Scores are read as text, which is alike from either driver.
+    read_as: dict[str, ColumnElement[Any]] = COLUMN_OF | {"scores": cast(grades.c.scores, Text)}
+    query = select(*(read_as[name] for name in names), *IN_SET_ORDER)
     return query.select_from(GRADED_REPLIES).where(replies.c.run_id == bindparam("run_id"))
 
 

@@ -11,12 +11,21 @@ from sqlalchemy import Connection
 from monitor.config.detect import Rules
 from monitor.detection.detector import Detector
 from monitor.detection.run_data import RunData, key_of, places_in
-from monitor.domain.columns import DETECTED_FROM, STATUS_CODES
+from monitor.domain.columns import DETECTED_FROM, STATUS_CODES, score_columns
 from monitor.domain.run import Run
 from monitor.store import decisions, monitors, results, runs
 from monitor.store.database import Database
 
-FIELDS = ("case_hash", "grader_revision", "case", "category", "repeat", "status", "correct")
+FIELDS = (
+    "case_hash",
+    "grader_revision",
+    "case",
+    "category",
+    "repeat",
+    "status",
+    "correct",
+    "scores",
+)
 IDENTITY = ("served_model", "fingerprint", "weights", "upstream")
 
 
@@ -33,6 +42,7 @@ def load(connection: Connection, run: Run) -> RunData:
         repeats=np.array(found["repeat"], np.int32),
         status=np.array([STATUS_CODES[status] for status in found["status"]], np.int8),
         correct=np.array([-1 if one is None else one for one in found["correct"]], np.int8),
+        scores=score_columns(found["scores"]),
         measures={name: np.array(found[name], np.float64) for name in DETECTED_FROM},
         trigger=run.recorded_trigger or run.trigger,
         setup=run.setup,

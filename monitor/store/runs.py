@@ -10,12 +10,12 @@ from sqlalchemy import ColumnElement, Connection, Select, func, insert, or_, sel
 
 from monitor.clock import now
 from monitor.domain.record import Record
-from monitor.domain.run import Purpose, Run, RunScore
+from monitor.domain.run import Purpose, Run, RunSummary
 from monitor.errors import NotFoundError
 from monitor.store.database import Database, records, row_of, select_as
 from monitor.store.tables import monitors, replies, runs
 
-Kind = TypeVar("Kind", bound=RunScore)
+Kind = TypeVar("Kind", bound=RunSummary)
 
 # Runs that say how a model behaves, unlike trials of a prompt or runs that were given up.
 OF_RECORD: tuple[Purpose, ...] = ("monitor", "import")
@@ -100,7 +100,7 @@ def page(
     which: RunFilter,
     limit: int,
     *,
-    after: RunScore | None = None,
+    after: RunSummary | None = None,
     oldest_first: bool = False,
 ) -> list[Kind]:
     """Started runs, newest first by default. `after` is the last run of the page before."""
@@ -144,11 +144,11 @@ def accuracies(connection: Connection, monitor: str, limit: int) -> list[float |
     return [None if verdict == "unmeasured" else accuracy for accuracy, verdict in found[::-1]]
 
 
-def series(connection: Connection, which: RunFilter, limit: int) -> list[RunScore]:
+def series(connection: Connection, which: RunFilter, limit: int) -> list[RunSummary]:
     """Newest first, and without categories, which are slow to read for a year of runs."""
-    names = tuple(name for name in RunScore.model_fields if name != "categories")
+    names = tuple(name for name in RunSummary.model_fields if name != "categories")
     query = select(*runs.c[names]).where(*conditions_of(which)).order_by(*NEWEST_FIRST)
-    return records(connection, RunScore, query.limit(limit))
+    return records(connection, RunSummary, query.limit(limit))
 
 
 def count_started(connection: Connection, monitor: str, trigger: str, since: datetime) -> int:

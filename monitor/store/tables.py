@@ -18,7 +18,7 @@ from sqlalchemy import (
     text,
 )
 
-from monitor.store.columns import CleanText, Id, Json, UtcTime
+from monitor.store.columns import CleanText, Id, Json, Scores, UtcTime
 
 metadata = MetaData(
     naming_convention={"pk": "pk_%(table_name)s", "fk": "fk_%(table_name)s_%(column_0_name)s"}
@@ -123,6 +123,8 @@ runs = Table(
     Column("watched", Integer),
     Column("judge_model", CleanText),
     Column("refusal_revision", Integer),
+    Column("scores", Scores),
+    Column("score_only", Integer),
     Index("runs_slot", "monitor", "slot", unique=True),
     Index("runs_by_time", "started_at", "id"),
     Index("runs_by_monitor", "monitor", "started_at", "id"),
@@ -190,6 +192,7 @@ grades = Table(
     Column("judge_model", CleanText),
     Column("judge_cost_usd", Double),
     Column("reason", CleanText),
+    Column("scores", Scores),
     sqlite_with_rowid=False,  # a run's grades then lie together, and are found in one step
 )
 
@@ -233,8 +236,9 @@ incidents = Table(
     Column("worsened_in_silence", Boolean),
     Column("endpoint", CleanText),
     Column("opened_as", CleanText),  # its monitor's name then, by which pagers know it
+    Column("topic", CleanText),
     Index("incidents_by_monitor", "monitor", "id"),
-    _partial("incidents_open", "monitor", "metric", where="resolved_at IS NULL", unique=True),
+    _partial("incidents_open", "monitor", "topic", where="resolved_at IS NULL", unique=True),
     sqlite_autoincrement=True,
 )
 

@@ -74,7 +74,7 @@ def export_results(
     for run in runs.oldest_first(database, which.recorded()):
         with database.read() as connection:
             found = results.columns(connection, run.id, (*FIELDS, *NUMBERS))
-            scores = results.scores(connection, run.id) if replies else []
+            listed = results.without_text(connection, run.id) if replies else []
             decided = decisions.before_run(connection, run.monitor, run.id)
         if not found["case"]:  # one row names the run all the same
             found = dict.fromkeys(found, (None,))
@@ -82,7 +82,7 @@ def export_results(
         recorded = {name: getattr(run, name) for name in DETAILS}
         recorded["baseline_changes"] = [row.decision for row in decided] or None
         details = json.dumps(to_jsonable_python(recorded))
-        shown = chain.from_iterable(streamed(database, run.id, scores, reveal=reveal))
+        shown = chain.from_iterable(streamed(database, run.id, listed, reveal=reveal))
         # The csv module looks at every character, which is slow. So numbers go round it, and
         # labels, which repeat from run to run, are written once.
         parts = [

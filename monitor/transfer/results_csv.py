@@ -20,7 +20,16 @@ from monitor.config.detect import Rules
 from monitor.config.endpoint import Price
 from monitor.config.templates import name_key
 from monitor.detection.run_data import RunData, key_of, places_in
-from monitor.domain.columns import DETECTED_FROM, ERROR, OK, REFUSED, UNGRADED, Counts, Floats
+from monitor.domain.columns import (
+    DETECTED_FROM,
+    ERROR,
+    OK,
+    REFUSED,
+    UNGRADED,
+    Columns,
+    Counts,
+    Floats,
+)
 from monitor.domain.defects import MAX_SCAN
 from monitor.domain.totals import served_mix
 from monitor.errors import InputError, suggest
@@ -131,7 +140,7 @@ class ResultsFile:
         correct[status > REFUSED] = -1  # a failed call is not a wrong answer
         parts = ([cell or None for cell in self._cells(name, rows)] for name in SERVED)
         identities = list(zip(*parts, strict=True))
-        served = served_mix(identities, correct.tolist())
+        served = served_mix(identities, Columns(status=status, correct=correct, measures={}))
         by_row = {
             "blind": self._cells("blind", rows, 0),
             "revisions": self._cells("grader_revision", rows, 1),

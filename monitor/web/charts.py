@@ -14,7 +14,7 @@ from math import ceil, floor, log10
 from typing import NamedTuple
 
 from monitor.domain.metrics import SHARE, Unit
-from monitor.domain.run import RunScore
+from monitor.domain.run import RunSummary
 from monitor.history.notes import MARK_KIND, MARKED
 from monitor.history.trends import Mark, Trend
 
@@ -42,7 +42,7 @@ class Column(NamedTuple):
 
     stretch: Stretch
     runs: int
-    run: RunScore
+    run: RunSummary
     value: float
     point: Point
 

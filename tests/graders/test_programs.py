@@ -36,7 +36,7 @@ def test_a_judge_decides_and_its_failure_is_ungraded(grade, answer, right):
         ("return Grade(False, case.expected)", False, "why"),
         ("return 1 / 0", None, "ZeroDivisionError"),
         ("raise SystemExit", None, "SystemExit"),
-        ("return 'yes'", None, "not a Grade or a bool"),
+        ("return 'yes'", None, "not a Grade, a bool or a number"),
     ],
 )
 def test_a_users_function(grade, tmp_path, body, right, reason):

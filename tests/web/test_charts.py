@@ -8,7 +8,7 @@ import pytest
 
 from monitor.domain.incident import Evidence, Incident
 from monitor.domain.metrics import MEASURES, METRICS
-from monitor.domain.run import RunScore
+from monitor.domain.run import RunSummary
 from monitor.formats import moment
 from monitor.history.trends import Mark, Trend, measure_of
 from monitor.web.charts import over_time
@@ -17,7 +17,7 @@ START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def trend_of(name, values, every=timedelta(hours=6)):
-    runs = [RunScore(id=str(at), started_at=START + at * every) for at in range(len(values))]
+    runs = [RunSummary(id=str(at), started_at=START + at * every) for at in range(len(values))]
     return Trend(MEASURES[name], runs, values, [], [])
 
 

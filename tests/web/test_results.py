@@ -210,7 +210,7 @@ def test_text_is_read_in_batches_in_the_order_asked_for(on_both, database):
     own = [result(f"c{n}", n, r, output=f"{n}/{r}") for n in range(20) for r in range(3)]
     with database.write() as connection:
         run = store(connection, START, own)
-        backwards = results.scores(connection, run)[::-1]
+        backwards = results.without_text(connection, run)[::-1]
         assert [one.id for one in answers.case_runs(connection, "m", "c1", 5).items] == ["1", run]
         assert [one.id for one in answers.case_runs(connection, "m", "c9", 5).items] == [run]
     first, second = answers.streamed(database, run, backwards, reveal=False)

@@ -91,8 +91,8 @@ def show(
     with closing(database_of(config, "read")) as database:
         with database.read() as connection:
             found = runs.get(connection, run)
-            scores = results.scores(connection, found.id)
-        chosen = [one for one in scores if not (failed and one.correct)]
+            listed = results.without_text(connection, found.id)
+        chosen = [one for one in listed if not (failed and one.correct)]
         batches = answers.streamed(database, found.id, chosen, reveal=reveal)
         if as_json:
             return _write_all(streaming.run_json(found, batches, pretty=True))

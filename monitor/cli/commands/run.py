@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from monitor.cli import views
+from monitor.cli.commands.compare import print_comparison
 from monitor.cli.options import (
     ConfigOption,
     JsonOption,
@@ -82,7 +83,7 @@ def run(
             found = {"comparison": judged.comparison, "limits": judged.limits}
             print_json(finished.model_dump() | found)
         else:
-            views.print_comparison(judged.comparison)
+            print_comparison(judged.comparison)
             for check in judged.limits:
                 say(("Failed: " if check.state == "broken" else "") + check.summary)
         if junit:

@@ -62,7 +62,7 @@ def get_run(
 ) -> Response:
     """The text of blind cases is null unless `reveal` is set. Filters narrow only `results`."""
     run = runs.get(connection, run_id)
-    chosen = answers.matching(results.scores(connection, run.id), status, category, case)
+    chosen = answers.matching(results.without_text(connection, run.id), status, category, case)
     batches = answers.streamed(site.context.database, run.id, chosen, reveal=reveal)
     if format == "csv":
         return csv_download(streaming.results_csv(batches), f"run-{run.id}")

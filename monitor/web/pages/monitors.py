@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 
 from monitor.clock import now
 from monitor.domain.metrics import METRICS
-from monitor.domain.run import Run, RunScore
+from monitor.domain.run import Run, RunSummary
 from monitor.errors import InputError
 from monitor.history import answers, notes, probe_status, trends, versions
 from monitor.history.baseline import baseline_runs, can_undo, not_watched
@@ -111,7 +111,7 @@ def monitor_page(
         probe=probe,
         probe_chart=probe_chart,
         last=_last_measured(connection, RunFilter(name)),
-        baseline=versions.profile(baseline_runs(connection, RunScore, name)),
+        baseline=versions.profile(baseline_runs(connection, RunSummary, name)),
         not_watched=not_watched(connection, name),
         typed={"since": since, "until": until},
         dates={} if mistake else {"since": since, "until": until},

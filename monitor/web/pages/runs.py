@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from fastapi import APIRouter, Request, Response
 
-from monitor.domain.run import RunScore
+from monitor.domain.run import RunSummary
 from monitor.errors import InputError, NotFoundError, suggest
 from monitor.formats import plain
 from monitor.history import answers
@@ -75,8 +75,8 @@ def run_page(
     if status and status not in OUTCOMES:
         raise InputError(f"'{status}' is not a status{suggest(status, OUTCOMES)}")
     run = runs.get(connection, run_id)
-    scores = results.scores(connection, run.id)
-    found = answers.matching(scores, status, category, case)
+    listed = results.without_text(connection, run.id)
+    found = answers.matching(listed, status, category, case)
     found.sort(key=lambda result: bool(result.correct))
     page = page_of_list(found, RESULTS_A_PAGE, cursor)
     which = RunFilter(run.monitor, until=run.started_at).measured()
@@ -86,13 +86,13 @@ def run_page(
         run=run,
         results=answers.shown(connection, run.id, page.items, reveal=reveal),
         chosen={"status": status, "category": category, "case": case},
-        outcomes={name: len(answers.matching(scores, name, category)) for name in OUTCOMES},
-        categories=Counter(one.category for one in scores if one.category),
+        outcomes={name: len(answers.matching(listed, name, category)) for name in OUTCOMES},
+        categories=Counter(one.category for one in listed if one.category),
         has_blind=any(one.blind for one in found),
         page=page,
         cursor=cursor,
         total=len(found),
-        previous=next((one.id for one in runs.page(connection, RunScore, which, 1)), None),
+        previous=next((one.id for one in runs.page(connection, RunSummary, which, 1)), None),
         reveal=reveal,
     )
 
