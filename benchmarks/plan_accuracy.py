@@ -24,7 +24,7 @@ def expected_and_taken(cases: int, drop: float, seed: int) -> tuple[np.ndarray, 
         scheduled += trigger is None
         run = history.add(passes=passes, trigger=trigger or "schedule").runs[-1]
         trigger = detector.observe(run, rules).next_run
-        if "accuracy" in detector.open_metrics():
+        if "accuracy" in detector.open_topics():
             return expected, scheduled
     return expected, np.inf
 

@@ -1,6 +1,7 @@
 """Numbers and times for people, the same in alerts, tables and pages. Unknown is a dash."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -43,6 +44,17 @@ def moment(time: datetime | None) -> str:
 
 def percent(share: float | None, digits: int = 1) -> str:
     return "-" if share is None else f"{share:.{digits}%}"
+
+
+def named_scores(scores: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {percent(score)}" for name, score in sorted(scores.items()))
+
+
+def grades(accuracy: float | None, scores: Mapping[str, float]) -> str:
+    """As in: accuracy 91.0%, f1 77.5%."""
+    if accuracy is None and scores:
+        return named_scores(scores)
+    return ", ".join(filter(None, (f"accuracy {percent(accuracy)}", named_scores(scores))))
 
 
 def milliseconds(value: float | None) -> str:

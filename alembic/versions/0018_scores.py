@@ -1,4 +1,4 @@
-"""Grades and runs hold named scores, and each score can have an open incident of its own."""
+"""Named scores on grades and runs, an open incident for each, and a run's checks of its judges."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -13,6 +13,8 @@ def upgrade() -> None:
     op.add_column("grades", sa.Column("scores", sa.JSON(none_as_null=True)))
     op.add_column("runs", sa.Column("scores", sa.JSON(none_as_null=True)))
     op.add_column("runs", sa.Column("score_only", sa.Integer()))
+    op.add_column("runs", sa.Column("lax_judges", sa.JSON(none_as_null=True)))
+    op.add_column("runs", sa.Column("rejudged", sa.JSON(none_as_null=True)))
     op.add_column("incidents", sa.Column("topic", sa.Text()))
     op.execute("UPDATE incidents SET topic = metric")
     op.drop_index("incidents_open", "incidents")

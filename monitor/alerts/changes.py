@@ -13,7 +13,7 @@ from monitor.domain.incident import Evidence, Incident
 from monitor.domain.metrics import METRICS, REGRESSIONS
 from monitor.domain.probe import EndpointChange, Signal
 from monitor.domain.run import Run
-from monitor.formats import defuse, percent, shorten
+from monitor.formats import defuse, grades, shorten
 from monitor.history.notes import before_probe_change
 from monitor.store import incidents, monitors, outbox, probes, queue, runs
 from monitor.store.database import Connection, Database
@@ -35,7 +35,7 @@ UNSETTLED = {
     "learning": "is still learning its baseline, so its scores cannot be compared yet",
     "suspect": "may have dropped, and the next runs will tell",
     "partial": "had too few of its cases graded to tell",
-    "unwatched": "scores too low for a drop to show",
+    "unwatched": "could not show a drop",
 }
 
 
@@ -197,7 +197,7 @@ def _consequence(
         return Consequence("unknown", "could not be measured")
     if run.verdict == "unmeasured":  # its problem may quote a case, and evidence holds no such text
         return Consequence("unknown", f"could not be measured; run {run.id} says why")
-    score = f"accuracy {percent(run.accuracy)} in run {run.id}"
+    score = f"{grades(run.accuracy, run.scores)} in run {run.id}"
     if run.verdict != "healthy":
         doubt = UNSETTLED.get(run.verdict or "", "still has an incident open from before")
         return Consequence("unknown", f"{doubt}: {score}")

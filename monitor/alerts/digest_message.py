@@ -17,7 +17,7 @@ GAPS = {
     "unmeasured": "Overdue or unmeasured",
     "stalled": "Stalled",
     "partial": "Partly graded",
-    "unwatched": "Too low to watch",
+    "unwatched": "Could not show a drop",
     "paused": "Paused",
     "waiting": "Not run yet",
     "learning": "Still learning a baseline",
@@ -125,16 +125,21 @@ def _changes(digest: Digest) -> list[str]:
 
 def _monitor(monitor: MonitorSummary) -> str:
     line = f"{monitor.name}: {monitor.state}"
-    if monitor.accuracy is None:
+    if monitor.accuracy is None and not monitor.scores:
         last = monitor.last_measured_at
         return f"{line}, last measured {moment(last)}" if last else line
-    line += f", {percent(monitor.accuracy)} over {count(monitor.runs, 'run')}"
-    if monitor.change is not None:
-        line += f" ({100 * monitor.change:+z.1f} points)"
-    elif monitor.cases_changed:
-        line += " (the cases changed)"
-    if monitor.runs > 1 and monitor.last_accuracy is not None:
-        line += f", last {percent(monitor.last_accuracy)}"
+    if monitor.accuracy is not None:
+        line += f", {percent(monitor.accuracy)} over {count(monitor.runs, 'run')}"
+        if monitor.change is not None:
+            line += f" ({100 * monitor.change:+z.1f} points)"
+        elif monitor.cases_changed:
+            line += " (the cases changed)"
+        if monitor.runs > 1 and monitor.last_accuracy is not None:
+            line += f", last {percent(monitor.last_accuracy)}"
+    for name, score in monitor.scores.items():
+        line += f", {name} {percent(score)}"
+        if name in monitor.scores_before:
+            line += f" ({100 * (score - monitor.scores_before[name]):+z.1f} points)"
     return line
 
 

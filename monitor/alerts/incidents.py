@@ -36,7 +36,7 @@ def record_events(
     presents: Mapping[str, Present] | None = None,
 ) -> None:
     """Store them, and queue their alerts. The caller holds the monitor's lock."""
-    unresolved = incidents.open_by_metric(connection, monitor) if events else {}
+    unresolved = incidents.open_by_topic(connection, monitor) if events else {}
     run_id, revision = (run.id, run.revision) if run else (None, None)
     updates = []
     for event in events:
@@ -45,12 +45,12 @@ def record_events(
             notes = " ".join(evidence.notes)
             tell(connection, config, monitor, evidence.headline, notes, kind=event.kind)
             continue
-        if event.kind == "worsened" and event.metric not in unresolved:  # nobody knows of it yet
+        if event.kind == "worsened" and event.topic not in unresolved:  # nobody knows of it yet
             event = replace(event, kind="opened")
         if incident := advance(unresolved, monitor, event, now(), run_id, revision):
             if run and event.kind in ("opened", "worsened"):
                 _add_causes(connection, incident, run)
-                if present := (presents or {}).get(event.metric):
+                if present := (presents or {}).get(event.topic):
                     incident.evidence.present = present.found_after(run.id)
             incidents.save(connection, incident)
             updates.append(Update(event.kind, incident, evidence))
@@ -97,12 +97,12 @@ def reconcile(
 
     An alarm lacks its incident if a regrade uncovered it, or its monitor was out of the config.
     """
-    unresolved = incidents.open_by_metric(connection, run.monitor)
+    unresolved = incidents.open_by_topic(connection, run.monitor)
     if run.verdict == "unmeasured":
-        alarms = {metric: since for metric, since in alarms.items() if metric == "availability"}
-    for metric in sorted(alarms.keys() - unresolved.keys()):
-        if earlier := incidents.last_like(connection, monitor, metric, alarms[metric]):
-            reopen(connection, config, earlier, presents.get(metric), monitor, run)
+        alarms = {topic: since for topic, since in alarms.items() if topic == "availability"}
+    for topic in sorted(alarms.keys() - unresolved.keys()):
+        if earlier := incidents.last_like(connection, monitor, topic, alarms[topic]):
+            reopen(connection, config, earlier, presents.get(topic), monitor, run)
     if run.verdict != "unmeasured":
         monitor.uncovered = []
         note_present(connection, run.monitor, presents, run.id)
@@ -139,7 +139,7 @@ def note_present(
 ) -> None:
     """Store where each open incident stands after this run. Nobody is alerted."""
     for incident in incidents.page(connection, monitor, state="open") if presents else ():
-        if present := presents.get(incident.metric):
+        if present := presents.get(incident.topic):
             shown = incident.evidence.present
             is_same_level = shown and shown.since_run == present.since_run
             found_run = shown.found_run if shown and is_same_level else run_id
@@ -149,7 +149,7 @@ def note_present(
 
 def close_quietly(connection: Connection, config: Config, incident: Incident, event: Event) -> None:
     """Only pagers and webhooks hear of it, since their own incident would otherwise stay open."""
-    advance({incident.metric: incident}, incident.monitor, event, now(), None, None)
+    advance({incident.topic: incident}, incident.monitor, event, now(), None, None)
     evidence = evidence_of(event, None)
     incident.evidence.notes.append(f"{evidence.headline.capitalize()}.")
     incidents.save(connection, incident)
@@ -161,8 +161,8 @@ def close_quietly(connection: Connection, config: Config, incident: Incident, ev
 
 
 def close_all(connection: Connection, config: Config, monitor: str) -> None:
-    metrics = incidents.open_by_metric(connection, monitor)
-    events = [Event("closed", metric, None, Reset("removed")) for metric in metrics]
+    topics = incidents.open_by_topic(connection, monitor)
+    events = [Event("closed", topic, None, Reset("removed")) for topic in topics]
     record_events(connection, config, monitor, events)
 
 

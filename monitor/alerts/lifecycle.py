@@ -24,8 +24,8 @@ def advance(
     run_id: str | None,
     revision: str | None,
 ) -> Incident | None:
-    """The incident that the event opens or changes, if any. Keeps `unresolved`, by metric."""
-    incident = unresolved.get(event.metric)
+    """The incident that the event opens or changes, if any. Keeps `unresolved`, by topic."""
+    incident = unresolved.get(event.topic)
     if event.is_news_of_the_monitor:
         return None
     if incident and event.kind in ("opened", "notice"):
@@ -40,7 +40,7 @@ def advance(
         )
     ]
     if incident is None:
-        incident = unresolved[event.metric] = Incident(
+        incident = unresolved[event.topic] = Incident(
             monitor=monitor,
             metric=event.metric,
             severity=_severity(event),
@@ -59,7 +59,7 @@ def advance(
             "settled" if isinstance(event.finding, Settled) else ENDINGS[event.kind]
         )
         incident.evidence.present = None
-        del unresolved[event.metric]
+        del unresolved[event.topic]
     return incident
 
 

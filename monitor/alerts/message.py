@@ -19,6 +19,7 @@ from monitor.store.database import Connection
 NAMED_CASES = 3
 NOTE_LENGTH = 160  # so that notes cannot crowd the evidence out of a short message
 QUOTED_REPLIES = 3
+CASE_LEADS = {"errors": "Stuck on errors", "score": "Fell most"}
 
 Line = tuple[BodyPart, ...]
 
@@ -135,7 +136,7 @@ def _timeline(connection: Connection, incident: Incident) -> list[str]:
         when = f"{first.started_at:%d %b %H:%M} UTC"
         lines.append(f"Since run {first.id}, {when}{confirmed if evidence.confirmations else ''}.")
     if evidence.present and evidence.present.level != evidence.after:
-        lines.append(present_line(evidence.present))
+        lines.append(present_line(incident))
     lines += note_lines(before_incident(connection, incident))
     if incident.metric != "version":
         lines += _versions(connection, incident)
@@ -170,8 +171,10 @@ def _versions(connection: Connection, incident: Incident) -> list[str]:
 def _broken_cases(connection: Connection, incident: Incident, run: Run) -> Line:
     broken = incident.evidence.broken_cases[:NAMED_CASES]
     found = results.of_run(connection, run.id, [case.key for case in broken])
-    explained = {one.case_hash: one for one in found if not one.correct and one.as_shown().reason}
-    lead = "Stuck on errors" if incident.metric == "errors" else "Always passed, now failing"
+    if incident.metric != "score":
+        found = [one for one in found if not one.correct]
+    explained = {one.case_hash: one for one in found if one.as_shown().reason}
+    lead = CASE_LEADS.get(incident.metric, "Always passed, now failing")
     line: list[BodyPart] = [f"{lead}: "]
     for case in broken:
         if case is not broken[0]:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from monitor.detection import findings
 from monitor.detection.findings import Event
 from monitor.domain import defects
-from monitor.domain.incident import Edit, Evidence, Figures, Present
-from monitor.domain.metrics import MEASURES
+from monitor.domain.incident import Edit, Evidence, Figures, Incident, JudgeCheck, Present
+from monitor.domain.metrics import MEASURES, measure_named, measure_of_rate, title_of
 from monitor.formats import count, shorten, span
 
 NOTABLE_CHANGE = 0.1
@@ -30,7 +30,7 @@ DEFECTS = {
     defects.OTHER_SCRIPT: "characters of an unexpected script",
 } | {script: f"unexpected {script} characters" for script in defects.SCRIPTS}
 OUTLOOKS = {
-    "worse": "An accuracy incident is open.",
+    "worse": "An incident is open.",
     "doubt": "That may be a drop, and the next runs will tell.",
     "held": "There is no clear drop so far, and the next runs are watched more closely.",
 }
@@ -45,9 +45,11 @@ def evidence_of(event: Event, run_id: str | None) -> Evidence:
     return Evidence(**dict(event.finding.figures), headline=headline, notes=notes, run=run_id)
 
 
-def present_line(present: Present) -> str:
-    """Return where an open incident stands, as a sentence."""
-    measure = MEASURES[present.measure]
+def present_line(incident: Incident) -> str:
+    """Return where an open incident stands, as a sentence, if that is known."""
+    if not (present := incident.evidence.present):
+        return ""
+    measure = measure_named(incident.metric, present.measure)
     level = f"{measure.show(present.level)} (baseline {measure.show(present.usual)})"
     if runs := present.recovering_runs:
         latest = "the last run" if runs == 1 else f"the last {runs} runs"
@@ -70,10 +72,10 @@ def _notes(event: Event) -> list[str]:
             return [f"The same tokens cost {dearer:.0%} more, as at a dearer service tier."]
         case findings.MagnitudeChange():
             return _explained_by_length(figures)
-        case findings.VersionChange(cases, outlook) if cases:
+        case findings.VersionChange(cases, outlook, topic) if cases:
             before, after = _change(figures)
             change = f"{before:.1%} -> {after:.1%} on {count(cases, 'case')}"
-            return [f"Accuracy since then: {change}. {OUTLOOKS[outlook]}"]
+            return [f"{measure_of_rate(topic).heading} since then: {change}. {OUTLOOKS[outlook]}"]
         case findings.OnFallback(silent=silent):
             advice = "The gateway's log says why its first choice fails."
             return [f"No reply came from {_deployments(silent)}.", advice] if silent else [advice]
@@ -81,11 +83,22 @@ def _notes(event: Event) -> list[str]:
             return ["Falling back from this level will be a regression.", *_token_notes(figures)]
         case findings.Edited(Edit(cause="setup")):
             return [
-                "Accuracy is still compared with the runs before the edit.",
+                "Grades are still compared with the runs before the edit.",
                 "Latency, cost and tokens learn anew.",
             ]
         case findings.Edited():
-            return ["A drop that comes with it will be put down to the judge, not to the model."]
+            return ["If grades drop, it will grade some of the baseline's replies again first."]
+        case findings.JudgeMoved(is_model_worse):
+            model = "is worse too" if is_model_worse else "is not shown to be worse"
+            return [
+                _judge_check(figures.judge),
+                f"The model is now compared with those new grades, and on them it {model}.",
+            ]
+        case findings.LaxJudges(names) if names:
+            return [
+                "Its grades cannot show a drop, so the monitor is unwatched until it fails them.",
+                "`driftbell check` asks it again.",
+            ]
         case findings.NoRoomToFall():
             return [
                 "Look at the replies with `driftbell show`: the grader may not fit them, or the",
@@ -102,7 +115,29 @@ def _notes(event: Event) -> list[str]:
         case findings.MeasureGone():
             return ["It is not watched until the endpoint reports it again."]
     blame = ["It came with that change, so it is not blamed on the model."] if figures.edit else []
-    return blame + _token_notes(figures)
+    return _judge_notes(event) + blame + _token_notes(figures)
+
+
+def _judge_notes(event: Event) -> list[str]:
+    check = event.finding.figures.judge
+    if isinstance(event.finding, findings.RateChange) and event.finding.unchecked_judge:
+        return [
+            f"The judge may be the cause, and was not checked: {event.finding.unchecked_judge}."
+        ]
+    if not check:
+        return []
+    if not check.has_moved:
+        return [f"The judge has not clearly moved. {_judge_check(check)}"]
+    before, after = _change(event.finding.figures)
+    model, judge = (f"{100 * one:+.1f}" for one in (after - before, check.after - check.before))
+    parts = f"The model's part is {model} points, on like grades. The judge's is {judge}."
+    return [f"{parts} {_judge_check(check)}"]
+
+
+def _judge_check(check: JudgeCheck | None) -> str:
+    assert check
+    replies = f"{check.replies:,} of the baseline's replies"
+    return f"It now gives {replies} {check.after:.1%}, and gave the same ones {check.before:.1%}."
 
 
 def _by_deployment(metric: str, figures: Figures) -> str:
@@ -111,7 +146,7 @@ def _by_deployment(metric: str, figures: Figures) -> str:
     parts: list[str] = []
     for one in (*worst[: NAMED_DEPLOYMENTS - 1], best):
         if one.failed is None:
-            measure = MEASURES[figures.measure or ""]
+            measure = measure_named(metric, figures.measure or "")
             told = (
                 measure.show(one.value) if parts else f"{measure.title} {measure.show(one.value)}"
             )
@@ -138,10 +173,18 @@ def _edit(edit: Edit) -> str:
 
 
 def _headline(event: Event) -> str:
-    metric, figures = event.metric, event.finding.figures
+    metric, figures, title = event.metric, event.finding.figures, title_of(event.topic)
     match event.finding:
         case findings.RateChange(category):
-            return _rate_change(figures, category)
+            return _rate_change(title, figures, category)
+        case findings.JudgeMoved() if check := figures.judge:
+            way = "stricter" if check.after < check.before else "more lenient"
+            by = f"{100 * abs(check.after - check.before):.1f} points of {title_of(check.topic)}"
+            return f"the judge has become {way}, by {by} ({check.before:.1%} -> {check.after:.1%})"
+        case findings.LaxJudges(names) if names:
+            return f"the judge passes replies that must fail ({', '.join(names)})"
+        case findings.LaxJudges():
+            return "no judge passes replies that must fail any more"
         case findings.MagnitudeChange():
             return _level_change(figures)
         case findings.InputChange(cases, out_of, least, most):
@@ -165,7 +208,7 @@ def _headline(event: Event) -> str:
         case findings.Recovery() as recovery:
             return _recovery(metric, recovery)
         case findings.LimitCrossed(name, value, limit, is_within):
-            measure = MEASURES[name]
+            measure = measure_named(metric, name)
             side = "back within" if is_within else "below" if measure.worse == "lower" else "above"
             bound = f"{side} the limit of {measure.show(limit)}"
             return f"{measure.title} is {measure.show(value)}, {bound}"
@@ -177,20 +220,21 @@ def _headline(event: Event) -> str:
             )
             return f"could not be measured {when}"
         case findings.Gain():
-            return f"{_rate_change(figures, None)}, and that is the baseline now"
+            risen = title if metric == "score" else "accuracy"
+            return f"{_rate_change(risen, figures, None)}, and that is the baseline now"
         case findings.Edited(edit):
             return _edit(edit)
-        case findings.NoRoomToFall(accuracy):
-            return f"accuracy is not watched: at {accuracy:.1%}, it is too low for a drop to show"
+        case findings.NoRoomToFall(level):
+            return f"{title} is not watched: at {level:.1%}, it is too low for a drop to show"
         case findings.Settled(present):
             return _settled(present)
         case findings.NewCases(paired, cases):
             return f"learning again: only {paired} of {cases} cases are in the baseline"
         case findings.CasesGone():
-            return f"the cases that broke are no longer graded, so the {metric} incident stays open"
+            return f"the cases that broke are no longer graded, so the {title} incident stays open"
         case findings.MeasureGone(name):
-            lead = f"{metric} closed, with no recovery seen: " if event.kind == "closed" else ""
-            return f"{lead}{MEASURES[name].title} can no longer be measured"
+            lead = f"{title} closed, with no recovery seen: " if event.kind == "closed" else ""
+            return f"{lead}{measure_named(metric, name).title} can no longer be measured"
         case findings.Overdue(length):
             return f"has had no measured run for {span(length)}"
         case findings.VersionChange():
@@ -199,10 +243,10 @@ def _headline(event: Event) -> str:
             rates = ", ".join(f"{name} ${rate:g}" for name, rate in price.items())
             return f"the price list changed: {rates} per million tokens"
         case findings.Reset("limit"):
-            return f"the limit on {metric} was removed"
+            return f"the limit on {title} was removed"
         case findings.Reset(cause):
-            return f"{metric} closed: {RESETS[cause]}"
-    return f"{metric} is worse"
+            return f"{title} closed: {RESETS[cause]}"
+    return f"{title} is worse"
 
 
 def _change(figures: Figures) -> tuple[float, float]:
@@ -218,10 +262,10 @@ def _interval(figures: Figures, unit: float, style: str) -> str:
     return f", 95% interval {low} to {high}" if low != high else ""
 
 
-def _rate_change(figures: Figures, category: str | None) -> str:
+def _rate_change(title: str, figures: Figures, category: str | None) -> str:
     before, after = _change(figures)
     return (
-        f"{figures.measure}{_within(category)} {'rose' if after >= before else 'fell'} "
+        f"{title}{_within(category)} {'rose' if after >= before else 'fell'} "
         f"{100 * abs(after - before):.1f} points "
         f"({before:.1%} -> {after:.1%}{_interval(figures, 0.01, '+.1f')})"
     )
@@ -265,7 +309,7 @@ def _recovery(metric: str, recovery: findings.Recovery) -> str:
             "defects": "defective replies are back at their usual level",
             "behaviour": "answers are like the baseline's again",
         }.get(metric, f"{metric} is back at its baseline")
-    measure = MEASURES[recovery.measure]
+    measure = measure_named(metric, recovery.measure)
     level, usual = measure.show(recovery.level), measure.show(recovery.usual)
     if metric == "errors":
         return f"errors are back at {level}"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from monitor.domain.values import as_text
-from monitor.formats import dollars, milliseconds, moment, percent, shorten
+from monitor.formats import dollars, milliseconds, moment, named_scores, percent, shorten
 from monitor.terminal import note, print_table, say
 
 if TYPE_CHECKING:  # `--help` must not wait for pydantic
@@ -33,19 +33,26 @@ def interval(low: float | None, high: float | None) -> str:
 def print_runs(runs: Sequence["Run"]) -> None:
     if not runs:
         return say("No runs match.")
-    headers = (">Run", "Monitor", "Started (UTC)", "Verdict", "Version", ">Accuracy", ">Errors")
+    from monitor.domain.metrics import quality_measures
+
+    measures = quality_measures(runs)
+    headers = (">Run", "Monitor", "Started (UTC)", "Verdict", "Version")
     rows = [
         (
             *(run.id, run.monitor, f"{run.started_at:%Y-%m-%d %H:%M}"),
             (run.verdict or "running") + _aside(run),
-            *(run.revision or run.model_version, percent(run.accuracy), run.failed),
-            *(milliseconds(run.latency_p95_ms), dollars(run.cost_usd)),
+            run.revision or run.model_version,
+            *(percent(measure.stored(run)) for measure in measures),
+            *(run.failed, milliseconds(run.latency_p95_ms), dollars(run.cost_usd)),
         )
         for run in runs
     ]
-    print_table((*headers, ">p95", ">Cost"), rows)
+    figures = (*(f">{measure.heading}" for measure in measures), ">Errors", ">p95", ">Cost")
+    print_table((*headers, *figures), rows)
     if len(runs) > 2 and len({run.monitor for run in runs}) == 1:
-        say(f"Accuracy, oldest first: {sparkline([run.accuracy for run in runs[::-1]])}")
+        originals = [run for run in runs[::-1] if run.purpose != "rejudged"]
+        for measure in measures:
+            say(f"{measure.heading}, oldest first: {sparkline([*map(measure.stored, originals)])}")
     return None
 
 
@@ -60,7 +67,9 @@ def print_run(run: "Run") -> None:
     ]
     cost = "unknown: no price or no usage; see `price` in the config"
     if run.cost_usd is not None:
-        cost = f"{dollars(run.cost_usd)}, {dollars(run.cost_per_correct_usd)} per correct answer"
+        cost = dollars(run.cost_usd)
+        if run.passed_or_failed:
+            cost += f", {dollars(run.cost_per_correct_usd)} per correct answer"
     tokens = [
         (kind, getattr(run, f"{kind}_tokens"))
         for kind in ("input", "cached", "output", "reasoning")
@@ -68,7 +77,10 @@ def print_run(run: "Run") -> None:
     splits = [f"{name} {percent(one.accuracy)}" for name, one in (run.splits or {}).items()]
     lines = {
         "Problem": run.problem,
-        "Accuracy": f"{percent(run.accuracy)} of {run.graded} graded; {', '.join(unusual)}",
+        "Accuracy": (run.passed_or_failed or not run.scores)
+        and f"{percent(run.accuracy)} of {run.passed_or_failed} graded; {', '.join(unusual)}",
+        "Scores": named_scores(run.scores),
+        "Graded": run.score_only and f"{run.graded}; {', '.join(unusual)}",
         "Watched": run.watched is not None
         and f"{run.watched} of {run.cases} cases were compared with the baseline",
         "Splits": run.blind_gap is not None
@@ -89,14 +101,25 @@ def print_run(run: "Run") -> None:
         if text:
             say(f"  {name:9} {text}")
     if len(run.categories) > 1 and run.graded:
-        rows = [(one.name, percent(one.accuracy), one.graded) for one in run.categories]
-        say()
-        print_table(("Category", ">Accuracy", ">Graded"), rows)
+        _print_categories(run)
+
+
+def _print_categories(run: "Run") -> None:
+    from monitor.domain.metrics import quality_measures
+
+    measures = quality_measures([run])
+    rows = [
+        (one.name, *(percent(measure.of_tally(one)) for measure in measures), one.graded)
+        for one in run.categories
+    ]
+    say()
+    print_table(("Category", *(f">{one.heading}" for one in measures), ">Graded"), rows)
 
 
 def graded(result: "Result") -> tuple[str, str | None, str | None]:
     grade = {True: "pass", False: "FAIL", None: None}[result.correct]
-    words = ", ".join(filter(None, (grade, None if result.status == "ok" else result.status)))
+    status = None if result.status == "ok" else result.status
+    words = ", ".join(filter(None, (grade, named_scores(result.scores), status)))
     return words, _text(result, _said(result), 60), _text(result, result.reason, 100)
 
 
@@ -122,7 +145,7 @@ def print_incidents(incidents: Sequence["Incident"]) -> None:
         return say("No incidents.")
     rows = [
         (
-            *(one.id, f"all of {one.endpoint}" if one.endpoint else one.monitor, one.metric),
+            *(one.id, f"all of {one.endpoint}" if one.endpoint else one.monitor, one.topic),
             one.state + (", acked" if one.acknowledged_at else ""),
             *(f"{one.opened_at:%Y-%m-%d %H:%M}", one.since_run, one.summary),
         )
@@ -143,8 +166,8 @@ def _usable_context(tokens: float) -> str:
 
 def _served(entry: "Served") -> str:
     name = " ".join(filter(None, entry.identity))
-    passed = f", {entry.correct} of {entry.graded} right" if entry.graded else ""
-    return f"{name} ({entry.share:.0%}{passed})" if entry.share < 1 else name
+    facts = filter(None, (f"{entry.share:.0%}", entry.tally))
+    return f"{name} ({', '.join(facts)})" if entry.share < 1 else name
 
 
 def _said(result: "Result") -> str | None:

@@ -50,8 +50,9 @@ async def _make_run(context: Context, plan: Plan, model: SimulatedModel, time: d
         results.add_cases(connection, plan.setup, plan.evalset.cases)
         results.add(connection, runs.add(connection, run).id, graded)
         leases.take(connection, run, context.lease)
-    run = finish(context, Ending(run, plan, follow_ups=()))
+    finish(context, Ending(run, plan, follow_ups=()))
     with database.write() as connection:
+        run = runs.get(connection, run.id)
         run.finished_at = time
         runs.save(connection, run)
         for incident in incidents.page(connection, plan.name):

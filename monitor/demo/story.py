@@ -145,7 +145,7 @@ async def _show_change(context: Context) -> None:
 async def _run_until_recovered(context: Context) -> None:
     """One good run ends a drop of ten points. A smaller one may need more than it confirms."""
     await _between_runs(context)
-    while "accuracy" in await context.database.reading(incidents.open_by_metric, "simulated-core"):
+    while "accuracy" in await context.database.reading(incidents.open_by_topic, "simulated-core"):
         await context.database.writing(queue.request, "simulated-core")
         await _between_runs(context)
 

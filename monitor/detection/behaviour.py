@@ -12,6 +12,7 @@ from monitor.detection.findings import Churn, Event, Recovery, Reset, Streak
 from monitor.detection.watch import Alarm, Step, Watch
 from monitor.domain.columns import column_means
 from monitor.domain.incident import Figures
+from monitor.domain.metrics import MEASURES
 
 # All are judgement.
 STEADY = 0.2  # a case that fails, or passes, less often than this
@@ -97,4 +98,4 @@ def _figures(step: Step, runs: int) -> Figures:
     every = list(dict.fromkeys([*step.baseline, *step.level]))
     earlier, later = every[:-runs], every[-runs:]
     effect = effect_of(step.matrix, "wrong", earlier, later)
-    return rate_figures(step.matrix, "accuracy", "wrong", earlier, later, effect)
+    return rate_figures(step.matrix, MEASURES["accuracy"], "wrong", earlier, later, effect)

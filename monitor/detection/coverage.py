@@ -61,21 +61,26 @@ def sharing_cases(matrix: CaseMatrix, runs: Sequence[str], run_id: str) -> list[
 
 
 def floor_of(
-    matrix: CaseMatrix, runs: Sequence[str], run_id: str, min_drop: float, margin: float
+    matrix: CaseMatrix,
+    source: str,
+    runs: Sequence[str],
+    run_id: str,
+    min_drop: float,
+    margin: float,
 ) -> float | None:
-    """Return the accuracy of these runs on that run's cases, if no drop from it could show.
+    """Return accuracy or a score of these runs on that run's cases, if no drop from it could show.
 
     A regression must lose `min_drop`, and in a large set more than one case. `margin` multiplies
     that.
     """
     is_asked = ~np.isnan(matrix.rows("missed", [run_id])[0])
-    passes = column_means(matrix.rows("correct", runs))
-    if not (known := is_asked & ~np.isnan(passes)).any():
+    means = column_means(matrix.rows(source, runs))
+    if not (known := is_asked & ~np.isnan(means)).any():
         return None
-    accuracy, cases = float(passes[known].mean()), matrix.count_cases(known)
+    level, cases = float(means[known].mean()), matrix.count_cases(known)
     least = max(min_drop, (1.5 if cases > MANY_CASES else 0.25) / cases)
-    return accuracy if accuracy < margin * least else None
+    return level if level < margin * least else None
 
 
 def _ever_graded(matrix: CaseMatrix, runs: Sequence[str]) -> Mask:
-    return np.asarray(~np.isnan(matrix.rows("wrong", runs)).all(0))
+    return np.asarray((matrix.rows("missed", runs) == 0).any(0))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from monitor.detection.case_matrix import CaseMatrix
-from monitor.domain.columns import Floats, column_means
+from monitor.domain.columns import SHORTFALL, Floats, column_means
 from monitor.domain.incident import Deployment
 from monitor.domain.metrics import Measure
 
@@ -24,10 +24,14 @@ def where_failed(
     """Each result counts against its case's baseline, since a router may pick by the case."""
     failed = matrix.rows(outcome, changed)
     excess = failed - column_means(matrix.rows(outcome, baseline))
-    return [
-        Deployment(name=name, is_blamed=is_blamed, results=len(own), failed=int(own.sum()))
-        for name, is_blamed, own in _split(matrix, changed, failed, excess)
-    ]
+    found = []
+    for name, is_blamed, own in _split(matrix, changed, failed, excess):
+        found.append(Deployment(name=name, is_blamed=is_blamed, results=len(own)))
+        if outcome.startswith(SHORTFALL):
+            found[-1].value = 1 - float(own.mean())
+        else:
+            found[-1].failed = int(own.sum())
+    return found
 
 
 def where_slow(

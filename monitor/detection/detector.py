@@ -14,14 +14,17 @@ from monitor.config.detect import Detect, Rules
 from monitor.detection import findings
 from monitor.detection.case_matrix import CaseMatrix, Loader
 from monitor.detection.coverage import cover, expected_cases, floor_of, sharing_cases
+from monitor.detection.evalue import MAX_WINDOW
 from monitor.detection.figures import as_measured, effect_of
 from monitor.detection.findings import Assessment, Event, Reset, VersionChange
+from monitor.detection.limits import LimitWatch
+from monitor.detection.rates import RateWatch
 from monitor.detection.run_data import RunData
 from monitor.detection.state import State, Stored
 from monitor.detection.watch import FULL_BASELINE, Step
 from monitor.domain.baseline import Decision
 from monitor.domain.incident import Edit, Present
-from monitor.domain.metrics import REGRESSIONS
+from monitor.domain.metrics import REGRESSIONS, metric_of
 from monitor.domain.run import Verdict
 
 KNOWN_PRICES = 8  # some providers charge by the hour of the day, so several lists can be in use
@@ -31,32 +34,33 @@ class Detector:
     def __init__(self, stored: Stored | None = None, load: Loader | None = None) -> None:
         self.state, self.matrix = State.load(stored), CaseMatrix(load)
 
-    def open_metrics(self) -> dict[str, str]:
-        """Return each metric that has an alarm, with the run at which its trouble began."""
+    def open_topics(self) -> dict[str, str]:
+        """Return each topic that has an alarm, with the run at which its trouble began."""
         watches = reversed(self.state.watches)
-        return {watch.metric: watch.alarm.since for watch in watches if watch.alarm}
+        return {watch.topic: watch.alarm.since for watch in watches if watch.alarm}
 
     def presents(self) -> dict[str, Present]:
-        """Return where the open incidents stand, for the metrics that have levels."""
+        """Return where the open incidents stand, for the topics that have levels."""
         watches = [watch for watch in self.state.watches if watch.alarm]
         self.matrix.fetch([run for watch in watches for run in watch.runs_in_use()])
-        return {one.metric: found for one in watches if (found := one.present(self.matrix))}
+        return {one.topic: found for one in watches if (found := one.present(self.matrix))}
 
     def runs_in_use(self) -> set[str]:
         runs = {run for watch in self.state.watches for run in watch.runs_in_use()}
         return runs | ({self.state.last_run} if self.state.last_run else set())
 
     def is_learning(self, detect: Detect) -> bool:
-        accuracy = self.state.accuracy
-        return accuracy.levels.runs_seen < detect.learning_runs and not accuracy.alarm
+        has_alarm = any(watch.alarm for watch in self.state.qualities)
+        return self.state.accuracy.levels.runs_seen < detect.learning_runs and not has_alarm
 
     def observe(self, run: RunData, rules: Rules) -> Assessment:
-        state, matrix, was_open = self.state, self.matrix, self.open_metrics()
+        state, matrix, was_open = self.state, self.matrix, self.open_topics()
         if not run.is_measured:
             events = state.availability.observe(Step(run, matrix, rules, None, np.zeros(0, bool)))
             return Assessment("unmeasured", events)
         matrix.add(run)
-        matrix.fetch(self.runs_in_use())
+        matrix.fetch(self.runs_in_use() | {*run.rejudged, *run.rejudged.values()})
+        self._follow_scores(run, rules)
         revision, new_version, began_with = state.versions.observe(run)
         if new_version:
             state.known_change = began_with[0]
@@ -66,20 +70,21 @@ class Detector:
         expected = expected_cases(matrix, earlier, state.errors)
         state.coverage = cover(matrix, earlier, expected, run.id)
         good_runs = [one for one in state.baseline if one not in began_with]
-        news = [*self._edits(run), *self._new_prices(run)]
+        news = [*self._edits(run), *self._new_prices(run), *self._lax_judges(run)]
         is_learning = self.is_learning(rules.detect) or state.coverage.is_mostly_new
 
         events = self._watch(Step(run, matrix, rules, state.known_change, expected), is_learning)
         if any(event.finding.figures.edit for event in events):  # that alert names it already
             news = [event for event in news if not isinstance(event.finding, findings.Edited)]
-        events = [*self._one_for_each_metric([*news, *events], was_open)]
+        events = [*self._one_for_each_topic([*news, *events], was_open)]
         if new_version:
-            finding = self._with_accuracy(new_version, good_runs, began_with)
+            finding = self._with_grades(new_version, good_runs, began_with)
             events.append(Event("notice", "version", began_with[0], finding))
-        events += self._look_for_floor(run, rules.detect, is_learning)
+        if not is_learning:
+            events += self._look_for_floors(run, rules.detect)
         matrix.keep(self.runs_in_use())
         return Assessment(
-            verdict=self._verdict(is_learning),
+            verdict=self._verdict(run, is_learning),
             events=events,
             next_run=self._next_run(run, rules.detect),
             revision=revision,
@@ -88,30 +93,49 @@ class Detector:
         )
 
     def decide(self, decision: Decision) -> list[Event]:
-        state, matrix, was_open = self.state, self.matrix, self.open_metrics()
+        state, matrix, was_open = self.state, self.matrix, self.open_topics()
         chosen = list(decision.runs[-FULL_BASELINE:])
         matrix.fetch(self.runs_in_use() | set(chosen))
         for watch in state.watches:
             if decision.action == "set":
                 watch.set_baseline(matrix, list(chosen))
-            elif decision.accepts(watch.metric):
+            elif decision.accepts(watch.topic):
                 if (had_alarm := watch.alarm) and watch is state.behaviour:
                     state.accuracy.accept_since(had_alarm.since)
-                watch.accept(matrix, decision.levels.get(watch.metric))
+                watch.accept(matrix, decision.levels.get(watch.topic))
                 if had_alarm and watch is state.accuracy:  # the answers that it takes are no news
                     state.behaviour.alarm = None
         self._note_baseline()
-        ended = [metric for metric in was_open if metric not in self.open_metrics()]
+        ended = [topic for topic in was_open if topic not in self.open_topics()]
         return [Event("closed", one, was_open[one], Reset(decision.action)) for one in ended]
+
+    def _follow_scores(self, run: RunData, rules: Rules) -> None:
+        """Watch each score and floor that is new. A score that has long been gone is forgotten."""
+        state = self.state
+        watched = {watch.measure.name for watch in state.scores}
+        state.scores = [
+            watch
+            for watch in state.scores
+            if watch.alarm or watch.measure.name in run.scores or self._is_recent(watch)
+        ]
+        state.scores += [RateWatch.of_score(name) for name in run.scores if name not in watched]
+        limited = {watch.score for watch in state.limits}
+        for name in sorted(rules.limits.scores.keys() - limited):
+            state.limits.append(LimitWatch("score", score=name))
+
+    def _is_recent(self, watch: RateWatch) -> bool:
+        runs = watch.levels.current[-MAX_WINDOW:]
+        return any(watch.measure.name in self.matrix[run].scores for run in runs)
 
     def _watch(self, step: Step, is_learning: bool) -> list[Event]:
         state, run = self.state, step.run
-        events = [*state.accuracy.observe(step), *self._watch_refusals(step)]
+        events = [event for watch in state.qualities for event in watch.observe(step)]
+        events += self._watch_refusals(step)
         state.last_run = run.id
         self._note_baseline()
         step = replace(
             step,
-            baseline=state.baseline,
+            baseline=self._sharing_cases(state.accuracy.levels.baseline_runs),
             level=state.accuracy.levels.since_baseline(),
             standing=state.accuracy.standing,
             is_in_doubt=any(watch.alarm or watch.is_suspect for watch in state.rates),
@@ -130,7 +154,7 @@ class Detector:
         if state.refusal_revision != run.refusal_revision:
             if state.refusals.alarm:
                 state.refusals.measure_drops_again(self.matrix)
-            elif state.accuracy.alarm:
+            elif any(watch.alarm for watch in state.qualities):
                 # It waits until it is known which level is normal. No run could settle a doubt.
                 state.refusals.is_suspect = False
                 return []
@@ -140,10 +164,20 @@ class Detector:
         return state.refusals.observe(step)
 
     def _note_baseline(self) -> None:
-        state = self.state
-        runs = state.accuracy.levels.baseline_runs
-        shared = sharing_cases(self.matrix, runs, state.last_run) if state.last_run else []
-        state.baseline = shared or runs
+        """The runs that are normal in accuracy and in every score, or else the newest baseline."""
+        each = [watch.levels.baseline_runs for watch in self.state.qualities]
+        common = [run for run in each[0] if all(run in other for other in each[1:])]
+        self.state.baseline = self._sharing_cases(common or min(each, key=len))
+
+    def _sharing_cases(self, runs: list[str]) -> list[str]:
+        last_run = self.state.last_run
+        return (sharing_cases(self.matrix, runs, last_run) if last_run else []) or runs
+
+    def _lax_judges(self, run: RunData) -> Iterator[Event]:
+        told, self.state.lax_judges = self.state.lax_judges, list(run.lax_judges)
+        if told != self.state.lax_judges:
+            kind: Literal["warning", "info"] = "warning" if run.lax_judges else "info"
+            yield Event(kind, "judge", None, findings.LaxJudges(run.lax_judges))
 
     def _edits(self, run: RunData) -> Iterator[Event]:
         """An edit closes nothing. Only what has nothing to be compared with learns anew."""
@@ -180,72 +214,78 @@ class Detector:
         elif known and price and price not in known:
             yield Event("info", "price", None, findings.NewPrice(price))
 
-    def _one_for_each_metric(
+    def _one_for_each_topic(
         self, events: Sequence[Event], was_open: dict[str, str]
     ) -> Iterator[Event]:
-        """A limit and a watch can alarm for one metric, which has one incident for both."""
-        is_open, told = self.open_metrics(), set()
+        """A limit and a watch can alarm on one topic, which has one incident for both."""
+        is_open, told = self.open_topics(), set()
         for event in sorted(events, key=lambda event: event.kind == "notice"):
-            metric = event.metric
+            topic = event.topic
             if event.is_news_of_the_monitor or event.kind == "notice":
                 yield event
-            elif metric in told:
+            elif topic in told:
                 continue
             elif event.kind in ("resolved", "closed"):
-                if metric not in is_open:
-                    told.add(metric)
-                    yield replace(event, since_run=was_open[metric])
-            elif metric not in was_open or not isinstance(event.finding, findings.LimitCrossed):
-                told.add(metric)
-                is_limited = any(one.alarm and one.metric == metric for one in self.state.limits)
+                if topic not in is_open:
+                    told.add(topic)
+                    yield replace(event, since_run=was_open[topic])
+            elif topic not in was_open or not isinstance(event.finding, findings.LimitCrossed):
+                told.add(topic)
+                is_limited = any(one.alarm and one.topic == topic for one in self.state.limits)
                 yield replace(
                     event,
-                    kind="worsened" if metric in was_open else "opened",
-                    since_run=was_open.get(metric, event.since_run),
+                    kind="worsened" if topic in was_open else "opened",
+                    since_run=was_open.get(topic, event.since_run),
                     is_edit=bool(event.finding.figures.edit) and not is_limited,
                 )
 
-    def _with_accuracy(
+    def _with_grades(
         self, change: VersionChange, earlier: list[str], since: list[str]
     ) -> VersionChange:
-        accuracy = self.state.accuracy
-        since = [run for run in since if run in accuracy.runs_in_use()]
-        if not (effect := effect_of(self.matrix, "wrong", earlier, since)).cases:
-            return change
-        figures = change.figures
-        figures.measure = "accuracy"
-        figures.before, figures.after = as_measured("accuracy", effect)
-        outlook: Literal["worse", "doubt", "held"] = "doubt" if accuracy.is_suspect else "held"
-        return VersionChange(effect.cases, "worse" if accuracy.alarm else outlook, figures=figures)
+        """Add how accuracy or a score has fared: the one in most trouble, or else the first."""
+        watches = sorted(self.state.qualities, key=lambda one: (not one.alarm, not one.is_suspect))
+        for watch in watches:
+            own = [run for run in since if run in watch.runs_in_use()]
+            if (effect := effect_of(self.matrix, watch.levels.outcome, earlier, own)).cases:
+                figures = change.figures
+                figures.measure = "accuracy" if watch.metric == "accuracy" else None
+                figures.before, figures.after = as_measured(watch.measure, effect)
+                outlook: Literal["doubt", "held"] = "doubt" if watch.is_suspect else "held"
+                return VersionChange(
+                    effect.cases, "worse" if watch.alarm else outlook, watch.topic, figures=figures
+                )
+        return change
 
-    def _look_for_floor(self, run: RunData, detect: Detect, is_learning: bool) -> list[Event]:
-        """Warn once when it is found, and again only after the baseline has clearly left it."""
-        state = self.state
-        if is_learning or state.accuracy.alarm:
-            return []
-        runs = state.accuracy.levels.baseline_runs
-        was_known = state.floor is not None
-        state.floor = floor_of(self.matrix, runs, run.id, detect.min_drop, 2 if was_known else 1)
-        if was_known or state.floor is None:
-            return []
-        return [Event("warning", "baseline", None, findings.NoRoomToFall(state.floor))]
+    def _look_for_floors(self, run: RunData, detect: Detect) -> Iterator[Event]:
+        """Warn once when one is found, and again only after the baseline has clearly left it."""
+        for watch in self.state.qualities:
+            if watch.alarm:
+                continue
+            runs, was_known = watch.levels.baseline_runs, watch.floor is not None
+            source, margin = watch.measure.source, 2 if was_known else 1
+            watch.floor = floor_of(self.matrix, source, runs, run.id, detect.min_drop, margin)
+            if watch.floor is not None and not was_known:
+                yield Event("warning", watch.topic, None, findings.NoRoomToFall(watch.floor))
 
-    def _verdict(self, is_learning: bool) -> Verdict:
+    def _verdict(self, run: RunData, is_learning: bool) -> Verdict:
         state = self.state
-        if any(metric in REGRESSIONS for metric in self.open_metrics()):
+        if any(metric_of(topic) in REGRESSIONS for topic in self.open_topics()):
             return "regressed"
         if state.coverage.is_partial:
             return "partial"
         if any(watch.is_suspect for watch in state.rates):
             return "suspect"
+        if run.lax_judges:
+            return "unwatched"
         if is_learning:
             return "learning"
-        return "healthy" if state.floor is None else "unwatched"
+        given = [one for one in state.qualities if one.measure.of(run) is not None]
+        return "healthy" if any(watch.floor is None for watch in given) else "unwatched"
 
     def _next_run(self, run: RunData, detect: Detect) -> Literal["warmup", "confirm"] | None:
-        accuracy = self.state.accuracy
+        has_alarm = any(watch.alarm for watch in self.state.qualities)
         in_doubt = [runs for watch in self.state.rates if (runs := watch.runs_in_doubt())]
-        if accuracy.levels.runs_seen < detect.warmup and not (accuracy.alarm or in_doubt):
+        if self.state.accuracy.levels.runs_seen < detect.warmup and not (has_alarm or in_doubt):
             return "warmup"
         for runs in in_doubt:
             # At most one round among the last few runs, or lingering doubt would treble the bill.

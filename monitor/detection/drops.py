@@ -87,7 +87,8 @@ def is_clear(step: Step, split: Split, direction: int) -> bool:
     """Whether the net change is large enough to matter, and not just cases moving both ways."""
     effect, least = split.effect, step.rules.detect.min_drop
     if split.category:
-        least = max(least, MIN_CATEGORY_CHANGE, MIN_CATEGORY_CASES / max(effect.cases, 1))
+        of_few_cases = MIN_CATEGORY_CASES * split.scan.case_worth / max(effect.cases, 1)
+        least = max(least, MIN_CATEGORY_CHANGE, of_few_cases)
     # A baseline that one or two lucky cases have raised would make false alerts.
     if direction == BETTER or split.within(None).evidence(BETTER) >= BOTH_WAYS:
         most = LARGE_CHANGE if direction == WORSE and not split.category else 1

@@ -10,6 +10,7 @@ from monitor.detection.findings import Event, Finding, HighErrors, RateChange, R
 from monitor.detection.watch import BaselineWatch, LevelAlarm, Step, grown
 from monitor.domain.columns import Floats, column_means, row_means
 from monitor.domain.incident import Figures
+from monitor.domain.metrics import MEASURES
 
 # By judgement. Hosted endpoints fail a few calls in a hundred on a normal day, and one bad run is
 # common. So a high share must last two runs, and a smaller rise, or a few stuck cases, four.
@@ -110,7 +111,9 @@ class ErrorWatch(BaselineWatch):
         if not effect.cases or effect.change < alarm.share / 2 - effect.before:  # new cases fail
             return HighErrors(len(changed), figures=Figures(measure=self.metric, after=alarm.share))
         # A rule raised this, not a test, so there is no interval to go with it.
-        figures = rate_figures(matrix, self.metric, "missed", self.baseline, changed, effect)
+        figures = rate_figures(
+            matrix, MEASURES[self.metric], "missed", self.baseline, changed, effect
+        )
         figures.broken_cases = [case for case in figures.broken_cases if case.id in stuck]
         figures.broken_count = len(stuck)
         if stuck:

@@ -10,8 +10,9 @@ from monitor.detection.effect import Effect, paired_effect
 from monitor.detection.run_data import hash_of
 from monitor.detection.scan import BETTER, WORSE, Split
 from monitor.detection.versions import version_change
-from monitor.domain.columns import Floats, Mask, column_means
+from monitor.domain.columns import Floats, Mask, column_means, ratio
 from monitor.domain.incident import BrokenCase, CategoryChange, Figures
+from monitor.domain.metrics import Measure
 
 # These only keep an incident's stored evidence small.
 MAX_CASES = 50
@@ -45,34 +46,34 @@ def context_figures(matrix: CaseMatrix, baseline: Sequence[str], changed: Sequen
     )
 
 
-def split_figures(metric: str, split: Split) -> Figures:
+def split_figures(measure: Measure, split: Split) -> Figures:
     """Return the figures of a tested change, with its interval."""
     scan, effect = split.scan, split.effect
-    figures = rate_figures(scan.matrix, metric, scan.outcome, split.earlier, split.later, effect)
+    figures = rate_figures(scan.matrix, measure, scan.outcome, split.earlier, split.later, effect)
     low, high = effect.interval(split.evidence(WORSE if effect.change > 0 else BETTER))
-    figures.low, figures.high = (-high, -low) if metric == "accuracy" else (low, high)
-    if metric != "accuracy" or effect.change < 0:  # cases that were never refused did not all pass
+    figures.low, figures.high = (-high, -low) if measure.worse == "lower" else (low, high)
+    if measure.metric == "refusals" or effect.change < 0:  # never refused is not always passed
         figures.broken_cases, figures.broken_count = [], 0
     return figures
 
 
 def rate_figures(
     matrix: CaseMatrix,
-    metric: str,
+    measure: Measure,
     outcome: str,
     baseline: Sequence[str],
     changed: Sequence[str],
     effect: Effect,
 ) -> Figures:
     before, after = (matrix.rows(outcome, runs) for runs in (baseline, changed))
-    broken = _broken_cases(matrix, outcome, baseline, changed)
+    broken = (_fallen_cases if measure.metric == "score" else _broken_cases)(matrix, before, after)
     figures = context_figures(matrix, baseline, changed)
-    figures.measure = metric
-    figures.before, figures.after = as_measured(metric, effect)
+    figures.measure = measure.name
+    figures.before, figures.after = as_measured(measure, effect)
     figures.confirmations = sum(matrix[run].trigger == "confirm" for run in changed[1:])
     figures.deployments = where_failed(matrix, outcome, baseline, changed)
     if not figures.deployments:
-        figures.categories = _worst_categories(matrix, metric, before, after)
+        figures.categories = _worst_categories(matrix, measure, before, after)
     figures.broken_cases, figures.broken_count = broken[:MAX_CASES], len(broken)
     return figures
 
@@ -86,18 +87,38 @@ def relative_change(
     return round(float(after[paired].sum() / total - 1), 6) if total > 0 else None
 
 
-def as_measured(metric: str, effect: Effect) -> tuple[float, float]:
-    """Before and after. An effect is on failures, the opposite of accuracy."""
-    if metric == "accuracy":
+def as_measured(measure: Measure, effect: Effect) -> tuple[float, float]:
+    """Before and after. An effect is on failures, the opposite of accuracy and of a score."""
+    if measure.worse == "lower":
         return 1 - effect.before, 1 - effect.after
     return effect.before, effect.after
 
 
-def _broken_cases(
-    matrix: CaseMatrix, outcome: str, baseline: Sequence[str], changed: Sequence[str]
-) -> list[BrokenCase]:
+def _fallen_cases(matrix: CaseMatrix, before: Floats, after: Floats) -> list[BrokenCase]:
+    """Cases whose score fell, by most first. A case's repeats count together."""
+    old, new = (1 - _case_means(matrix, side) for side in (before, after))
+    fallen = {matrix.keys[at]: at for at in np.flatnonzero(old - new > LEAST_LISTED_CHANGE)}
+    ranked = sorted(fallen.values(), key=lambda at: (new[at] - old[at], matrix.case_ids[at]))
+    return [
+        BrokenCase(
+            key=hash_of(matrix.keys[at]),
+            id=matrix.case_ids[at],
+            before=round(float(old[at]), 4),
+            after=round(float(new[at]), 4),
+        )
+        for at in ranked
+    ]
+
+
+def _case_means(matrix: CaseMatrix, rows: Floats) -> Floats:
+    """Return for each column the mean of all of its case's values."""
+    totals = np.bincount(matrix.clusters, np.nansum(rows, 0))
+    counts = np.bincount(matrix.clusters, (~np.isnan(rows)).sum(0))
+    return ratio(totals, counts)[matrix.clusters]
+
+
+def _broken_cases(matrix: CaseMatrix, before: Floats, after: Floats) -> list[BrokenCase]:
     """Cases of which no repeat failed in the baseline, those least likely to be chance first."""
-    before, after = (matrix.rows(outcome, runs) for runs in (baseline, changed))
     passed, flawed, graded, failed = (
         np.bincount(matrix.clusters, found.sum(0))[matrix.clusters].astype(int)
         for found in (before == 0, before == 1, ~np.isnan(after), after == 1)
@@ -120,7 +141,7 @@ def _broken_cases(
 
 
 def _worst_categories(
-    matrix: CaseMatrix, metric: str, before: Floats, after: Floats
+    matrix: CaseMatrix, measure: Measure, before: Floats, after: Floats
 ) -> list[CategoryChange]:
     effects = {
         name: paired_effect(before, after, matrix.clusters, mask)
@@ -129,5 +150,5 @@ def _worst_categories(
     worse = [name for name, effect in effects.items() if effect.change > LEAST_LISTED_CHANGE]
     # Weighed by size, so that one miss among three cases does not lead the list.
     worse.sort(key=lambda name: -effects[name].change * effects[name].cases ** 0.5)
-    sides = {name: as_measured(metric, effects[name]) for name in worse[:MAX_CATEGORIES]}
+    sides = {name: as_measured(measure, effects[name]) for name in worse[:MAX_CATEGORIES]}
     return [CategoryChange(name=name, before=at[0], after=at[1]) for name, at in sides.items()]

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Literal, NamedTuple
 
 from monitor.domain.incident import Edit, Figures, Present
+from monitor.domain.metrics import metric_of
 from monitor.domain.price import Rates
 from monitor.domain.run import Verdict
 
@@ -21,9 +22,24 @@ class Finding:
 
 @dataclass(frozen=True)
 class RateChange(Finding):
-    """Of accuracy, refusals or errors."""
+    """Of accuracy, a score, refusals or errors."""
 
     category: str | None = None
+    unchecked_judge: str | None = None  # why it could not grade the baseline's replies again
+
+
+@dataclass(frozen=True)
+class JudgeMoved(Finding):
+    """It grades the baseline's replies otherwise than it did."""
+
+    is_model_worse: bool  # on like grades
+
+
+@dataclass(frozen=True)
+class LaxJudges(Finding):
+    """They pass replies that must fail. With no names, they have stopped doing so."""
+
+    names: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -120,15 +136,16 @@ class Overdue(Finding):
 
 @dataclass(frozen=True)
 class VersionChange(Finding):
-    """With the accuracy since the change, if any cases could be compared."""
+    """With accuracy or else a score since the change, if any cases could be compared."""
 
     cases: int = 0
     outlook: Literal["worse", "doubt", "held"] = "held"
+    topic: str = "accuracy"
 
 
 @dataclass(frozen=True)
 class Gain(Finding):
-    """Accuracy has risen and stayed there, so it is the baseline now."""
+    """Accuracy or a score has risen and stayed there, so it is the baseline now."""
 
 
 @dataclass(frozen=True)
@@ -142,7 +159,7 @@ class Settled(Finding):
 class NoRoomToFall(Finding):
     """The baseline is so low that no drop could show."""
 
-    accuracy: float
+    level: float
 
 
 @dataclass(frozen=True)
@@ -184,17 +201,21 @@ class Reset(Finding):
 
 @dataclass(frozen=True)
 class Event:
-    """A step in an incident's life. A monitor has at most one open incident per metric.
+    """A step in an incident's life. A monitor has at most one open incident on each topic.
 
     A `notice` is an incident that is over as soon as it opens. `closed` ends one without a
     recovery, as when the baseline moves. `info` and `warning` are news of the monitor itself.
     """
 
     kind: Literal["opened", "worsened", "resolved", "closed", "notice", "info", "warning"]
-    metric: str
+    topic: str
     since_run: str | None
     finding: Finding
     is_edit: bool = False  # it came with an edit, so it is not blamed on the model
+
+    @property
+    def metric(self) -> str:
+        return metric_of(self.topic)
 
     @property
     def is_news_of_the_monitor(self) -> bool:
@@ -210,3 +231,9 @@ class Assessment:
     # Earlier runs that turn out to belong to that revision, now that the change has lasted.
     relabelled_runs: Sequence[str] = ()
     watched: int = 0  # cases that were compared with a baseline
+
+    @property
+    def fallen_topics(self) -> list[str]:
+        """Accuracy and the scores whose incidents open or worsen against a baseline."""
+        drops = (event for event in self.events if isinstance(event.finding, RateChange))
+        return [event.topic for event in drops if event.metric in ("accuracy", "score")]

@@ -1,4 +1,4 @@
-"""A history of accuracy or refusals as a row of levels: stretches of runs with no change.
+"""A history of accuracy, a score or refusals as a row of levels: stretches of runs with no change.
 
 Only the current level and the baseline are kept. monitor.detection.rates says what they mean.
 """

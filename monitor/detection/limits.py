@@ -27,11 +27,16 @@ class Breach(Alarm):
 class LimitWatch(Watch):
     metric: str  # all of whose limits it checks
     alarm: Breach | None = None
+    score: str | None = None  # its name, for that metric
+
+    @property
+    def topic(self) -> str:
+        return score_measure(self.score).topic if self.score else self.metric
 
     def observe(self, step: Step) -> list[Event]:
         run, alarm = step.run, self.alarm
         every = limits_by_measure(step.rules.limits)
-        limits = {one: limit for one, limit in every.items() if one.topic == self.metric}
+        limits = {one: limit for one, limit in every.items() if one.topic == self.topic}
         margins = {one: found for one in limits if (found := _margin(run, one, limits[one]))}
         if not margins:
             return self._lose_sight(alarm, next(iter(limits), None)) if alarm else []
@@ -41,12 +46,12 @@ class LimitWatch(Watch):
         finding = LimitCrossed(measure.name, value, limits[measure], margin >= 0, figures=figures)
         if margin < 0:
             self.alarm = Breach(since=alarm.since if alarm else run.id)
-            return [] if alarm else [Event("opened", self.metric, run.id, finding)]
-        if alarm:
+            return [] if alarm else [Event("opened", self.topic, run.id, finding)]
+        if alarm and not (step.run.lax_judges and measure.worse == "lower"):
             alarm.runs_within, alarm.runs_unmeasured = alarm.runs_within + 1, 0
             if margin >= 1 or alarm.runs_within >= NARROW_PASSES:
                 self.alarm = None
-                return [Event("resolved", self.metric, alarm.since, finding)]
+                return [Event("resolved", self.topic, alarm.since, finding)]
         return []
 
     def _lose_sight(self, alarm: Breach, limited: Measure | None) -> list[Event]:
@@ -55,7 +60,7 @@ class LimitWatch(Watch):
             return []
         self.alarm = None
         why = MeasureGone(limited.name) if limited else Reset("limit")
-        return [Event("closed", self.metric, alarm.since, why)]
+        return [Event("closed", self.topic, alarm.since, why)]
 
 
 def limits_by_measure(limits: Limits) -> dict[Measure, float]:

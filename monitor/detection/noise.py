@@ -12,6 +12,10 @@ OUTLIER = 16  # times the median swing, which chance exceeds in under one pair o
 # A bad day sways the flaky cases, by a variance of at most this in their log odds. More than that,
 # as in a set that seldom varies, is a change of level that was missed, and must excuse no other.
 MAX_SWAY = 0.5
+# A calm endpoint, an ordinary one and a restless one. Such a sway is lost in the noise of passes,
+# but is most of that of a fine score, so a few calm runs must not rule it out.
+SWAYS = np.array([0, 0.1, 0.2]) ** 2
+FINEST_STEPS = 20  # of a score, such as the words or fields that it counts
 MAX_LINGER = 0.9  # 50 runs cannot tell a higher correlation from a real change
 MOST_SHARING = 3  # runs that can share one spell of bad luck by being back to back
 
@@ -30,29 +34,49 @@ def overdispersion(
     losses: Floats, windows: Counts, earlier_swings: Sequence[float], is_confirmation: Mask
 ) -> Floats:
     """Return it for the mean of each window of latest runs. It is at least 1."""
-    passing = _passing_excess(np.concatenate([earlier_swings, swings(losses)]), windows)
+    own_swings = np.concatenate([earlier_swings, swings(losses)])
+    by_chance, reach = _chance_and_reach(losses)
+    of_scores = SWAYS * (reach**2 - by_chance**2) / max(by_chance, 1e-9)
+    passing = _passing_excess(own_swings, windows, of_scores)
     lingering = _lingering_excess(losses, windows)
     excess = passing + lingering
     if not excess.any():
         return 1 + excess
     # What lingers from run to run does not average out over a window.
     correlation = (lingering / excess.clip(1e-9)).clip(max=MAX_LINGER)
-    flips = np.sort(np.nansum(np.diff(losses, axis=0) ** 2, axis=1))
-    excess = excess.clip(max=MAX_SWAY * flips[(len(flips) - 1) // 2] / 2)
+    excess = excess.clip(max=MAX_SWAY * reach**2 / max(by_chance, 1e-9))
     pairs = (1 - windows / windows[:, None]).clip(0) * correlation[:, None] ** windows
     back_to_back = (1 + is_confirmation[::-1].cumsum()[windows - 1]).clip(max=MOST_SHARING)
     found: Floats = 1 + excess * np.maximum(1 + 2 * pairs.sum(1), back_to_back)
     return found
 
 
-def _passing_excess(swings: Floats, windows: Counts) -> Floats:
-    """The swing into a window is what is being tested, so it is left out."""
+def _chance_and_reach(losses: Floats) -> tuple[float, float]:
+    """Return the variance of a run's total by chance, and how far a sway of 1 moves that total.
+
+    A sway moves a case by its mean times 1 less its mean. For passes that is its variance too. A
+    score moves as far with less variance, but one that hardly varies is not swayed.
+    """
+    flips = np.sort(np.nansum(np.diff(losses, axis=0) ** 2, axis=1))
+    by_chance = float(flips[(len(flips) - 1) // 2] / 2)
+    reach = by_chance + float(np.nansum(column_means(losses * (1 - losses))))
+    return by_chance, min(reach, FINEST_STEPS * by_chance)
+
+
+def _passing_excess(swings: Floats, windows: Counts, plausible: Floats) -> Floats:
+    """It is at least the mean of the plausible excesses, weighed by how well each fits the swings.
+
+    The swing into a window is what is being tested, so it is left out.
+    """
     is_usual = swings <= OUTLIER * max(np.sort(swings)[len(swings) // 2], 1)
     usual = swings * is_usual
     pairs = (is_usual.sum() - is_usual[-windows]).clip(1)
     excess = (usual.sum() - usual[-windows]) / pairs - 1
     # Most of a small excess is the estimate's own noise, and would only cost power.
-    return np.asarray(excess - SWING_VARIANCE / pairs / excess.clip(1e-9)).clip(0)
+    clear = (excess - SWING_VARIANCE / pairs / excess.clip(1e-9)).clip(0)
+    misfit = (1 + excess[:, None]) / (1 + plausible) + np.log1p(plausible)  # by the chi-square law
+    weights = np.exp((misfit.min(1, keepdims=True) - misfit) * pairs[:, None] / SWING_VARIANCE)
+    return np.asarray(np.maximum(clear, weights @ plausible / weights.sum(1)))
 
 
 def _lingering_excess(losses: Floats, windows: Counts) -> Floats:

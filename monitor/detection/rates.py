@@ -1,9 +1,10 @@
-"""Watching accuracy or refusals. An incident is open while the current level is worse.
+"""Watching accuracy, a score or refusals. An incident is open while the current level is worse.
 
 Each run takes three steps: it joins the current level, the level is split if it has changed, and
 what is then the current level is compared with the baseline.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import takewhile
 from math import log
@@ -13,11 +14,14 @@ from monitor.detection.deployments import where_failed
 from monitor.detection.drops import SUSPICIOUS, Drop, is_clear, moved, worse_part
 from monitor.detection.evalue import MAX_WINDOW
 from monitor.detection.figures import as_measured, effect_of, split_figures
-from monitor.detection.findings import CasesGone, Event, Gain, RateChange, Recovery
+from monitor.detection.findings import CasesGone, Event, Gain, JudgeMoved, RateChange, Recovery
+from monitor.detection.judges import check_judge
 from monitor.detection.levels import KNOWN_START, LARGE_CHANGE, ROUNDING, Candidate, Levels
 from monitor.detection.scan import BETTER, WORSE, Split
 from monitor.detection.watch import Alarm, Standing, Step, Watch, runs_from
-from monitor.domain.incident import Present
+from monitor.domain.columns import SHORTFALL
+from monitor.domain.incident import Figures, Present
+from monitor.domain.metrics import MEASURES, Measure, score_measure
 
 # All are judgement.
 SUBSTANTIAL = log(3)
@@ -49,8 +53,31 @@ class RateWatch(Watch):
     standing: Standing = "same"
     is_suspect: bool = False  # there is evidence of a drop, but not enough
     recoveries: list[int] = field(default_factory=list)  # how many runs ago each recent one was
+    floor: float | None = None  # the baseline's level, if no drop from it could show
+
+    @classmethod
+    def of_score(cls, name: str) -> "RateWatch":
+        return cls("score", Levels(SHORTFALL + name))
+
+    @property
+    def measure(self) -> Measure:
+        if self.metric == "score":
+            return score_measure(self.levels.outcome.removeprefix(SHORTFALL))
+        return MEASURES[self.metric]
+
+    @property
+    def topic(self) -> str:
+        return self.measure.topic
 
     def observe(self, step: Step) -> list[Event]:
+        known = deepcopy(self.alarm) if step.run.rejudged else None
+        events = self._test(step)
+        is_a_drop = any(isinstance(event.finding, RateChange) for event in events)
+        if is_a_drop and self.metric != "refusals":
+            return self._attribute(step, events[0], known)
+        return events
+
+    def _test(self, step: Step) -> list[Event]:
         levels = self.levels
         levels.add(step.matrix, step.run.id)
         self.recoveries = [age + 1 for age in self.recoveries if age < MAX_WINDOW]
@@ -113,9 +140,9 @@ class RateWatch(Watch):
         effect = effect_of(matrix, self.levels.outcome, self.levels.baseline, runs[-MAX_WINDOW:])
         if not effect.cases:
             return None
-        usual, level = as_measured(self.metric, effect)
+        usual, level = as_measured(self.measure, effect)
         return Present(
-            measure=self.metric,
+            measure=self.measure.name,
             level=level,
             usual=usual,
             since_run=runs[0],
@@ -157,22 +184,27 @@ class RateWatch(Watch):
             is_large = fall.effect.change >= max(LARGE_CHANGE, CLEAR * fall.effect.case_error)
             drop = fall if is_large or not is_return else None
         if drop:
-            self.standing, levels.current = "worse", later
-            # Each recovery that has not held asks for another good run, which damps flapping.
-            needed = 1 if drop.effect.change >= PLAIN_DROP else LASTING_RUNS
-            needed = max(needed, 1 + len(self.recoveries))
-            self.alarm = Regression(since=later[0], good_runs_needed=needed)
-            return [self._tell(step, self.alarm, drop, fall)]
+            return [self._open(step, drop, fall)]
         self.is_suspect = bool(worse_part(step, gap, SUSPICIOUS))
         self.standing = _standing(step, gap)
         if self.standing == "better" and _is_lasting_gain(step, gap):
-            gain = Gain(figures=split_figures(self.metric, gap))
+            gain = Gain(figures=split_figures(self.measure, gap))
             self._rebase(later)
+            if self.metric == "score":
+                return [Event("info", self.topic, None, gain)]
             is_news = self.metric == "accuracy"
             return [Event("notice", "behaviour", levels.current[0], gain)] if is_news else []
         if self.standing == "same":
             levels.rejoin(step.matrix)
         return []
+
+    def _open(self, step: Step, drop: Split, fall: Split | None) -> Event:
+        self.standing, self.levels.current = "worse", self.levels.since_baseline()
+        # Each recovery that has not held asks for another good run, which damps flapping.
+        needed = 1 if drop.effect.change >= PLAIN_DROP else LASTING_RUNS
+        needed = max(needed, 1 + len(self.recoveries))
+        self.alarm = Regression(since=self.levels.current[0], good_runs_needed=needed)
+        return self._tell(step, self.alarm, drop, fall)
 
     def _may_have_fallen(self, step: Step, candidate: Candidate | None) -> bool:
         """The end of a lucky spell is no drop."""
@@ -204,12 +236,12 @@ class RateWatch(Watch):
                 drop = drop.after(old)
         alarm.drops = [*(old for old in alarm.drops if not old.is_like(drop)), drop]
         alarm.good_runs = []
-        figures = split_figures(self.metric, split)
+        figures = split_figures(self.measure, split)
         if fall or levels.current[0] == alarm.since:
             before = (fall or split).earlier[-1]
             figures.edit = matrix[levels.current[0]].edit_since(matrix[before])
         change = RateChange(split.category, figures=figures)
-        return Event("opened" if is_opening else "worsened", self.metric, alarm.since, change)
+        return Event("opened" if is_opening else "worsened", self.topic, alarm.since, change)
 
     def _recover(
         self, step: Step, alarm: Regression, whole: Split, rise: Candidate | None
@@ -217,10 +249,12 @@ class RateWatch(Watch):
         """The runs that may be back are those since a likely rise, or else the whole level."""
         matrix, levels = step.matrix, self.levels
         alarm.good_runs = []
+        if step.run.lax_judges:  # its grades would show a recovery, whatever the model does
+            return []
         was_lost = alarm.has_lost_its_cases
         alarm.has_lost_its_cases = not all(one.is_witnessed(step, levels) for one in alarm.drops)
         if alarm.has_lost_its_cases:
-            return [] if was_lost else [Event("info", self.metric, None, CasesGone())]
+            return [] if was_lost else [Event("info", self.topic, None, CasesGone())]
         tries = [(whole, True)]
         if rise and rise.log_e >= SUBSTANTIAL:
             since_rise = levels.compare(matrix, levels.baseline, rise.split.later)
@@ -234,11 +268,11 @@ class RateWatch(Watch):
             is_sure = is_a_level and all(drop.is_back(step, gap) for drop, gap in gaps)
             if is_sure and len(runs) >= alarm.good_runs_needed:
                 category = alarm.drops[0].category if len(alarm.drops) == 1 else None
-                usual, level = as_measured(self.metric, gap.within(category).effect)
+                usual, level = as_measured(self.measure, gap.within(category).effect)
                 self._end(matrix, runs)
                 self.recoveries.append(0)
-                recovery = Recovery(self.metric, level, usual, category)
-                return [Event("resolved", self.metric, alarm.since, recovery)]
+                recovery = Recovery(self.measure.name, level, usual, category)
+                return [Event("resolved", self.topic, alarm.since, recovery)]
             alarm.good_runs = alarm.good_runs or runs
         return []
 
@@ -254,6 +288,44 @@ class RateWatch(Watch):
     def _rebase(self, runs: list[str]) -> None:
         self.levels.rebase(runs)
         self.alarm, self.standing, self.is_suspect = None, "same", False
+
+    # When a drop is about to be told
+
+    def _attribute(self, step: Step, event: Event, known: Regression | None) -> list[Event]:
+        """Tell the judge's part in it from the model's. `known` is the alarm before this run."""
+        levels, figures = self.levels, event.finding.figures
+        own = {run: copy for run, copy in step.run.rejudged.items() if run in levels.baseline}
+        if not (check := check_judge(step.matrix, self.measure, own, step.rules.detect.min_drop)):
+            return [event]
+        if not check.has_moved:
+            figures.judge = check
+            if figures.edit and figures.edit.cause == "judge":  # its new version grades alike
+                figures.edit = None
+            return [event]
+        levels.baseline = list(own.values())
+        told = self._on_like_grades(step, known)
+        moved = JudgeMoved(bool(self.alarm), figures=Figures(judge=check))
+        events = [Event("notice", "judge", levels.current[0], moved)]
+        if told:
+            told.finding.figures.judge = check
+            events.append(told)
+        return events
+
+    def _on_like_grades(self, step: Step, known: Regression | None) -> Event | None:
+        """Judge the current level anew, against a baseline that today's judge has graded."""
+        levels = self.levels
+        gap = levels.compare(step.matrix, levels.baseline, levels.since_baseline())
+        self.alarm = known
+        if known:
+            known.good_runs = []
+            for drop in known.drops:  # the levels that they fell from have the old grades
+                drop.earlier = []
+            worse = _worsening(step, known, gap, None)
+            return self._tell(step, known, worse, None) if worse else None
+        self.standing = "unclear"
+        # That something changed here is known, so less evidence is needed that the model did.
+        worse = worse_part(step, gap, SUSPICIOUS)
+        return self._open(step, worse, None) if worse else None
 
 
 def _worsening(step: Step, alarm: Regression, gap: Split, fall: Split | None) -> Split | None:

@@ -16,12 +16,16 @@ class Replay:
 
     def observe(self, run: RunData) -> tuple[list[Event], Assessment]:
         """Return what people's decisions did before the run, and the run's own outcome."""
+        if run.trigger == "rejudged":  # a copy, which counts only when a later run names it
+            self._earlier[run.id] = run
+            return [], Assessment("learning")
         decided = []
         for decision in run.decisions:
             known = tuple(one for one in decision.runs if one in self._earlier)
             if known or decision.action == "accept":
                 decided += self._detector.decide(replace(decision, runs=known))
-        self._earlier[run.id] = run
+        pairs = (pair for pair in run.rejudged.items() if self._earlier.keys() >= set(pair))
+        run = self._earlier[run.id] = replace(run, rejudged=dict(pairs))
         rules = run.rules or Rules()
         if self._sensitivity:
             detect = rules.detect.model_copy(update={"sensitivity": self._sensitivity})

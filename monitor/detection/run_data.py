@@ -30,6 +30,8 @@ class RunData(Columns):
     setup: str | None = None
     model: str | None = None  # as it was asked for
     judge: str | None = None  # the version that judged the most replies
+    lax_judges: Sequence[str] = ()  # that pass replies which must fail
+    rejudged: Mapping[str, str] = field(default_factory=dict)  # as on the Run
     refusal_revision: int | None = None
     served: Sequence[Served] = ()  # the most common first
     served_by: Counts | None = None  # see `places_in`; None stands for the first of `served`

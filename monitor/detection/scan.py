@@ -38,9 +38,16 @@ class Scan:
         self.losses = matrix.rows(outcome, runs)
         self.windows = np.arange(1, min(len(runs) - 1, MAX_WINDOW) + 1)
         # A case that has never varied says nothing.
-        self._varies = np.fmax.reduce(self.losses) > np.fmin.reduce(self.losses)
+        least, most = np.fmin.reduce(self.losses), np.fmax.reduce(self.losses)
+        self._varies = most > least
         varying = self.losses[:, self._varies]
-        self._ratios = {WORSE: log_ratios(varying), BETTER: log_ratios(1 - varying)}
+        # The most by which one case has varied, which for passes is 1. Scores are stretched to
+        # that, so that the test's sizes of fault suit them. It does not depend on their order.
+        self.case_worth = float((most - least)[self._varies].max(initial=0)) or 1
+        self._ratios = {
+            WORSE: log_ratios((varying - least[self._varies]) / self.case_worth),
+            BETTER: log_ratios((most[self._varies] - varying) / self.case_worth),
+        }
         is_confirmation = np.array([matrix[run].trigger == "confirm" for run in runs])
         self.overdispersion = overdispersion(varying, self.windows, swings, is_confirmation)
 

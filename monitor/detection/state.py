@@ -30,6 +30,7 @@ Stored = dict[str, Any]
 @dataclass
 class State:
     accuracy: RateWatch = field(default_factory=lambda: RateWatch("accuracy", Levels("wrong")))
+    scores: list[RateWatch] = field(default_factory=list)
     refusals: RateWatch = field(default_factory=lambda: RateWatch("refusals", Levels("refused")))
     availability: AvailabilityWatch = field(default_factory=AvailabilityWatch)
     behaviour: BehaviourWatch = field(default_factory=BehaviourWatch)
@@ -47,13 +48,13 @@ class State:
     known_change: str | None = None  # the last run at which the endpoint is known to have changed
     prices: list[dict[str, float] | None] = field(default_factory=list)  # the latest last
     judge: str | None = None
+    lax_judges: list[str] = field(default_factory=list)  # as people were last told
     refusal_revision: int | None = None  # of the detector whose counts `refusals` has learnt
     # Of the last measured run, for readers that load no results:
     last_run: str | None = None
     setup: str | None = None
     coverage: Coverage = field(default_factory=Coverage)
-    baseline: list[str] = field(default_factory=list)  # accuracy's runs that share its cases
-    floor: float | None = None  # their accuracy, if no drop from it could show
+    baseline: list[str] = field(default_factory=list)  # of accuracy and scores, with its cases
 
     @classmethod
     def load(cls, stored: Stored | None) -> "State":
@@ -65,14 +66,19 @@ class State:
 
     @property
     def baselines(self) -> dict[str, list[str]]:
-        """The runs that each metric is compared with."""
-        rates = {"accuracy": self.baseline, "refusals": self.refusals.levels.baseline_runs}
+        """The runs that each topic is compared with."""
+        rates = {watch.topic: watch.levels.baseline_runs for watch in self.rates}
         others = (watch for watch in self.watches if isinstance(watch, BaselineWatch))
-        return rates | {watch.metric: watch.baseline for watch in others}
+        return rates | {"accuracy": self.baseline} | {one.topic: one.baseline for one in others}
+
+    @property
+    def qualities(self) -> list[RateWatch]:
+        """The watches over grades."""
+        return [self.accuracy, *self.scores]
 
     @property
     def rates(self) -> list[RateWatch]:
-        return [self.accuracy, self.refusals]
+        return [*self.qualities, self.refusals]
 
     @property
     def other_watches(self) -> list[Watch]:

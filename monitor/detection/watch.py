@@ -69,6 +69,10 @@ class Watch:
     metric: str
     alarm: Alarm | None
 
+    @property
+    def topic(self) -> str:
+        return self.metric
+
     def observe(self, step: Step) -> list[Event]:
         raise NotImplementedError
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from monitor.domain.incident import Incident
-from monitor.domain.metrics import ACCEPTABLE
+from monitor.domain.metrics import ACCEPTABLE, metric_of
 from monitor.domain.record import Internal, Record
 
 
@@ -20,12 +20,17 @@ class Decision:
     metric: str | None = None
     runs: tuple[str, ...] = ()
     spared: tuple[str, ...] = ()
-    # By metric, the first run of the level that was accepted. A replay may find its alarm later.
+    # By topic, the first run of the level that was accepted. A replay may find its alarm later.
     levels: dict[str, str] = field(default_factory=dict)
 
-    def accepts(self, metric: str) -> bool:
-        is_named = self.metric in (None, metric) and metric not in self.spared
-        return self.action == "accept" and is_named and metric in ACCEPTABLE
+    def accepts(self, topic: str) -> bool:
+        if self.action != "accept" or topic in self.spared:
+            return False
+        if (
+            metric_of(topic) == "score"
+        ):  # they have no fixed names by which the rest could be spared
+            return topic in self.levels
+        return self.metric in (None, topic) and topic in ACCEPTABLE
 
     def with_runs(self, ids: Mapping[str, str]) -> "Decision":
         """Return it with other ids for its runs, and without those that have none."""

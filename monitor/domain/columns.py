@@ -115,6 +115,11 @@ def score_columns(scores: Sequence[Mapping[str, float]]) -> dict[str, Floats]:
     return {name: np.array([own.get(name) for own in scores], np.float64) for name in names}
 
 
+def mean_scores(scores: Mapping[str, Floats]) -> dict[str, float]:
+    given = {name: values for name, values in scores.items() if not np.isnan(values).all()}
+    return {name: round(float(np.nanmean(values)), 6) for name, values in given.items()}
+
+
 def ratio(top: Floats | Counts, bottom: Floats | Counts) -> Floats:
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.where(bottom > 0, top / bottom, np.nan)

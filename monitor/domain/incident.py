@@ -26,7 +26,7 @@ class Deployment(Record):
     is_blamed: bool
     results: int
     failed: int | None = None  # for a rate: those that were wrong, refused or errors
-    value: float | None = None  # for latency: the incident's measure
+    value: float | None = None  # for latency or a score: the incident's measure
 
 
 class BrokenCase(Record):
@@ -34,9 +34,13 @@ class BrokenCase(Record):
     id: str
     failed: int | None = None  # of its results since the change
     out_of: int | None = None
+    before: float | None = None  # its mean score, in place of those
+    after: float | None = None
 
     @property
     def tally(self) -> str:
+        if self.before is not None and self.after is not None:
+            return f"{self.before:.0%} -> {self.after:.0%}"
         return f"failed {self.failed} of {self.out_of}" if self.out_of else ""
 
 
@@ -69,10 +73,21 @@ class Edit(Record):
     after: str | None = None
 
 
+class JudgeCheck(Record):
+    """What today's judge made of replies that are in the baseline."""
+
+    topic: str  # accuracy or a score
+    replies: int
+    before: float  # as they were graded then
+    after: float
+    has_moved: bool
+    rejudged: dict[str, str]  # by run, its copy with today's grades
+
+
 class Figures(Record):
     """What detection measured."""
 
-    measure: str | None = None  # a name in MEASURES
+    measure: str | None = None  # a name in MEASURES, or for the metric `score` that of the score
     before: float | None = None
     after: float | None = None
     low: float | None = None  # the 95% interval of after - before
@@ -81,7 +96,8 @@ class Figures(Record):
     categories: list[CategoryChange] = Field(default_factory=list)  # the worst first
     # The worst first. Empty unless the change sits on some of them, and then there is no category.
     deployments: list[Deployment] = Field(default_factory=list)
-    # Cases that always passed and now fail, the worst first. The list is capped, unlike the count.
+    # Cases that always passed and now fail, or whose score fell most, the worst first. The list is
+    # capped, unlike the count.
     broken_cases: list[BrokenCase] = Field(default_factory=list)
     broken_count: int = 0
     # Set only if the served version changed as the incident began. Later ones are in `steps`.
@@ -92,13 +108,14 @@ class Figures(Record):
     reasoning_tokens_change: float | None = None
     markup_change: float | None = None  # of what was charged, over the standard list
     edit: Edit | None = None  # that the change came with
+    judge: JudgeCheck | None = None  # if it has moved, the other figures are on like grades
     examples: list[Example] = Field(default_factory=list)  # of `input` and `defects`
 
 
 class Present(Record):
     """Where an open incident stands now, which is the level that an accept would take."""
 
-    measure: str  # a name in MEASURES
+    measure: str  # as in Figures
     level: float
     usual: float  # in the baseline
     since_run: str

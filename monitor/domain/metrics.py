@@ -1,7 +1,8 @@
 """Every metric and measure, declared once for detection, compare, charts, alerts and Prometheus.
 
 A metric is what an incident is about, such as latency. A measure is one figure that shows it,
-such as the 95th percentile.
+such as the 95th percentile. Each score has incidents of its own, so an incident's topic is its
+metric or `score.NAME`.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ import numpy as np
 
 from monitor.domain.columns import SCORE, Columns, Floats, ratio, row_means, row_quantiles
 from monitor.domain.incident import Severity
-from monitor.domain.run import Summary
+from monitor.domain.run import Summary, Tally
 from monitor.formats import dollars, milliseconds, percent, whole
 
 
@@ -36,6 +37,7 @@ METRICS = {
         Metric("availability", "critical", has_baseline=False, charted="errors"),
         Metric("latency", "warning", charted="latency_p95_ms"),
         Metric("cost", "warning", charted="cost_per_case_usd"),
+        Metric("judge", "warning", is_regression=False, has_baseline=False, charted=None),
         Metric("fallback", "warning", is_regression=False, has_baseline=False, charted=None),
         Metric("tokens", "info", is_regression=False, charted="output_tokens"),
         Metric("behaviour", "info", is_regression=False, charted=None),
@@ -106,6 +108,10 @@ class Measure:
         if self.summary == "sum":  # a reply that gave no figure counts at the mean of the others
             values = np.where(results.answered, row_means(values[None])[0], np.nan)
         return self.of_values(values, results.values(self.per) if self.per else None)
+
+    def of_tally(self, tally: Tally) -> float | None:
+        """For accuracy or a score."""
+        return tally.scores.get(self.name) if self.metric == "score" else tally.accuracy
 
     def of_values(self, values: Floats, divisors: Floats | None) -> float | None:
         """From each result's `source` and `per`."""
@@ -199,6 +205,19 @@ def score_measure(name: str) -> Measure:
 def measure_named(metric: str, name: str) -> Measure:
     """A score may have any name, even that of another measure."""
     return score_measure(name) if metric == "score" else MEASURES[name]
+
+
+def metric_of(topic: str) -> str:
+    return topic.partition(".")[0]
+
+
+def measure_of_rate(topic: str) -> Measure:
+    """Return the one measure of accuracy, refusals, errors or a score."""
+    return score_measure(topic.removeprefix(SCORE)) if topic.startswith(SCORE) else MEASURES[topic]
+
+
+def title_of(topic: str) -> str:
+    return measure_of_rate(topic).title if topic.startswith(SCORE) else topic
 
 
 def quality_measures(runs: Sequence[Summary]) -> list[Measure]:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from monitor.domain.record import Record
-from monitor.domain.result import Status
+from monitor.domain.result import Result, Status
 
 Obstacle = Literal["no_case", "no_text", "ungraded", "stopped"]
 
@@ -24,12 +24,17 @@ class NewGrade(NamedTuple):
     judge_cost_usd: float | None
     grade_reason: str | None
 
+    @classmethod
+    def of(cls, result: Result) -> "NewGrade":
+        return cls(*(getattr(result, name) for name in cls._fields))
+
 
 class RegradedReply(Record):
     """A reply whose grade changes. A blind case's has no text."""
 
     run: str
     correct: bool | None
+    scores: dict[str, float]
     output: str | None
     reason: str | None
 
@@ -39,6 +44,7 @@ class RegradedCase(Record):
     blind: bool
     now_pass: int = 0
     now_fail: int = 0
+    rescored: int = 0  # results whose scores change
     example: RegradedReply
 
 
@@ -48,6 +54,8 @@ class RunChange(Record):
     changed: int
     accuracy_before: float | None
     accuracy_after: float | None
+    scores_before: dict[str, float]
+    scores_after: dict[str, float]
 
 
 class Skipped(Record):
@@ -63,7 +71,7 @@ class RegradeReport(Record):
     monitor: str
     dry_run: bool
     regraded: int = 0  # results that get a new grade, which may say the same as the old one
-    changed: int = 0  # those that now pass or now fail
+    changed: int = 0  # those that now pass, now fail or have other scores
     to_judge: int = 0  # distinct replies whose grade is unknown until a judge is paid
     judge_estimate_usd: float | None = 0.0  # None if a judge has no price
     judge_cost_usd: float = 0.0

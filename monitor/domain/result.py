@@ -130,6 +130,12 @@ class Result:
     def is_poor(self) -> bool:
         return is_poor(self.correct, self.scores)
 
+    @property
+    def worst_first(self) -> tuple[bool, float]:
+        """A key to sort by: errors and failures, and then the lowest scores."""
+        is_fine = self.is_graded and self.correct is not False
+        return is_fine, min(self.scores.values(), default=0)
+
     def set_grade(self, grade: CaseGrade, is_refusal: Callable[[], bool]) -> None:
         self.correct, self.scores = grade.correct, grade.scores
         self.grade_reason = grade.reason or None

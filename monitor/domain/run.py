@@ -9,12 +9,14 @@ from pydantic import Field, computed_field, model_validator
 
 from monitor.domain.lease import Leased
 from monitor.domain.record import Internal, Record
+from monitor.formats import named_scores
 
 Verdict = Literal[
     "learning", "healthy", "suspect", "partial", "unwatched", "regressed", "unmeasured"
 ]
-# Only `monitor` runs feed detection.
-Purpose = Literal["monitor", "gate", "dev", "import", "abandoned"]
+# Only `monitor` runs feed detection. A `rejudged` one is a copy of a run in the baseline, with
+# the same replies and a later judge's grades.
+Purpose = Literal["monitor", "gate", "dev", "import", "abandoned", "rejudged"]
 
 Identity = tuple[str | None, ...]  # model, fingerprint, weights and upstream
 
@@ -66,6 +68,12 @@ class Served(Record):
     score_only: int = 0
     correct: int | None = None
     scores: dict[str, float] = Field(default_factory=dict)
+
+    @property
+    def tally(self) -> str:
+        tried = (self.graded or 0) - self.score_only
+        passed = f"{self.correct} of {tried} right" if tried else ""
+        return ", ".join(filter(None, (passed, named_scores(self.scores))))
 
     @property
     def identity(self) -> Identity:
@@ -182,6 +190,10 @@ class Run(Totals, RunConfig, RunSummary, Leased):
     problem: str | None = None  # why it stopped early or measured nothing
     watched: int | None = None  # cases that were compared with a baseline
     label: str | None = None  # an imported run's name in its file
+    # The judges that passed replies which must fail. None if they were given none.
+    lax_judges: list[str] | None = None
+    # By run of the baseline, the copy that was graded again before this run got its verdict.
+    rejudged: dict[str, str] | None = None
 
     recorded_trigger: Internal[str | None] = None  # and its trigger there
     over_budget: Internal[bool | None] = None

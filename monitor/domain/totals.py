@@ -6,9 +6,7 @@ from itertools import compress
 from statistics import fmean
 from typing import Any, TypeVar
 
-import numpy as np
-
-from monitor.domain.columns import Columns
+from monitor.domain.columns import Columns, mean_scores
 from monitor.domain.metrics import MEASURES
 from monitor.domain.result import Result
 from monitor.domain.run import CategoryTally, ContextCell, Identity, Served, Tally, Totals
@@ -131,11 +129,7 @@ def _tally(columns: Columns, chosen: list[int]) -> dict[str, Any]:
         "graded": int(graded.sum()),
         "score_only": int((graded & (correct < 0)).sum()),
         "correct": int((correct == 1).sum()),
-        "scores": {
-            name: round(float(np.nanmean(values)), 6)
-            for name, values in scores.items()
-            if not np.isnan(values).all()
-        },
+        "scores": mean_scores(scores),
     }
 
 

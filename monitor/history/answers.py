@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 
 from pydantic.dataclasses import dataclass
 
-from monitor.domain.incident import Incident
+from monitor.domain.incident import BrokenCase, Incident
+from monitor.domain.metrics import Measure
 from monitor.domain.result import Result
 from monitor.domain.run import Run, RunSummary
 from monitor.errors import NotFoundError, suggest
@@ -50,10 +51,11 @@ class BeforeAndAfter(NamedTuple):
 
 class GridRow(NamedTuple):
     case: str
-    cells: list[float | None]  # its pass rate in each run
+    cells: list[float | None]  # its pass rate or mean score in each run
 
 
 class Grid(NamedTuple):
+    measure: Measure
     runs: Sequence[RunSummary]  # oldest first
     rows: list[GridRow]  # the cases that fell the most come first
     varying: int
@@ -104,7 +106,9 @@ def case_runs(
     page = page_of_runs(connection, replace(which, case=case), limit, cursor)
     if not page.items and not cursor:
         latest = [run.id for run in runs.page(connection, RunSummary, which, 1)]
-        hint = suggest(case, results.pass_rates(connection, latest))
+        hint = suggest(
+            case, (one.case for run in latest for one in results.without_text(connection, run))
+        )
         raise NotFoundError(f"the runs of {monitor} have no case '{case}'{hint}")
     return page
 
@@ -141,28 +145,32 @@ def streamed_answers(
 def before_and_after(
     connection: Connection, incident: Incident, *, reveal: bool
 ) -> list[BeforeAndAfter]:
-    """For each broken case, its last answer before the change and a failing one after."""
-    keys = [case.key for case in incident.evidence.broken_cases]
-    if not keys or not incident.since_run:
+    """For each broken case, its last answer before the change and a worse one after."""
+    cases = {case.key: case for case in incident.evidence.broken_cases}
+    if not cases or not incident.since_run:
         return []
     began = runs.get(connection, incident.since_run).time
     earlier = runs.page(connection, Run, RunFilter(incident.monitor, until=began).measured(), 3)
     since = RunFilter(incident.monitor, since=began).measured()
     later = runs.page(connection, Run, since, 2 * EDGE_RUNS, oldest_first=True)
 
-    def first_scores(some: Sequence[Run], passed: bool) -> dict[str, tuple[Run, Result]]:
-        found: dict[str, tuple[Run, Result]] = {}
-        for run in some:
-            for result in results.without_text(connection, run.id, set(keys) - found.keys()):
-                if bool(result.correct) == passed:
-                    found[result.case_hash] = run, result
-        return found
+    def listed(some: Sequence[Run]) -> Iterator[tuple[Run, Result]]:
+        return (
+            (run, one)
+            for run in some
+            for one in results.without_text(connection, run.id, cases.keys())
+        )
 
     def answer(run: Run, result: Result) -> Answer:
         return _answer(run, results.with_text(connection, run.id, [result])[0], reveal)
 
-    before, after = first_scores(earlier, passed=True), first_scores(later, passed=False)
-    failing = [key for key in keys if key in after]
+    before: dict[str, tuple[Run, Result]] = {}
+    after: dict[str, tuple[Run, Result]] = {}
+    for found, side, is_good in ((before, earlier, True), (after, later, False)):
+        for run, result in listed(side):
+            if _is_as_before(incident, cases[result.case_hash], result) is is_good:
+                found.setdefault(result.case_hash, (run, result))
+    failing = [key for key in cases if key in after]
     failing.sort(key=lambda key: not reveal and after[key][1].blind)
     pairs = [
         BeforeAndAfter(answer(*before[key]) if key in before else None, answer(*after[key]))
@@ -171,17 +179,32 @@ def before_and_after(
     return sorted(pairs, key=lambda pair: not reveal and pair.after.blind)
 
 
-def case_grid(connection: Connection, latest_first: Sequence[RunSummary]) -> Grid:
+def _is_as_before(incident: Incident, case: BrokenCase, result: Result) -> bool | None:
+    """Whether it passed, or its score is nearer to the old one. None if it lacks that score."""
+    if case.before is None or case.after is None:
+        return bool(result.correct)
+    score = result.scores.get(incident.evidence.measure or "")
+    return None if score is None else score > (case.before + case.after) / 2
+
+
+def case_grid(connection: Connection, latest_first: Sequence[RunSummary], measure: Measure) -> Grid:
     size = (latest_first[0].cases or 1) * (latest_first[0].repeats or 1)
     chosen = latest_first[: max(min(GRID_RUNS, GRID_RESULTS // size), 4)][::-1]
-    rates = results.pass_rates(connection, [run.id for run in chosen])
+    score = measure.name if measure.metric == "score" else None
+    means = results.case_means(connection, [run.id for run in chosen], score)
     rows = [
         GridRow(case, [by_run.get(run.id) for run in chosen])
-        for case, by_run in rates.items()
-        if 0 < sum(by_run.values()) < len(by_run)
+        for case, by_run in means.items()
+        if (len(set(by_run.values())) > 1 if score else 0 < sum(by_run.values()) < len(by_run))
     ]
-    rows.sort(key=lambda row: (-_fall([cell for cell in row.cells if cell is not None]), row.case))
-    return Grid(chosen, rows, len(rows), len(rates))
+    fall = _slide if score else _fall
+    rows.sort(key=lambda row: (-fall([cell for cell in row.cells if cell is not None]), row.case))
+    return Grid(measure, chosen, rows, len(rows), len(means))
+
+
+def _slide(scores: Sequence[float]) -> float:
+    edge = max(len(scores) // 3, 1)
+    return fmean(scores[:edge]) - fmean(scores[-edge:])
 
 
 def _fall(rates: Sequence[float]) -> float:

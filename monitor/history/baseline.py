@@ -62,8 +62,14 @@ def not_watched(connection: Connection, name: str) -> list[str]:
     if not (size := len(detector.state.baseline)):
         return ["Nothing is watched but fixed limits, since there is no baseline yet."]
     state, coverage, found = detector.state, detector.state.coverage, []
-    if state.floor is not None:
-        found.append(f"Accuracy, which at {percent(state.floor)} is too low for a drop to show.")
+    if state.lax_judges:
+        names = ", ".join(state.lax_judges)
+        found.append(f"Judged grades, since the judge passes replies that must fail ({names}).")
+    if too_low := [watch for watch in state.qualities if watch.floor is not None]:
+        found += [
+            f"{one.measure.heading}, which at {percent(one.floor)} is too low for a drop to show."
+            for one in too_low
+        ]
     elif detector.is_learning(_rules(connection, monitor).detect):
         found.append(
             f"Drops under {100 * LARGE_CHANGE:.0f} points, while the baseline is learning."

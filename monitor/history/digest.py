@@ -5,6 +5,8 @@ from datetime import date, datetime, timedelta
 from itertools import groupby
 from typing import get_args
 
+from pydantic import Field
+
 from monitor.config.load import Config
 from monitor.domain.alert import FailingChannel
 from monitor.domain.incident import Incident
@@ -30,6 +32,8 @@ class MonitorSummary(Record):
     runs: int = 0  # that were measured in the period
     accuracy: float | None = None  # over those runs
     accuracy_before: float | None = None  # over as long a period before, unless the cases changed
+    scores: dict[str, float] = Field(default_factory=dict)  # the same for each score
+    scores_before: dict[str, float] = Field(default_factory=dict)
     cases_changed: bool = False
     cost_is_unknown: bool = False
     versions: tuple[str, ...] = ()  # that served it, in order, if there was a change
@@ -121,7 +125,8 @@ def _summary(
     connection: Connection, config: Config, status: MonitorStatus, since: datetime, until: datetime
 ) -> MonitorSummary:
     name, last = status.name, status.last_run
-    spans = runs.versions(connection, RunFilter(name, since=since, until=until).measured())
+    period = RunFilter(name, since=since, until=until).measured()
+    spans = runs.versions(connection, period)
     earlier = RunFilter(name, since=since - (until - since), until=since).measured()
     previous = runs.page(connection, Run, RunFilter(name, until=since).measured(), 1)
     first = runs.page(connection, Run, earlier, 1, oldest_first=True)
@@ -133,6 +138,8 @@ def _summary(
         silenced=status.silenced_until is not None,
         last_measured_at=status.last_measured_at,
         last_accuracy=last.accuracy if last else None,
+        scores=runs.mean_scores(connection, period),
+        scores_before={} if len(pins) > 1 else runs.mean_scores(connection, earlier),
         runs=sum(span.runs for span in spans),
         accuracy=_accuracy(spans),
         accuracy_before=None if len(pins) > 1 else _accuracy(runs.versions(connection, earlier)),

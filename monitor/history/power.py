@@ -38,6 +38,8 @@ class Tallies(NamedTuple):
         is_graded = ~np.isnan(scan.losses)
         is_graded &= is_graded.cumsum(0) <= FULL_BASELINE
         b, j = is_graded.sum(0), (is_graded & (scan.losses == 1)).sum(0)
+        if not b.any():  # it has only scores
+            return None
         return cls(b[b > 0], j[b > 0], float(scan.overdispersion[0]))
 
     @classmethod

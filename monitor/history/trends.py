@@ -7,7 +7,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from monitor.domain.incident import Incident
-from monitor.domain.metrics import MEASURES, METRICS, Measure
+from monitor.domain.metrics import (
+    MEASURES,
+    METRICS,
+    Measure,
+    measure_named,
+    measure_of_rate,
+    quality_measures,
+)
 from monitor.domain.run import RunSummary
 from monitor.store import run_data, runs
 from monitor.store.database import Connection
@@ -49,7 +56,10 @@ class Trend:
 
 def measure_of(incident: Incident) -> Measure:
     """A change of version or behaviour has no measure, and is judged by what it did to accuracy."""
-    return MEASURES[incident.evidence.measure or METRICS[incident.metric].charted or "accuracy"]
+    if incident.metric == "judge" and incident.evidence.judge:
+        return measure_of_rate(incident.evidence.judge.topic)
+    name = incident.evidence.measure or METRICS[incident.metric].charted or "accuracy"
+    return measure_named(incident.metric, name)
 
 
 def periods_of(connection: Connection, some: Sequence[Incident]) -> list[IncidentPeriod]:
@@ -79,19 +89,21 @@ def monitor_trends(
     periods = [
         one
         for one in periods
-        if METRICS[one.incident.metric].charted and one.overlaps(shown[0].time, None)
+        if METRICS[one.incident.metric].charted or one.incident.metric == "score"
+        if one.overlaps(shown[0].time, None)
     ]
-    wanted = {one.charted for one in METRICS.values()}
-    wanted |= {measure_of(one.incident).name for one in periods}
-    # Each metric has a baseline of its own.
+    wanted = {MEASURES[one.charted] for one in METRICS.values() if one.charted}
+    wanted |= {measure_of(one.incident) for one in periods}
+    drawn = [*quality_measures(shown), *(one for one in MEASURES.values() if one in wanted)]
+    # Each topic has a baseline of its own.
     baselines = run_data.detector_of(connection, monitor).state.baselines
     known = runs.get_many(connection, RunSummary, list(set[str]().union(*baselines.values())))
     trends = []
-    for measure in (one for one in MEASURES.values() if one.name in wanted):
-        usual = [run for run in known if run.id in baselines.get(measure.metric, ())]
-        own = [one for one in periods if measure_of(one.incident).metric == measure.metric]
+    for measure in dict.fromkeys(drawn):
+        usual = [run for run in known if run.id in baselines.get(measure.topic, ())]
+        own = [one for one in periods if measure_of(one.incident).topic == measure.topic]
         trend = _trend(measure, shown, usual, own)
-        if any(value if measure.name in FAULTS else value is not None for value in trend.values):
+        if any(value if measure.metric in FAULTS else value is not None for value in trend.values):
             trends.append(trend)
     return trends
 
@@ -108,7 +120,19 @@ def incident_trend(connection: Connection, incident: Incident) -> Trend:
     later = following(replace(own, since=period.start, until=period.end), MAX_RUNS)
     if period.end and len(later) < MAX_RUNS:
         later += following(replace(own, since=max(period.start, period.end)), RUNS_AFTER)
-    return _trend(measure_of(incident), before + later, measured(before), [period])
+    measure = measure_of(incident)
+    if (
+        measure.metric == "accuracy"
+    ):  # for a notice of a set that has only scores, the first of them
+        measure = quality_measures(before + later)[0]
+    return _trend(measure, before + later, measured(before), [period])
+
+
+def leading_measure(shown: Sequence[RunSummary], unresolved: Sequence[Incident]) -> Measure:
+    """For a place with room for one: accuracy or a score that has an incident, or the first."""
+    measures = quality_measures(measured(shown)[-1:])
+    topics = {incident.topic for incident in unresolved}
+    return next((one for one in measures if one.topic in topics), measures[0])
 
 
 def version_marks(shown: Sequence[RunSummary]) -> list[Mark]:
@@ -131,7 +155,7 @@ def _trend(
 ) -> Trend:
     # A run that was not measured has an error rate, and says nothing else about the model.
     values = [
-        measure.stored(run) if run.verdict != "unmeasured" or measure.name == "errors" else None
+        measure.stored(run) if run.verdict != "unmeasured" or measure.metric == "errors" else None
         for run in shown
     ]
     known = [value for run in usual if (value := measure.stored(run)) is not None]

@@ -13,7 +13,7 @@ from monitor.detection.limits import broken_limits
 from monitor.detection.watch import FULL_BASELINE
 from monitor.domain.baseline import Checkpoint, Decision, DecisionRow
 from monitor.domain.incident import Incident
-from monitor.domain.metrics import ACCEPTABLE
+from monitor.domain.metrics import ACCEPTABLE, metric_of
 from monitor.domain.monitor import MonitorState
 from monitor.domain.record import Record
 from monitor.domain.run import Run
@@ -25,7 +25,7 @@ from monitor.store.database import Connection, Database
 
 
 class BaselineMove(Record):
-    """The metrics whose incidents it touched."""
+    """The topics whose incidents it touched."""
 
     closed: list[str]
     reopened: list[str]
@@ -49,10 +49,12 @@ def accept_baseline(
         raise InputError("name the incident that you saw after that run")
     with database.write() as connection:
         state = monitors.get(connection, monitor, lock=True)
+        unresolved = incidents.open_by_topic(connection, monitor)
         if incident_id is not None:
-            metric = _still_as_shown(connection, monitor, metric, incident_id, seen_run).metric
-        unresolved = incidents.open_by_metric(connection, monitor)
-        wanted = [one for one in ACCEPTABLE if one in unresolved and metric in (None, one)]
+            shown = _still_as_shown(connection, monitor, metric, incident_id, seen_run)
+            metric, unresolved = shown.metric, {shown.topic: shown}
+        metrics = [one for one in ACCEPTABLE if metric in (None, one)]
+        wanted = [topic for one in metrics for topic in unresolved if metric_of(topic) == one]
         broken = _broken_limits(connection, config, monitor)
         held = sorted(broken.keys() & set(wanted))
         if held and len(held) == len(wanted):
@@ -70,8 +72,8 @@ def _accept_of(accepted: list[Incident], metric: str | None) -> Decision:
     levels = {}
     for incident in accepted:
         present = incident.evidence.present
-        levels[incident.metric] = present.since_run if present else incident.since_run or ""
-    spared = () if metric else tuple(one for one in ACCEPTABLE if one not in levels)
+        levels[incident.topic] = present.since_run if present else incident.since_run or ""
+    spared = () if metric else tuple(one for one in ACCEPTABLE if one not in (*levels, "score"))
     return Decision("accept", metric, spared=spared, levels=levels)
 
 
@@ -89,7 +91,7 @@ def undo_baseline(
         decisions.save(connection, row)
         changes = replayer.adopt(connection, config, "undo")
     closed, reopened, restated = (
-        [one.metric for one in some] for some in (changes.closed, changes.opened, changes.restated)
+        [one.topic for one in some] for some in (changes.closed, changes.opened, changes.restated)
     )
     return BaselineMove(closed=closed, reopened=reopened, restated=restated, still_open=[])
 
@@ -105,7 +107,7 @@ def _taken_back(connection: Connection, monitor: str, incident_id: str | None) -
     row = rows[-1]
     if incident and len(row.incidents) > 1:
         row.incidents.remove(incident.id)
-        row.decision = replace(row.decision, spared=(*row.decision.spared, incident.metric))
+        row.decision = replace(row.decision, spared=(*row.decision.spared, incident.topic))
     else:
         row.undone_at = now()
     return row
@@ -150,7 +152,7 @@ def _decide(
     accepted: list[Incident],
     by: str | None,
 ) -> list[str]:
-    """Store and apply a decision about those incidents. Return the metrics that it closes."""
+    """Store and apply a decision about those incidents. Return the topics that it closes."""
     if not (monitor.last_measured_at and monitor.last_run_id):
         raise InputError(f"{monitor.name} has no measured run yet")
     if decision.action == "accept" and not accepted:
@@ -169,7 +171,7 @@ def _decide(
     events = detector.decide(decision)
     monitors.save_detector_state(connection, monitor.name, detector.state.dump())
     record_events(connection, config, monitor.name, events)
-    return [event.metric for event in events]
+    return [event.topic for event in events]
 
 
 def _still_as_shown(
@@ -180,14 +182,14 @@ def _still_as_shown(
     if incident.monitor != monitor or metric not in (None, incident.metric):
         raise InputError(f"{name} is about the {incident.metric} of {incident.monitor}")
     if incident.resolved_at:
-        newer = incidents.open_by_metric(connection, monitor).get(incident.metric)
+        newer = incidents.open_by_topic(connection, monitor).get(incident.topic)
         instead = f"; incident {newer.id} is open now: {newer.summary}" if newer else ""
         raise ConflictError(f"nothing was accepted: {name} is no longer open{instead}")
     evidence = incident.evidence
     if is_later(connection, evidence.seen_run, seen_run):
         has_worsened = evidence.seen_run == evidence.run or not evidence.present
         news = f"has got worse: {incident.summary}." if has_worsened else "has changed."
-        level = f" {present_line(evidence.present)}" if evidence.present else ""
+        level = f" {present_line(incident)}" if evidence.present else ""
         advice = f"To accept that, reload the page or give `--seen {evidence.seen_run}`"
         raise ConflictError(f"nothing was accepted: {name} {news}{level} {advice}")
     if incident.metric not in ACCEPTABLE:
@@ -196,7 +198,7 @@ def _still_as_shown(
 
 
 def _broken_limits(connection: Connection, config: Config, monitor: str) -> dict[str, str]:
-    """By metric, a limit of today's config that the last measured run is beyond."""
+    """By topic, a limit of today's config that the last measured run is beyond."""
     last = runs.page(connection, Run, runs.RunFilter(monitor).measured(), 1)
     if monitor not in config.monitors or not last:
         return {}

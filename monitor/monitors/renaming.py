@@ -65,9 +65,9 @@ def _take_over(
             start = Start(Checkpoint(detector=state), old.last_run_id)
             for row in decisions.standing(connection, new.name):  # made without the old baseline
                 decisions.save(connection, row.model_copy(update={"undone_at": now()}))
-    unresolved = incidents.open_by_metric(connection, old.name).keys()
-    twice_open = unresolved & incidents.open_by_metric(connection, new.name).keys()
-    closings = [Event("closed", metric, None, Reset("rename")) for metric in sorted(twice_open)]
+    unresolved = incidents.open_by_topic(connection, old.name).keys()
+    twice_open = unresolved & incidents.open_by_topic(connection, new.name).keys()
+    closings = [Event("closed", topic, None, Reset("rename")) for topic in sorted(twice_open)]
     record_events(connection, config, new.name, closings)
     renames.move(connection, old.name, new.name)
     if not state and new.configured:  # the old name has learnt nothing

@@ -65,8 +65,8 @@ class Replayer:
         self.detector = Detector(start.checkpoint.detector if start else None, self._load)
         self.judgements: dict[str, Judgement] = {}  # by run
         self._checkpoints: dict[str, Checkpoint] = {}  # by decision
-        self._unresolved = {one.metric: one for one in start.checkpoint.incidents} if start else {}
-        self._endings: dict[tuple[str, str | None], Event] = {}  # by metric and first run
+        self._unresolved = {one.topic: one for one in start.checkpoint.incidents} if start else {}
+        self._endings: dict[tuple[str, str | None], Event] = {}  # by topic and first run
         self._last = runs.get(connection, start.after_run) if start else None
         if start and start.next_decision:
             self._decide(start.after_run, start.next_decision)
@@ -89,21 +89,21 @@ class Replayer:
         monitors.save_detector_state(connection, name, self.detector.state.dump())
         for decision, checkpoint in self._checkpoints.items():
             decisions.save_checkpoint(connection, decision, checkpoint)
-        changes, alarms = IncidentChanges(), self.detector.open_metrics()
-        unresolved = incidents.open_by_metric(connection, name)
-        for metric, incident in unresolved.items():
-            if metric in alarms:
+        changes, alarms = IncidentChanges(), self.detector.open_topics()
+        unresolved = incidents.open_by_topic(connection, name)
+        for topic, incident in unresolved.items():
+            if topic in alarms:
                 if self._restate(incident, cause):
                     changes.restated.append(incident)
-            elif metric != "availability":  # it may be about overdue runs; the next run ends it
+            elif topic != "availability":  # it may be about overdue runs; the next run ends it
                 self._close(config, incident, cause)
                 changes.closed.append(incident)
-        self._rejudge(changes.closed, cause)
+        self._store_verdicts(changes.closed, cause)
         monitor, presents = monitors.get(connection, name), self.detector.presents()
         lacking = sorted(alarms.keys() - unresolved.keys()) if name in config.monitors else []
-        for metric in lacking:
-            found = self._unresolved.get(metric) or incidents.last_like(
-                connection, monitor, metric, alarms[metric]
+        for topic in lacking:
+            found = self._unresolved.get(topic) or incidents.last_like(
+                connection, monitor, topic, alarms[topic]
             )
             if found:
                 changes.opened.append(found)
@@ -115,7 +115,7 @@ class Replayer:
         monitors.save(connection, monitor)
         if cause != "regrade":
             for incident in changes.opened:
-                reopen(connection, config, incident, presents.get(incident.metric), monitor)
+                reopen(connection, config, incident, presents.get(incident.topic), monitor)
         note_present(connection, name, presents, monitor.last_run_id)
         return changes
 
@@ -155,7 +155,7 @@ class Replayer:
         for event in outcome.events:
             advance(self._unresolved, self._monitor, event, run.time, run.id, outcome.revision)
             if event.kind in ("resolved", "closed"):
-                self._endings[event.metric, event.since_run] = event
+                self._endings[event.topic, event.since_run] = event
 
     def _decide(self, after_run: str, first_id: int = 0) -> None:
         for row in self._decisions:
@@ -165,20 +165,20 @@ class Replayer:
                     incidents=[one.model_copy(deep=True) for one in self._unresolved.values()],
                 )
                 for event in self.detector.decide(row.decision):
-                    self._unresolved.pop(event.metric, None)
+                    self._unresolved.pop(event.topic, None)
 
-    def _rejudge(self, closed: list[Incident], cause: Cause) -> None:
+    def _store_verdicts(self, closed: list[Incident], cause: Cause) -> None:
         """Verdicts stay as they were given, unless they rested on wrong grades or a lost past."""
         ids = list(self.judgements)
         if cause != "rename":
             starts = {one.since_run for one in closed if cause == "regrade"}
             ids = list(dropwhile(lambda run: run not in starts, ids))
         for run in ids:
-            runs.rejudge(self._connection, run, self.judgements[run]._asdict())
+            runs.save_judgement(self._connection, run, self.judgements[run]._asdict())
 
     def _restate(self, incident: Incident, cause: Cause) -> bool:
         """It stays open, but its start or its figures may be others. Return whether they are."""
-        found = self._unresolved.get(incident.metric)
+        found = self._unresolved.get(incident.topic)
         if not found or (cause != "regrade" and found.since_run == incident.since_run):
             return False
         if found.since_run != incident.since_run:  # it is not what was acknowledged
@@ -193,11 +193,11 @@ class Replayer:
         return True
 
     def _close(self, config: Config, incident: Incident, cause: Cause) -> None:
-        closing = Event("closed", incident.metric, incident.since_run, Reset(cause))
+        closing = Event("closed", incident.topic, incident.since_run, Reset(cause))
         if cause == "regrade":
             close_quietly(self._connection, config, incident, closing)
         else:
-            event = self._endings.get((incident.metric, incident.since_run), closing)
+            event = self._endings.get((incident.topic, incident.since_run), closing)
             record_events(self._connection, config, self._monitor, [event])
 
 
@@ -208,9 +208,9 @@ def adopt_regrade(
     monitors.get(connection, name, lock=True)
     if not replayer.is_current(connection):
         replayer = Replayer(connection, name)
-    alarms = replayer.detector.open_metrics()
+    alarms = replayer.detector.open_topics()
     for incident in incidents.page(connection, name, state="open"):
-        if incident.metric not in alarms and (first := incident.since_run) in replayer.judgements:
+        if incident.topic not in alarms and (first := incident.since_run) in replayer.judgements:
             watched = runs.get(connection, first).watched or 0
             if (replayer.judgements[first].watched or 0) < MIN_GRADED * watched:
                 return IncidentChanges()

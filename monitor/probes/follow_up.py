@@ -64,7 +64,7 @@ def follow_outage(connection: Connection, config: Config, state: ProbeState, che
             is_pending = True
             continue
         was_missed = bool(last and runs.get(connection, last).verdict == "unmeasured")
-        unresolved = incidents.open_by_metric(connection, name)
+        unresolved = incidents.open_by_topic(connection, name)
         if is_down:
             is_wanted = "availability" not in unresolved and (was_missed or not state.outage_runs)
         else:

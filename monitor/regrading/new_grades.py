@@ -6,13 +6,17 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from monitor.asking.budget import MeteredEndpoint, OverBudgetError, save_spending
 from monitor.asking.context import Context
 from monitor.asking.evaluation import grade
 from monitor.asking.failures import OF_A_REGRADE, FailureStreak
 from monitor.asking.plan import Plan
 from monitor.domain.case import Case
+from monitor.domain.columns import STATUS_CODES, Columns, mean_scores, score_columns
 from monitor.domain.hashes import digest
+from monitor.domain.metrics import MEASURES
 from monitor.domain.regrade import (
     NewGrade,
     Obstacle,
@@ -40,6 +44,7 @@ NAMED_CASES = 10
 CONTENT = (*REPLY_TEXT, "reply_status", "finish_reason")
 MEASUREMENTS = tuple(name for name in FROM_THE_REPLY if name not in CONTENT)
 _SURVEYED = ("asked_hash", "case_hash", "case", "grader_revision", "status")
+_GRADE = ("asked_hash", "repeat", "status", "correct", "scores")
 
 
 @dataclass
@@ -52,6 +57,12 @@ class RunGrades:
 class _Regraded(NamedTuple):
     grade: NewGrade
     awaits_judge: bool
+
+
+class _Change(NamedTuple):
+    correct: bool | None  # before
+    scores: dict[str, float]
+    new: Result  # as it may be shown
 
 
 class Regrader:
@@ -79,7 +90,7 @@ class Regrader:
         cases, stale, unmatched = await database.reading(self._survey, run)
         for case_id in unmatched:
             self._skip("no_case", case_id)
-        flips: list[tuple[bool | None, Result]] = []
+        flips: list[_Change] = []
         for start in range(0, len(stale), results.TEXTS_AT_ONCE):
             some = stale[start : start + results.TEXTS_AT_ONCE]
             batch = await database.reading(results.of_run, run.id, some)
@@ -92,7 +103,7 @@ class Regrader:
                 self._skip("stopped", ids[one.asked_hash])
             return RunGrades(run)
         if found.grades:
-            self._note(found, flips)
+            self._note(found, flips, await database.reading(_regraded, found))
         return found
 
     def _survey(
@@ -112,9 +123,8 @@ class Regrader:
 
     async def _regrade(
         self, batch: Sequence[Result], cases: Mapping[str, Case], found: RunGrades
-    ) -> list[tuple[bool | None, Result]]:
-        """Returns each result that changes, as it may be shown, after what it was before."""
-        flips: list[tuple[bool | None, Result]] = []
+    ) -> list[_Change]:
+        flips: list[_Change] = []
         by_case: defaultdict[str, list[Result]] = defaultdict(list)
         for result in batch:
             is_stale = self._is_stale(result.case_hash, result.grader_revision, result.status)
@@ -127,8 +137,8 @@ class Regrader:
                     continue
                 found.grades.append(new)
                 found.renamed[old.case_hash] = case
-                if new.correct != old.correct:
-                    flips.append((old.correct, _shown(case, old, new)))
+                if (new.correct, new.scores) != (old.correct, old.scores):
+                    flips.append(_Change(old.correct, old.scores, _shown(case, old, new)))
 
         await asyncio.gather(*(work(cases[key], own) for key, own in by_case.items()))
         return flips
@@ -168,7 +178,7 @@ class Regrader:
 
         reply, new = _WatchedReply.of(old.reply) if is_custom else old.reply, replace(old)
         await grade(self._grading.judged_by(ask), self.plan.evalset, case, reply, new)
-        new_grade = NewGrade(*(getattr(new, name) for name in NewGrade._fields))
+        new_grade = NewGrade.of(new)
         outcome = _Regraded(new_grade, awaits_judge)
         if awaits_judge:
             self.report.to_judge += 1
@@ -215,37 +225,49 @@ class Regrader:
         if len(entry.cases) < NAMED_CASES and case_id not in entry.cases:
             entry.cases.append(case_id)
 
-    def _note(self, found: RunGrades, flips: Sequence[tuple[bool | None, Result]]) -> None:
+    def _note(self, found: RunGrades, flips: Sequence[_Change], after: Columns) -> None:
         run, report = found.run, self.report
-        graded, correct = run.graded or 0, run.correct or 0
-        for before, new in flips:
-            if before is None:
-                graded += 1
-            if new.correct:
-                correct += 1
-            elif before:
-                correct -= 1
+        for correct, scores, new in flips:
             if new.case_hash not in self._cases:
                 shown = RegradedReply(
-                    run=run.id, correct=new.correct, output=new.output, reason=new.reason
+                    run=run.id,
+                    correct=new.correct,
+                    scores=new.scores,
+                    output=new.output,
+                    reason=new.reason,
                 )
                 report.cases.append(RegradedCase(case=new.case, blind=new.blind, example=shown))
                 self._cases[new.case_hash] = report.cases[-1]
-            if new.correct:
-                self._cases[new.case_hash].now_pass += 1
-            elif new.correct is False:
-                self._cases[new.case_hash].now_fail += 1
+            case = self._cases[new.case_hash]
+            case.now_pass += new.correct is True and not correct
+            case.now_fail += new.correct is False and correct is not False
+            case.rescored += new.scores != scores
         report.regraded += len(found.grades)
         report.changed += len(flips)
-        results_in_run = run.answered + (run.errors or 0)
         change = RunChange(
             run=run.id,
             regraded=len(found.grades),
             changed=len(flips),
             accuracy_before=run.accuracy,
-            accuracy_after=correct / graded if graded and 2 * graded >= results_in_run else None,
+            accuracy_after=MEASURES["accuracy"].of(after) if after.is_measured else None,
+            scores_before=run.scores,
+            scores_after=mean_scores(after.scores) if after.is_measured else {},
         )
         report.runs.append(change)
+
+
+def _regraded(connection: Connection, found: RunGrades) -> Columns:
+    """Return the run's grades as they would be."""
+    stored = results.columns(connection, found.run.id, _GRADE)
+    grades = {row[:2]: row[2:] for row in zip(*stored.values(), strict=True)}
+    grades |= {one[:2]: (one.status, one.correct, one.scores) for one in found.grades}
+    statuses, correct, scores = zip(*grades.values(), strict=True)
+    return Columns(
+        status=np.array([STATUS_CODES[one] for one in statuses], np.int8),
+        correct=np.array([-1 if one is None else one for one in correct], np.int8),
+        scores=score_columns(scores),
+        measures={},
+    )
 
 
 def has_reply(result: Result) -> bool:

@@ -57,7 +57,7 @@ async def apply(regrader: Regrader, on_wait: Callable[[str], None]) -> RegradeRe
     if done and (await database.reading(monitors.get, plan.name)).needs_replay:
         changes = await _replay(database, plan)
         report.closed_incidents = [incident.id for incident in changes.closed]
-        report.uncovered = [incident.metric for incident in changes.opened]
+        report.uncovered = [incident.topic for incident in changes.opened]
     report.runs.sort(key=lambda one: int(one.run))
     unresolved = await database.reading(incidents.page, plan.name, state="open")
     report.open_incidents = [one.id for one in unresolved]
@@ -132,7 +132,7 @@ async def refresh_baseline(context: Context, plan: Plan, run: Run) -> None:
         await database.writing(store, plan, regraded)
         lost |= regrader.lost
         # An incident that only the old grader made would otherwise pass for a recovery.
-        unresolved = await database.reading(incidents.open_by_metric, plan.name)
+        unresolved = await database.reading(incidents.open_by_topic, plan.name)
         if unresolved and any(one.grades for one in regraded):
             await _replay(database, plan)
     if lost:

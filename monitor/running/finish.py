@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from monitor.alerts.incidents import reconcile, record_events
 from monitor.alerts.routing import tell
@@ -12,11 +13,12 @@ from monitor.asking.plan import Plan
 from monitor.clock import now
 from monitor.config.detect import Rules
 from monitor.detection.detector import Detector
-from monitor.detection.run_data import RunData
+from monitor.detection.findings import Assessment, RateChange
 from monitor.domain.monitor import MonitorState
 from monitor.domain.run import Run
 from monitor.domain.totals import totals_of
 from monitor.monitors.roster import warm_up
+from monitor.regrading.rejudging import judged_topics
 from monitor.store import blind, leases, monitors, queue, results, run_data, runs
 from monitor.store.database import Connection
 
@@ -28,14 +30,23 @@ class Ending:
     problem: str | None = None
     over_budget: OverBudgetError | None = None
     follow_ups: Collection[str] = queue.FOLLOW_UPS
+    lax_judges: list[str] | None = None
+    unchecked_judge: str | None = None  # why it could not grade the baseline's replies again
 
 
-def finish(context: Context, ending: Ending) -> Run:
+class JudgeInDoubt(NamedTuple):
+    """Judged grades have fallen. The run is not finished until the judge has been checked."""
+
+    baseline: list[str]
+
+
+def finish(context: Context, ending: Ending) -> Run | JudgeInDoubt:
     """Blocks. The slow reading is done before the transaction, which holds locks."""
     database, name = context.database, ending.run.monitor
     with database.read() as connection:
         run = _with_totals(connection, ending.run.id, ending.plan)
         run.problem = ending.problem or _commonest_failure(connection, run, not run.graded)
+        run.lax_judges = ending.lax_judges
         data = run_data.load(connection, run)
         stored = StoredDetector.read(connection, name)
     run.over_budget = ending.over_budget is not None
@@ -48,7 +59,14 @@ def finish(context: Context, ending: Ending) -> Run:
         if detector:
             if (latest := StoredDetector.read(connection, name)) != stored:
                 detector = context.detectors.take(database, name, latest)  # a person moved it
-            _detect(connection, context, ending, run, data, monitor, detector)
+            settings = context.config.monitors.get(name) or (ending.plan and ending.plan.monitor)
+            rules = settings.rules if settings else Rules()
+            outcome = detector.observe(data, rules)
+            if in_doubt := _in_doubt(ending.plan, run, outcome):
+                if not ending.unchecked_judge:
+                    return JudgeInDoubt(detector.state.baseline)
+                outcome = _with_unchecked_judge(outcome, in_doubt, ending.unchecked_judge)
+            _record(connection, context, ending, run, rules, outcome, monitor, detector)
         else:
             run.set_verdict("learning" if data.is_measured else "unmeasured")
             runs.save(connection, run)
@@ -101,22 +119,37 @@ def _commonest_failure(connection: Connection, run: Run, with_unsupported: bool)
     return f"{len(failures)} not graded" + (f", as in: {reasons[0][0]}" if reasons else "")
 
 
-def _detect(
+def _in_doubt(plan: Plan | None, run: Run, outcome: Assessment) -> set[str]:
+    """Return the topics whose fall may be the judge's doing."""
+    if not plan or run.rejudged or not outcome.fallen_topics:
+        return set()
+    return judged_topics(plan).intersection(outcome.fallen_topics)
+
+
+def _with_unchecked_judge(outcome: Assessment, topics: Collection[str], why: str) -> Assessment:
+    events = [
+        replace(event, finding=replace(event.finding, unchecked_judge=why))
+        if event.topic in topics and isinstance(event.finding, RateChange)
+        else event
+        for event in outcome.events
+    ]
+    return replace(outcome, events=events)
+
+
+def _record(
     connection: Connection,
     context: Context,
     ending: Ending,
     run: Run,
-    data: RunData,
+    rules: Rules,
+    outcome: Assessment,
     monitor: MonitorState,
     detector: Detector,
 ) -> None:
     config, name = context.config, monitor.name
-    settings = config.monitors.get(name) or (ending.plan and ending.plan.monitor)
-    rules = settings.rules if settings else Rules()
-    outcome = detector.observe(data, rules)
     run.set_verdict(outcome.verdict)
     run.revision, run.watched = outcome.revision, outcome.watched
-    if not ending.problem and (run.verdict == "partial" or "errors" in detector.open_metrics()):
+    if not ending.problem and (run.verdict == "partial" or "errors" in detector.open_topics()):
         run.problem = _commonest_failure(connection, run, with_unsupported=True)
     run.rules = rules.model_dump(exclude_defaults=True)
     runs.save(connection, run)
@@ -131,7 +164,7 @@ def _detect(
         return
     presents, uncovered = detector.presents(), monitor.uncovered
     record_events(connection, config, name, outcome.events, run, presents)
-    reconcile(connection, config, monitor, detector.open_metrics(), presents, run)
+    reconcile(connection, config, monitor, detector.open_topics(), presents, run)
     if monitor.uncovered != uncovered:
         monitors.save(connection, monitor)
     if spent := ending.over_budget:

@@ -3,10 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Coroutine
+from dataclasses import replace
 
 from monitor.asking.budget import MeteredEndpoint, save_spending
-from monitor.asking.context import Context
+from monitor.asking.context import Context, Found
 from monitor.asking.evaluation import Evaluation, Question
 from monitor.asking.plan import Plan
 from monitor.clock import now
@@ -14,7 +15,8 @@ from monitor.domain.reply_ids import REMEMBERED
 from monitor.domain.result import Result
 from monitor.domain.run import Run, RunSummary
 from monitor.regrading.regrade import refresh_baseline
-from monitor.running.finish import Ending, abandon, finish
+from monitor.regrading.rejudging import rejudge
+from monitor.running.finish import Ending, JudgeInDoubt, abandon, finish
 from monitor.store import blind, leases, queue, results, runs
 from monitor.store.database import Connection
 from monitor.waiting import in_own_thread, wait_for_event
@@ -26,6 +28,10 @@ Progress = Callable[[int, int], None]  # results so far, and in all
 LEAVING_SECONDS = 5  # for replies in flight, within the ten that Docker allows
 GATHER_SECONDS = 0.05  # after a result arrives, for others to join its batch
 MAX_UNSAVED = 2000  # beyond this the run waits, so as not to pay for what it cannot keep
+
+
+class LeavingError(Exception):
+    """The process is leaving, so the rest of the run is left for later."""
 
 
 async def perform(
@@ -83,22 +89,28 @@ async def _perform(
         await evaluation.ask_all(questions, keep)
 
     progress(kept, total)
-    working = asyncio.create_task(work())
-    await recorder.record_during(working)
-    if kept < total or working.cancelled():
+    try:
+        await recorder.record_during(work())
+        if kept < total:
+            raise LeavingError
+        ending = Ending(run, plan, evaluation.problem, evaluation.over_budget, follow_ups)
+        while isinstance(outcome := await _end(context, ending), JudgeInDoubt):
+            check = rejudge(context, plan, run, evaluation, outcome.baseline)
+            ending = replace(ending, unchecked_judge=await recorder.record_during(check))
+    except LeavingError:
         await database.writing(leases.release, run)
         return None
-    return await _end(
-        context, Ending(run, plan, evaluation.problem, evaluation.over_budget, follow_ups)
-    )
+    return outcome
 
 
 async def give_up(context: Context, run: Run, problem: str) -> Run:
     """End a run that cannot be done. It counts as unmeasured, so that someone hears of it."""
-    return await _end(context, Ending(run, None, problem))
+    ended = await _end(context, Ending(run, None, problem))
+    assert isinstance(ended, Run)  # without a plan there is no judge
+    return ended
 
 
-async def _end(context: Context, ending: Ending) -> Run:
+async def _end(context: Context, ending: Ending) -> Run | JudgeInDoubt:
     return await context.retrying(lambda: asyncio.to_thread(finish, context, ending))
 
 
@@ -148,8 +160,10 @@ class Recorder:
             self._has_room.clear()
             await self._has_room.wait()
 
-    async def record_during(self, working: asyncio.Task[None]) -> None:
-        """Until it ends, or is cut off as the process leaves. Raises LeaseLostError."""
+    async def record_during(self, work: Coroutine[None, None, Found]) -> Found:
+        """Raises LeavingError if it is cut off as the process leaves, or LeaseLostError."""
+        self._closed.clear()
+        working = asyncio.create_task(work)
         writing = asyncio.create_task(self._write_until_closed())
         leaving = asyncio.create_task(self._context.leaving.wait())
         try:
@@ -161,8 +175,9 @@ class Recorder:
             self._closed.set()
             self._arrived.set()
             await writing
-            if not working.cancelled():
-                working.result()
+            if working.cancelled():
+                raise LeavingError
+            return working.result()
         finally:
             for task in (working, writing, leaving):
                 task.cancel()

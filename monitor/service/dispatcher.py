@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from monitor.asking.context import Context
 from monitor.domain.run import Run
 from monitor.errors import CannotMeasureError, InputError
-from monitor.formats import percent
+from monitor.formats import grades
 from monitor.running.finish import abandon
 from monitor.running.runner import give_up, perform
 from monitor.service.fleet import MAX_JOBS, Fleet
@@ -113,7 +113,7 @@ class Dispatcher:
 
 
 def _report(run: Run) -> None:
-    score = f"{percent(run.accuracy)} of {run.graded} graded"
+    score = f"{grades(run.accuracy, run.scores)} of {run.graded} graded"
     details = {
         "monitor": run.monitor,
         "run": run.id,
@@ -125,7 +125,7 @@ def _report(run: Run) -> None:
         "%s: run %s (%s) %s, %s%s",
         *(run.monitor, run.id, run.trigger, run.verdict, score),
         f"; {run.problem}" if run.problem else "",
-        extra={"details": details | {"accuracy": run.accuracy}},
+        extra={"details": details | {"accuracy": run.accuracy, "scores": run.scores}},
     )
 
 

@@ -59,18 +59,18 @@ def ended_between(connection: Connection, since: datetime, until: datetime) -> l
     return records(connection, Incident, query.order_by(incidents.c.id.desc()))
 
 
-def open_by_metric(connection: Connection, monitor: str) -> dict[str, Incident]:
-    return {one.metric: one for one in page(connection, monitor, state="open")}
+def open_by_topic(connection: Connection, monitor: str) -> dict[str, Incident]:
+    return {one.topic: one for one in page(connection, monitor, state="open")}
 
 
 def last_like(
-    connection: Connection, monitor: MonitorState, metric: str, since_run: str
+    connection: Connection, monitor: MonitorState, topic: str, since_run: str
 ) -> Incident | None:
-    """Return the latest incident about an alarm, or failing that about its metric."""
-    if uncovered := [one for one in monitor.uncovered if one.metric == metric]:
+    """Return the latest incident about an alarm, or failing that about its topic."""
+    if uncovered := [one for one in monitor.uncovered if one.topic == topic]:
         return uncovered[0]
     query = select_as(Incident, incidents).where(
-        incidents.c.monitor == monitor.name, incidents.c.metric == metric
+        incidents.c.monitor == monitor.name, incidents.c.topic == topic
     )
     is_other = incidents.c.since_run.is_distinct_from(since_run)
     found = records(connection, Incident, query.order_by(is_other, incidents.c.id.desc()).limit(1))

@@ -31,8 +31,10 @@ def text_of(connection: Connection, quote: Quote) -> str:
 
 
 def _failures(connection: Connection, quote: Quote, repeats: list[Result]) -> list[Result]:
-    """Those that failed, with the reasons that they had then."""
-    query = select(grades.c.repeat, grades.c.reason).where(grades.c.correct.is_not(True))
+    """Those that failed or were scored, the worst first, with the reasons that they had then."""
+    is_quoted = grades.c.correct.is_not(True) | grades.c.scores.is_not(None)
+    query = select(grades.c.repeat, grades.c.reason).where(is_quoted)
+    repeats = sorted(repeats, key=lambda one: one.worst_first)
     query = query.filter_by(run_id=quote.run, asked_hash=quote.case, case_hash=quote.graded_as)
     reasons = dict(connection.execute(query.order_by(grades.c.superseded.desc())).all())
     return [

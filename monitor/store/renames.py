@@ -10,7 +10,7 @@ IS_IN_FORCE = ~former_names.c.is_reused
 
 
 def move(connection: Connection, old: str, new: str) -> None:
-    """The caller holds both locks, and has left at most one open incident for each metric."""
+    """The caller holds both locks, and has left at most one open incident on each topic."""
     queue.revoke(connection, old)
     _drop_clashes(connection, old, new)
     for table in monitors.OWNED:

@@ -235,17 +235,19 @@ def _columns_query(names: tuple[str, ...]) -> Select[Any]:
     return query.select_from(GRADED_REPLIES).where(replies.c.run_id == bindparam("run_id"))
 
 
-def pass_rates(connection: Connection, run_ids: Sequence[str]) -> dict[str, dict[str, float]]:
-    """By case id, then run id."""
-    found: dict[str, dict[int, list[bool]]] = {}
-    query = select(replies.c.case_id, replies.c.run_id, grades.c.correct).select_from(
-        GRADED_REPLIES
-    )
+def case_means(
+    connection: Connection, run_ids: Sequence[str], score: str | None
+) -> dict[str, dict[str, float]]:
+    """Of that score, or else of passes. By case id, then run id."""
+    found: dict[str, dict[int, list[float]]] = {}
+    grade: ColumnElement[Any] = cast(grades.c.scores, Text) if score else grades.c.correct
+    query: Select[Any] = select(*[replies.c.case_id, replies.c.run_id, grade])
+    query = query.select_from(GRADED_REPLIES)
     # On both tables, since Postgres does not carry a list over a join.
     query = query.where(replies.c.run_id.in_(run_ids), grades.c.run_id.in_(run_ids))
-    for case_id, run_id, correct in _tuples(connection, query):
-        if correct is not None:
-            found.setdefault(case_id, {}).setdefault(run_id, []).append(correct)
+    for case_id, run_id, given in _tuples(connection, query.where(grade.is_not(None))):
+        if (value := json.loads(given).get(score) if score else given) is not None:
+            found.setdefault(case_id, {}).setdefault(run_id, []).append(value)
     return {
         case_id: {str(run_id): sum(own) / len(own) for run_id, own in by_run.items()}
         for case_id, by_run in found.items()

@@ -48,6 +48,8 @@ def load(connection: Connection, run: Run) -> RunData:
         setup=run.setup,
         model=run.model,
         judge=run.judge_model,
+        lax_judges=run.lax_judges or (),
+        rejudged=run.rejudged or {},
         refusal_revision=run.refusal_revision,
         served=run.served,
         served_by=places_in(run.served, identities) if identity else None,
@@ -66,7 +68,7 @@ def history(database: Database, monitor: str | None) -> Iterator[tuple[str, RunD
     with database.read() as connection:
         chosen = [monitors.get(connection, monitor)] if monitor else monitors.every(connection)
     for one in chosen:
-        for run in runs.oldest_first(database, runs.RunFilter(one.name).recorded()):
+        for run in runs.oldest_first(database, runs.RunFilter(one.name).replayed()):
             with database.read() as connection:
                 data = load(connection, run)
                 rows = decisions.before_run(connection, one.name, run.id)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
+from statistics import fmean
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Select, func, insert, or_, select, update
@@ -13,13 +14,14 @@ from monitor.domain.record import Record
 from monitor.domain.run import Purpose, Run, RunSummary
 from monitor.errors import NotFoundError
 from monitor.store.database import Database, records, row_of, select_as
-from monitor.store.tables import monitors, replies, runs
+from monitor.store.tables import grades, monitors, replies, runs
 
 Kind = TypeVar("Kind", bound=RunSummary)
 
 # Runs that say how a model behaves, unlike trials of a prompt or runs that were given up.
 OF_RECORD: tuple[Purpose, ...] = ("monitor", "import")
 NEWEST_FIRST = (runs.c.started_at.desc(), runs.c.id.desc())
+HAS_REPLIES = (runs.c.purpose != "import", runs.c.replies_dropped.is_(None))
 PAGE_SIZE = 200
 
 
@@ -31,11 +33,16 @@ class RunFilter:
     since: datetime | None = None
     until: datetime | None = None
     of_record: bool = False  # and finished
+    with_copies: bool = False  # those of record then include the rejudged ones
     is_measured: bool = False
     case: str | None = None  # only runs that asked the case with this id
 
     def recorded(self) -> "RunFilter":
         return replace(self, of_record=True)
+
+    def replayed(self) -> "RunFilter":
+        """All that a replay of detection reads."""
+        return replace(self, of_record=True, with_copies=True)
 
     def measured(self) -> "RunFilter":
         """Only runs that say how the model behaves."""
@@ -65,7 +72,8 @@ def conditions_of(which: RunFilter) -> list[ColumnElement[bool]]:
     if which.until:
         found.append(runs.c.started_at < which.until)
     if which.of_record:
-        found += [runs.c.purpose.in_(OF_RECORD), runs.c.finished_at.is_not(None)]
+        purposes = (*OF_RECORD, "rejudged") if which.with_copies else OF_RECORD
+        found += [runs.c.purpose.in_(purposes), runs.c.finished_at.is_not(None)]
     if which.is_measured:
         found.append(runs.c.verdict != "unmeasured")
     if which.case is not None:
@@ -136,12 +144,30 @@ def count(connection: Connection, which: RunFilter) -> int:
     return connection.execute(query).scalar_one()
 
 
-def accuracies(connection: Connection, monitor: str, limit: int) -> list[float | None]:
-    """Of the latest runs, oldest first. None for a run that was not measured."""
-    query = select(runs.c.accuracy, runs.c.verdict)
+def score_names(connection: Connection, which: RunFilter) -> list[str]:
+    """An unmeasured run has no means, so its results are read."""
+    of_runs = select(runs.c.scores).where(runs.c.scores.is_not(None))
+    of_results = select(grades.c.scores).join(runs).where(grades.c.scores.is_not(None))
+    of_results = of_results.where(runs.c.verdict == "unmeasured")
+    names: set[str] = set()
+    for query in (of_runs, of_results):
+        names = names.union(*connection.scalars(query.where(*conditions_of(which))))
+    return sorted(names)
+
+
+def mean_scores(connection: Connection, which: RunFilter) -> dict[str, float]:
+    """Each score's mean over the runs that have it."""
+    query = select(runs.c.scores).where(*conditions_of(which), runs.c.scores.is_not(None))
+    found = connection.scalars(query).all()
+    names = sorted({name for scores in found for name in scores})
+    return {name: fmean(one[name] for one in found if name in one) for name in names}
+
+
+def latest_grades(connection: Connection, monitor: str, limit: int) -> list[RunSummary]:
+    """Oldest first, and with nothing but accuracy and scores."""
+    query = select(*runs.c["accuracy", "scores", "verdict"])
     query = query.where(*conditions_of(RunFilter(monitor).recorded()))
-    found = connection.execute(query.order_by(*NEWEST_FIRST).limit(limit)).all()
-    return [None if verdict == "unmeasured" else accuracy for accuracy, verdict in found[::-1]]
+    return records(connection, RunSummary, query.order_by(*NEWEST_FIRST).limit(limit))[::-1]
 
 
 def series(connection: Connection, which: RunFilter, limit: int) -> list[RunSummary]:
@@ -173,10 +199,14 @@ def to_recount(connection: Connection, run_ids: Sequence[str], refusal_revision:
     query = select(runs.c.id).where(
         runs.c.id.in_(run_ids),
         runs.c.refusal_revision.is_distinct_from(refusal_revision),
-        runs.c.purpose != "import",
-        runs.c.replies_dropped.is_(None),
+        *HAS_REPLIES,
     )
     return list(connection.scalars(query))
+
+
+def with_replies(connection: Connection, run_ids: Sequence[str]) -> set[str]:
+    query = select(runs.c.id).where(runs.c.id.in_(run_ids), *HAS_REPLIES)
+    return set(connection.scalars(query))
 
 
 def running_with_other_cases(connection: Connection, monitor: str, pin: str) -> str | None:
@@ -192,7 +222,7 @@ def running_with_other_cases(connection: Connection, monitor: str, pin: str) -> 
     return found
 
 
-def rejudge(connection: Connection, run_id: str, judgement: Mapping[str, Any]) -> None:
+def save_judgement(connection: Connection, run_id: str, judgement: Mapping[str, Any]) -> None:
     """Store what a replay has made of the run."""
     connection.execute(update(runs).where(runs.c.id == run_id).values(judgement))
 

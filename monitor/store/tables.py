@@ -125,6 +125,8 @@ runs = Table(
     Column("refusal_revision", Integer),
     Column("scores", Scores),
     Column("score_only", Integer),
+    Column("lax_judges", Json),
+    Column("rejudged", Json),
     Index("runs_slot", "monitor", "slot", unique=True),
     Index("runs_by_time", "started_at", "id"),
     Index("runs_by_monitor", "monitor", "started_at", "id"),

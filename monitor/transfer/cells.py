@@ -10,7 +10,7 @@ from monitor.errors import suggest
 UNKNOWN = ("", "na", "n/a", "nan", "null", "none", "-", "#n/a")
 TRUTHS = {"1": 1, "1.0": 1, "true": 1, "yes": 1, "pass": 1, "correct": 1}
 TRUTHS |= {"0": 0, "0.0": 0, "false": 0, "no": 0, "fail": 0, "incorrect": 0}
-TRIGGERS = ("schedule", "warmup", "confirm", "manual", "import", "probe")
+TRIGGERS = ("schedule", "warmup", "confirm", "manual", "import", "probe", "rejudged")
 MAX_NUMBER = 1e12
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 # An export reaches a terminal through `head` or `cat` too, so it spells out control characters.
@@ -79,3 +79,15 @@ def read_number(cell: str) -> float:
         if 0 <= float(text) < MAX_NUMBER:
             return float(text)
     raise ValueError("should be a number that is not negative, such as 812.5")
+
+
+def read_score(cell: str) -> float:
+    """No score has thousands, so a comma is a decimal one. A spreadsheet may show a percentage."""
+    text = cell.strip().replace(",", ".")
+    if text.lower() in UNKNOWN:
+        return math.nan
+    with suppress(ValueError):
+        score = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if 0 <= score <= 1:
+            return score
+    raise ValueError("should be a score from 0 to 1, or empty")

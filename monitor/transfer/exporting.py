@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
 from itertools import chain, islice, repeat
-from typing import TextIO
+from typing import Any, TextIO
 
 from pydantic_core import to_jsonable_python
 
-from monitor.domain.columns import DETECTED_FROM
+from monitor.domain.columns import DETECTED_FROM, SCORE
 from monitor.domain.record import Record
 from monitor.formats import iso, plain
 from monitor.history.answers import streamed
@@ -30,7 +30,7 @@ FIELDS = [{"model_version": "served_model"}.get(name, name) for name in LABELS]
 # On a run's first row, as JSON: what `backtest` needs to decide as the live detector did.
 DETAILS = (
     *("model", "evalset", "evalset_pin", "metadata", "price", "rules", "judge_model"),
-    "refusal_revision",
+    *("refusal_revision", "lax_judges", "rejudged"),
 )
 
 RUN_COLUMNS = (
@@ -49,11 +49,22 @@ VERSION_COLUMNS = (
 
 
 def as_csv_table(records: Iterable[Record], columns: Sequence[str]) -> str:
+    """A column `score.NAME` is filled from the records' scores."""
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows([_cell(getattr(record, name)) for name in columns] for record in records)
+    writer.writerow(map(as_cell, columns))
+    writer.writerows([_cell(_value(record, name)) for name in columns] for record in records)
     return out.getvalue()
+
+
+def with_scores(columns: Sequence[str], names: Iterable[str]) -> tuple[str, ...]:
+    return (*columns, *(SCORE + name for name in sorted(set(names))))
+
+
+def _value(record: Any, column: str) -> object:
+    if column.startswith(SCORE):
+        return record.scores.get(column.removeprefix(SCORE))
+    return getattr(record, column)
 
 
 def _cell(value: object) -> object:
@@ -70,10 +81,14 @@ def export_results(
         out.write(plain(lines) if out.isatty() else lines)
 
     text = TEXT if replies else ()
-    write(_csv(*OF_THE_RUN, *LABELS, *NUMBERS, "run_details", *text) + "\n")
-    for run in runs.oldest_first(database, which.recorded()):
+    which = which.replayed()
+    with database.read() as connection:
+        names = runs.score_names(connection, which)
+    header = with_scores((*OF_THE_RUN, *LABELS, *NUMBERS, "run_details", *text), names)
+    write(_csv(*header) + "\n")
+    for run in runs.oldest_first(database, which):
         with database.read() as connection:
-            found = results.columns(connection, run.id, (*FIELDS, *NUMBERS))
+            found = results.columns(connection, run.id, (*FIELDS, *NUMBERS, "scores"))
             listed = results.without_text(connection, run.id) if replies else []
             decided = decisions.before_run(connection, run.monitor, run.id)
         if not found["case"]:  # one row names the run all the same
@@ -94,6 +109,7 @@ def export_results(
         if replies:
             written = (_csv(*(getattr(result, name) for name in TEXT)) for result in shown)
             parts.append(chain(written, [_csv(None, None, None)]))
+        parts += [_numbers([(own or {}).get(name) for own in found["scores"]]) for name in names]
         lines = map(",".join, zip(*parts, strict=False))
         while some := list(islice(lines, results.TEXTS_AT_ONCE)):
             write("\n".join(some) + "\n")

@@ -37,6 +37,7 @@ def import_results(database: Database, file: ResultsFile) -> Imported:
     imported = Imported()
     for monitor, own in groupby(file.runs(), key=lambda pair: pair[0]):
         replay, ids = Replay(), dict[str, str]()  # by label
+        previous = None  # the id of the last run that is no copy
         for _, data in own:
             _, outcome = replay.observe(data)
             with database.write() as connection:
@@ -44,30 +45,40 @@ def import_results(database: Database, file: ResultsFile) -> Imported:
                 if stored := runs.find_stored(connection, monitor, data.id, data.time):
                     ids[data.id] = stored
                     imported.skipped_runs += 1
-                    continue
-                ids[data.id] = _store(connection, monitor, data, outcome, ids)
-            imported.runs += 1
-            imported.results += len(data.keys)
+                else:
+                    if previous:
+                        _store_decisions(connection, monitor, data, previous, ids)
+                    ids[data.id] = _store(connection, monitor, data, outcome, ids)
+                    imported.runs += 1
+                    imported.results += len(data.keys)
+            if data.trigger != "rejudged":
+                previous = ids[data.id]
     return imported
+
+
+def _store_decisions(
+    connection: Connection, monitor: str, data: RunData, after_run: str, ids: dict[str, str]
+) -> None:
+    for decision in data.decisions:
+        row = DecisionRow(
+            monitor=monitor,
+            decision=decision.with_runs(ids),
+            after_run=after_run,
+            made_at=data.time,
+        )
+        decisions.add(connection, row, None)
 
 
 def _store(
     connection: Connection, monitor: str, data: RunData, outcome: Assessment, ids: dict[str, str]
 ) -> str:
-    for decision in data.decisions if ids else ():
-        row = DecisionRow(
-            monitor=monitor,
-            decision=decision.with_runs(ids),
-            after_run=list(ids.values())[-1],
-            made_at=data.time,
-        )
-        decisions.add(connection, row, None)
+    pairs = (pair for pair in data.rejudged.items() if ids.keys() >= set(pair))
     named = {name: data.details.get(name) for name in ("model", "evalset", "evalset_pin")}
     own = _results(data)
     run = Run(
         monitor=monitor,
         trigger="import",
-        purpose="import",
+        purpose="rejudged" if data.trigger == "rejudged" else "import",
         label=data.id,
         recorded_trigger=data.trigger,
         started_at=data.time,
@@ -75,6 +86,8 @@ def _store(
         verdict=outcome.verdict,
         revision=outcome.revision,
         watched=outcome.watched,
+        lax_judges=list(data.lax_judges) or None,
+        rejudged={ids[run]: ids[copy] for run, copy in pairs} or None,
         setup=data.setup,
         refusal_revision=data.refusal_revision,
         metadata=dict(data.metadata),
@@ -91,6 +104,7 @@ def _store(
 
 def _results(data: RunData) -> list[Result]:
     quantities = {name: values.tolist() for name, values in data.measures.items()}
+    scores = {name: values.tolist() for name, values in data.scores.items()}
     found = []
     for at, key in enumerate(data.keys):
         status = STATUSES[data.status[at]]
@@ -107,6 +121,7 @@ def _results(data: RunData) -> list[Result]:
                 reply_status="ok" if status == "ungraded" else status,
                 status=status,
                 correct=None if data.correct[at] < 0 else bool(data.correct[at]),
+                scores={name: own[at] for name, own in scores.items() if not math.isnan(own[at])},
                 grader_revision=data.details["revisions"][at],
                 served_model=model,
                 fingerprint=fingerprint,

@@ -25,6 +25,7 @@ from monitor.domain.columns import (
     ERROR,
     OK,
     REFUSED,
+    SCORE,
     UNGRADED,
     Columns,
     Counts,
@@ -38,7 +39,8 @@ from monitor.formats import read_time, shorten
 from monitor.transfer import cells
 from monitor.transfer.recorded_decisions import read_changes, with_decisions
 
-REQUIRED = ("monitor", "run", "time", "case", "correct")
+REQUIRED = ("monitor", "run", "time", "case", "correct")  # a score can stand for the last
+SCORE_HEADER = re.compile(r"score\s*\.(.*)", re.I | re.S)
 SERVED = ("model_version", "fingerprint", "weights", "upstream")
 READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("monitor", "run", "case", "case_hash", "setup", "category"), cells.read_name),
@@ -75,6 +77,7 @@ class ResultColumns:
     lines: Counts
     coded: dict[str, Coded]
     measures: dict[str, Floats]
+    scores: dict[str, Floats]
 
 
 class ResultsFile:
@@ -133,14 +136,10 @@ class ResultsFile:
         keys = [
             key or name for key, name in zip(self._cells("case_hash", rows), case_ids, strict=True)
         ]
-        correct = np.array(self._cells("correct", rows), np.int8)
-        status = np.array(self._cells("status", rows, -1), np.int8)
-        status = np.where(status < 0, np.where(correct < 0, ERROR, OK), status)
-        status[(status < REFUSED) & (correct < 0)] = UNGRADED
-        correct[status > REFUSED] = -1  # a failed call is not a wrong answer
+        graded = self._grades(rows)
         parts = ([cell or None for cell in self._cells(name, rows)] for name in SERVED)
         identities = list(zip(*parts, strict=True))
-        served = served_mix(identities, Columns(status=status, correct=correct, measures={}))
+        served = served_mix(identities, graded)
         by_row = {
             "blind": self._cells("blind", rows, 0),
             "revisions": self._cells("grader_revision", rows, 1),
@@ -154,8 +153,9 @@ class ResultsFile:
                 case_ids=case_ids,
                 categories=[name or None for name in self._cells("category", rows)],
                 repeats=self._repeats(rows, keys),
-                status=status.astype(np.int8),
-                correct=correct,
+                status=graded.status,
+                correct=graded.correct,
+                scores=graded.scores,
                 measures={name: values[rows] for name, values in self._columns.measures.items()},
                 trigger=self._one("trigger", all_rows) or "schedule",
                 setup=self._one("setup", all_rows),
@@ -165,6 +165,19 @@ class ResultsFile:
             )
         except (ValueError, TypeError, KeyError):
             raise self._error("run_details is not as `export` writes it", all_rows[0]) from None
+
+    def _grades(self, rows: Counts) -> Columns:
+        correct = np.array(self._cells("correct", rows, -1), np.int8)
+        scores = {name: values[rows] for name, values in self._columns.scores.items()}
+        status = np.array(self._cells("status", rows, -1), np.int8)
+        has_grade = Columns(status=status, correct=correct, scores=scores, measures={}).graded
+        status = np.where(status < 0, np.where(has_grade, OK, ERROR), status).astype(np.int8)
+        status[(status < REFUSED) & ~has_grade] = UNGRADED
+        correct[status > REFUSED] = -1  # a failed call is not a wrong answer
+        for values in scores.values():
+            values[status > REFUSED] = np.nan
+        given = {name: values for name, values in scores.items() if not np.isnan(values).all()}
+        return Columns(status=status, correct=correct, scores=given, measures={})
 
     def _repeats(self, rows: Counts, keys: list[str]) -> Any:
         given = self._cells("repeat", rows, -1)
@@ -207,6 +220,10 @@ def _recorded(details: dict[str, Any]) -> dict[str, Any]:
         "price": Price.model_validate(price).model_dump(exclude_none=True) if price else None,
         "rules": Rules.model_validate(details.get("rules") or {}),
         "judge": str(judge) if judge else None,
+        "lax_judges": [str(name) for name in details.get("lax_judges") or ()],
+        "rejudged": {
+            str(run): str(copy) for run, copy in dict(details.get("rejudged") or {}).items()
+        },
         "refusal_revision": int(details.get("refusal_revision") or 0) or None,
         "model": str(model) if model else None,
         "details": details | {"changes": read_changes(details.get("baseline_changes") or [])},
@@ -249,6 +266,8 @@ def _read(rows: Iterator[tables.Row]) -> ResultColumns:
             column = columns[place]
             if name in coded:
                 parts[name].append(_code(name, column, lines, coded[name]))
+            elif name.startswith(SCORE):
+                parts[name].append(_scores(header[place].strip(), column, lines))
             else:
                 parts[name].append(_numbers(name, column, lines))
     whole = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
@@ -256,20 +275,34 @@ def _read(rows: Iterator[tables.Row]) -> ResultColumns:
         raise InputError("the file has a header but no rows of results", line=header_line)
     for name, column_of_codes in coded.items():
         column_of_codes.codes = whole.pop(name)
-    return ResultColumns(whole.pop("lines"), coded, whole)
+    named = sorted(name for name in whole if name.startswith(SCORE))
+    scores = {name.removeprefix(SCORE): whole.pop(name) for name in named}
+    return ResultColumns(whole.pop("lines"), coded, whole, scores)
 
 
 def _places(header: list[str], line: int) -> dict[str, int]:
-    names = [name_key(name) for name in header]
-    for name in REQUIRED:
+    names = [_column_name(cell, line) for cell in header]
+    scores = [name for name in names if name.startswith(SCORE)]
+    for name in REQUIRED[:-1] if scores else REQUIRED:
         if name not in names:
             near = suggest(name, set(names) - set(READERS))
             cause = f"there is no column '{name}'; a results CSV has {','.join(REQUIRED)}"
+            if name == "correct":
+                cause += ", or `score` in place of the last"
             raise InputError(cause + (near if "mean" in near else ""), line=line)
-    known = [name for name in names if name in READERS or name in DETECTED_FROM]
+    known = [name for name in names if name in (*READERS, *DETECTED_FROM, *scores)]
     if twice := [name for name in known if known.count(name) > 1]:
         raise InputError(f"two columns are named '{twice[0]}'", line=line)
     return {name: names.index(name) for name in known}
+
+
+def _column_name(cell: str, line: int) -> str:
+    """A score's own name keeps its letter case. Plain `score` is one of that name."""
+    if not (named := SCORE_HEADER.fullmatch(cell.strip())):
+        return f"{SCORE}score" if name_key(cell) == "score" else name_key(cell)
+    if not (name := cells.read_name(named[1])):
+        raise InputError(f"the column '{cell.strip()}' needs the score's name", line=line)
+    return SCORE + name
 
 
 def _fit(row: tables.Row, width: int) -> list[str]:
@@ -297,6 +330,14 @@ def _numbers(name: str, column: Sequence[str], lines: list[int]) -> Floats:
     except ValueError:
         pass  # the careful reader knows more spellings, and can say which cell is wrong
     return np.array([_read_cell(cells.read_number, name, cell, column, lines) for cell in column])
+
+
+def _scores(name: str, column: Sequence[str], lines: list[int]) -> Floats:
+    read = {
+        cell: _read_cell(cells.read_score, name, cell, column, lines)
+        for cell in dict.fromkeys(column)
+    }
+    return np.array([read[cell] for cell in column])
 
 
 def _read_cell(

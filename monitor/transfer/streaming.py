@@ -15,7 +15,7 @@ from monitor.history.answers import Answer
 from monitor.history.paging import checked
 from monitor.store import runs
 from monitor.store.database import Database
-from monitor.transfer.exporting import RUN_COLUMNS, as_csv_table
+from monitor.transfer.exporting import RUN_COLUMNS, as_csv_table, with_scores
 
 RESULTS: TypeAdapter[Any] = TypeAdapter(list[Result], config={"defer_build": True})
 ANSWERS: TypeAdapter[Any] = TypeAdapter(list[Answer], config={"defer_build": True})
@@ -45,6 +45,7 @@ class ResultRow(Record):
     tool_calls: str | None
     reasoning: str | None
     reason: str | None
+    scores: dict[str, float]
 
 
 def _csv_parts(batches: Iterable[Iterable[Record]], columns: Sequence[str]) -> Iterator[str]:
@@ -56,15 +57,17 @@ def _csv_parts(batches: Iterable[Iterable[Record]], columns: Sequence[str]) -> I
 
 def runs_csv(database: Database, which: runs.RunFilter, cursor: str | None) -> Iterator[str]:
     """Every run from a cursor on. A bad cursor raises here, before any part is sent."""
-    last = None
-    if before := checked(cursor):
-        with database.read() as connection:
-            last = runs.get(connection, before)
-    return _csv_parts(runs.pages(database, which, after=last), RUN_COLUMNS)
+    with database.read() as connection:
+        last = runs.get(connection, before) if (before := checked(cursor)) else None
+        columns = with_scores(RUN_COLUMNS, runs.score_names(connection, which))
+    return _csv_parts(runs.pages(database, which, after=last), columns)
 
 
-def results_csv(batches: Iterable[Sequence[Result]]) -> Iterator[str]:
-    return _csv_parts((map(_row, batch) for batch in batches), list(ResultRow.model_fields))
+def results_csv(listed: Sequence[Result], batches: Iterable[Sequence[Result]]) -> Iterator[str]:
+    """`batches` are the listed results with their text."""
+    plain = [name for name in ResultRow.model_fields if name != "scores"]
+    columns = with_scores(plain, (name for result in listed for name in result.scores))
+    return _csv_parts((map(_row, batch) for batch in batches), columns)
 
 
 def _row(result: Result) -> ResultRow:

@@ -103,6 +103,8 @@ class _Gauges(Collector):
                 (run.monitor,): (one := measure.stored(run)) and one * factor for run in measured
             }
             yield _gauge(measure.gauge, what, ("monitor",), values)
+        scores = {(run.monitor, name): one for run in measured for name, one in run.scores.items()}
+        yield _gauge("score_ratio", "A score's mean, in the last run", ("monitor", "score"), scores)
         for name, field, what in COUNTS:
             counts = {(run.monitor,): getattr(run, field) for run in measured}
             yield _gauge(name, f"{what} in the last run", ("monitor",), counts)

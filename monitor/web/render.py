@@ -15,6 +15,7 @@ from monitor import formats
 from monitor.alerts.wording import present_line
 from monitor.clock import now
 from monitor.domain.attachments import readable
+from monitor.domain.metrics import quality_measures, title_of
 from monitor.web.confirmations import action_to_confirm
 from monitor.web.prefix import link, quoted
 from monitor.web.site import site_of
@@ -55,12 +56,14 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-TEMPLATES.globals |= {"link": link, "zip": zip}
+TEMPLATES.globals |= {"link": link, "zip": zip, "quality_measures": quality_measures}
 TEMPLATES.tests["day"] = re.compile(r"\d{4}-\d\d-\d\d").fullmatch
 TEMPLATES.filters |= {
     "percent": formats.percent,
     "in_words": present_line,
     "whole_percent": partial(formats.percent, digits=0),
+    "named_scores": formats.named_scores,
+    "title_of": title_of,
     "ms": formats.milliseconds,
     "usd": formats.dollars,
     "moment": formats.moment,

@@ -159,7 +159,7 @@ class AnyHistory(RuleBasedStateMachine):
     def a_replay_gives_what_is_stored(self):
         stored, replayed = self.monitor.states()
         assert stored == replayed
-        alarms = Detector(stored).open_metrics()
+        alarms = Detector(stored).open_topics()
         assert {one.metric for one in self.monitor.incidents("open")} == alarms.keys()
 
     def a_large_drop_is_the_first_alarm(self):

@@ -53,7 +53,7 @@ def history(
     from monitor.cli.opening import database_of
     from monitor.history.filters import run_filter
     from monitor.history.paging import page_of_runs
-    from monitor.transfer.exporting import RUN_COLUMNS, as_csv_table
+    from monitor.transfer.exporting import RUN_COLUMNS, as_csv_table, with_scores
     from monitor.transfer.streaming import runs_csv
 
     with closing(database_of(config, "read")) as database:
@@ -66,7 +66,8 @@ def history(
     if as_json:
         print_json(page.items)
     elif as_csv:
-        write(as_csv_table(page.items, RUN_COLUMNS))
+        names = (name for run in page.items for name in run.scores)
+        write(as_csv_table(page.items, with_scores(RUN_COLUMNS, names)))
     else:
         views.print_runs(page.items)
     views.note_next_page(page.next, "runs")
@@ -76,7 +77,12 @@ def history(
 @app.command()
 def show(
     run: Annotated[str, typer.Argument(help="The run's id.")],
-    failed: Annotated[bool, typer.Option("--failed", help="Leave out cases that passed.")] = False,
+    failed: Annotated[
+        bool,
+        typer.Option(
+            "--failed", help="Leave out cases that passed, or have only scores of half or more."
+        ),
+    ] = False,
     reveal: RevealOption = False,
     config: ConfigOption = None,
     as_json: JsonOption = False,
@@ -92,12 +98,12 @@ def show(
         with database.read() as connection:
             found = runs.get(connection, run)
             listed = results.without_text(connection, found.id)
-        chosen = [one for one in listed if not (failed and one.correct)]
+        chosen = [one for one in listed if not failed or one.is_poor or not one.is_graded]
         batches = answers.streamed(database, found.id, chosen, reveal=reveal)
         if as_json:
             return _write_all(streaming.run_json(found, batches, pretty=True))
         if as_csv:
-            return _write_all(streaming.results_csv(batches))
+            return _write_all(streaming.results_csv(chosen, batches))
         views.print_run(found)
         say()
         rows, transcripts = [], []

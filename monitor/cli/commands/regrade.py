@@ -7,7 +7,7 @@ import typer
 
 from monitor.cli.options import ConfigOption, JsonOption, MonitorArgument
 from monitor.errors import CannotMeasureError, InputError
-from monitor.formats import count, dollars, percent, shorten
+from monitor.formats import count, dollars, grades, shorten
 from monitor.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -85,11 +85,19 @@ def _print_changes(report: "RegradeReport") -> None:
     if report.regraded:
         results, runs = count(report.regraded, "result"), count(len(report.runs), "run")
         say(f"{results} in {runs} can be graded again, and {report.changed:,} would change.")
-    if cases := sorted(report.cases, key=lambda one: -one.now_pass - one.now_fail):
-        headers = ("Case", ">Now pass", ">Now fail", ">In run", "A reply", "Its new grade")
+    if cases := sorted(report.cases, key=lambda one: -one.now_pass - one.now_fail - one.rescored):
+        headers = (
+            "Case",
+            ">Now pass",
+            ">Now fail",
+            ">Rescored",
+            ">In run",
+            "A reply",
+            "Its new grade",
+        )
         rows = [
             (
-                *(one.case, one.now_pass, one.now_fail, one.example.run),
+                *(one.case, one.now_pass, one.now_fail, one.rescored, one.example.run),
                 "(blind)" if one.blind else shorten(one.example.output or "", 50),
                 "(blind)" if one.blind else shorten(one.example.reason or "", 70),
             )
@@ -98,12 +106,15 @@ def _print_changes(report: "RegradeReport") -> None:
         say()
         print_table(headers, rows)
         changed = [one for one in report.runs if one.changed]
-        scores = [
-            (one.run, one.changed, percent(one.accuracy_before), percent(one.accuracy_after))
+        figures = [
+            (
+                *(one.run, one.changed, grades(one.accuracy_before, one.scores_before)),
+                grades(one.accuracy_after, one.scores_after),
+            )
             for one in changed[-ROWS:]
         ]
         say()
-        print_table((">Run", ">Changed", ">Accuracy", ">Regraded"), scores)
+        print_table((">Run", ">Changed", "As graded", "Regraded"), figures)
         say()
         if max(len(cases), len(changed)) > ROWS:
             say("--json lists every case and run.")

@@ -99,7 +99,7 @@ def run(
         for incident in unresolved:
             say(f"Open incident {incident.id}: {incident.summary}")
             if incident.evidence.present:
-                say(f"  {present_line(incident.evidence.present)}")
+                say(f"  {present_line(incident)}")
         if plan.monitor.paused:
             say(f"{monitor} is paused, so nothing watches it after this run.")
     raise typer.Exit(_exit_code(finished))

@@ -13,7 +13,7 @@ from monitor.history.filters import run_filter
 from monitor.history.paging import Page, page_of_runs
 from monitor.store import results, runs
 from monitor.transfer import streaming
-from monitor.transfer.exporting import RUN_COLUMNS
+from monitor.transfer.exporting import RUN_COLUMNS, with_scores
 from monitor.web.api.lists import Cursor, Format, Limit, csv_download, csv_page
 from monitor.web.site import Reading, TheSite
 
@@ -46,7 +46,8 @@ def list_runs(
     if format == "csv" and "limit" not in request.query_params:
         return csv_download(streaming.runs_csv(site.context.database, which, cursor), "runs")
     page = page_of_runs(connection, which, limit, cursor)
-    return csv_page(page, RUN_COLUMNS) if format == "csv" else page
+    names = (name for run in page.items for name in run.scores)
+    return csv_page(page, with_scores(RUN_COLUMNS, names)) if format == "csv" else page
 
 
 @router.get("/runs/{run_id}", response_model=RunWithResults)
@@ -65,7 +66,7 @@ def get_run(
     chosen = answers.matching(results.without_text(connection, run.id), status, category, case)
     batches = answers.streamed(site.context.database, run.id, chosen, reveal=reveal)
     if format == "csv":
-        return csv_download(streaming.results_csv(batches), f"run-{run.id}")
+        return csv_download(streaming.results_csv(chosen, batches), f"run-{run.id}")
     parts = streaming.run_json(run, batches, pretty=False)
     return StreamingResponse(parts, media_type="application/json")
 

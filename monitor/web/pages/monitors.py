@@ -7,14 +7,14 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 
 from monitor.clock import now
-from monitor.domain.metrics import METRICS
+from monitor.domain.metrics import METRICS, Measure
 from monitor.domain.run import Run, RunSummary
 from monitor.errors import InputError
 from monitor.history import answers, notes, probe_status, trends, versions
 from monitor.history.baseline import baseline_runs, can_undo, not_watched
 from monitor.history.examples import defective_replies
 from monitor.history.filters import run_filter
-from monitor.history.overview import overview
+from monitor.history.overview import MonitorStatus, overview
 from monitor.history.paging import page_of, page_of_list, page_of_runs
 from monitor.store import incidents, monitors, outbox, probes, runs
 from monitor.store.database import Connection
@@ -41,7 +41,6 @@ def home(request: Request, site: TheSite, connection: Reading, cursor: str = "")
     every = overview(connection)
     page = page_of_list(every, MONITORS_A_PAGE, cursor)
     shown = page.items
-    recent = {one.name: runs.accuracies(connection, one.name, TREND_RUNS) for one in shown}
     latest = page_of(partial(incidents.page, connection), LISTED, None)
     probed = [] if cursor else probe_status.probe_statuses(connection, site.context.config)
     probed = [one for one in probed if one.state != "off"]
@@ -54,7 +53,7 @@ def home(request: Request, site: TheSite, connection: Reading, cursor: str = "")
         probes=probed,
         distances={name: (distance_sparklines(own), len(own)) for name, own in checks.items()},
         monitors=shown,
-        trends={name: (charts.sparkline(own), len(own)) for name, own in recent.items()},
+        trends={one.name: _recent_trend(connection, one) for one in shown},
         states=Counter(one.state for one in every),
         last_measured={
             one.name: _last_measured(connection, RunFilter(one.name))
@@ -68,6 +67,14 @@ def home(request: Request, site: TheSite, connection: Reading, cursor: str = "")
         has_more_incidents=bool(latest.next),
         undelivered=outbox.failing_channels(connection),
     )
+
+
+def _recent_trend(
+    connection: Connection, monitor: MonitorStatus
+) -> tuple[Measure, str | None, int]:
+    recent = runs.latest_grades(connection, monitor.name, TREND_RUNS)
+    measure = trends.leading_measure(recent, monitor.incidents)
+    return measure, charts.sparkline([measure.stored(run) for run in recent]), len(recent)
 
 
 @router.get("/monitors/{name:path}")
@@ -101,6 +108,7 @@ def monitor_page(
         marks += probe_status.change_marks(distances.changes)
         probe_chart = distance_over_time(distances)
     drawn = trends.monitor_trends(connection, name, shown, periods)
+    leading = trends.leading_measure(shown, monitor.incidents)
     last_in_range = _last_measured(connection, which)
     listed = page_of_runs(connection, which, LISTED)
     return render(
@@ -120,7 +128,7 @@ def monitor_page(
         cut_at=shown[0].time if len(found) > limit else None,
         last_in_range=last_in_range,
         profile=last_in_range and versions.profile([last_in_range]),
-        grid=measured and answers.case_grid(connection, measured),
+        grid=measured and answers.case_grid(connection, measured, leading),
         grid_cases=None if all_cases else GRID_CASES,
         measured_runs=len(measured),
         runs=listed.items,

@@ -77,7 +77,7 @@ def run_page(
     run = runs.get(connection, run_id)
     listed = results.without_text(connection, run.id)
     found = answers.matching(listed, status, category, case)
-    found.sort(key=lambda result: bool(result.correct))
+    found.sort(key=lambda result: result.worst_first)
     page = page_of_list(found, RESULTS_A_PAGE, cursor)
     which = RunFilter(run.monitor, until=run.started_at).measured()
     return render(
