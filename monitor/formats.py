@@ -1,6 +1,7 @@
 """Numbers and times for people, the same in alerts, tables and pages. Unknown is a dash."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -43,6 +44,14 @@ def moment(time: datetime | None) -> str:
 
 def percent(share: float | None, digits: int = 1) -> str:
     return "-" if share is None else f"{share:.{digits}%}"
+
+
+def quality(accuracy: float | None, scores: Mapping[str, float]) -> str:
+    """Such as `91.0%, f1 84.2%`."""
+    figures = [f"{name} {percent(mean)}" for name, mean in scores.items()]
+    if accuracy is not None or not figures:
+        figures.insert(0, percent(accuracy))
+    return ", ".join(figures)
 
 
 def milliseconds(value: float | None) -> str:

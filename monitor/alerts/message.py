@@ -9,7 +9,7 @@ from monitor.domain.alert import BodyPart, Quote
 from monitor.domain.incident import Evidence, Incident
 from monitor.domain.metrics import METRICS
 from monitor.domain.run import Run
-from monitor.formats import count, defuse, dollars, percent, shorten
+from monitor.formats import count, defuse, dollars, quality, shorten
 from monitor.history.examples import ShownExample, defective_replies
 from monitor.history.notes import NotesBefore, before_incident
 from monitor.history.rank import fallback_for
@@ -205,4 +205,5 @@ def _fallback(
     cost = "" if price is None else f" at {dollars(price)} per correct answer"
     lead = "Healthy" if other.state == "healthy" else "Up, but still learning,"
     period = f"{count(len(other.runs), 'run')} to {other.last_run_at:%d %b %H:%M} UTC"
-    return f"{lead} on the same set: {other.monitor}, {percent(other.score)}{cost} ({period})"
+    figures = quality(other.accuracy, other.scores)
+    return f"{lead} on the same set: {other.monitor}, {figures}{cost} ({period})"

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 RUN_NAMES = "Run ids and ranges such as 3,12-20, version:NAME or monitor:NAME."
+USUAL_VOLUME = 100_000
 
 ConfigOption = Annotated[
     Path | None,
@@ -37,6 +38,23 @@ OutputOption = Annotated[
 ]
 JunitOption = Annotated[Path | None, typer.Option(help="Write the comparison here as JUnit XML.")]
 MarkdownOption = Annotated[Path | None, typer.Option(help="Write it here as Markdown.")]
+HtmlOption = Annotated[Path | None, typer.Option(help="Write it here as a report in one page.")]
+VolumeOption = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=10**12,
+        help=f"Requests a month, for the costs in --html. [default: {USUAL_VOLUME}]",
+    ),
+]
+MarginOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="POINTS",
+        help="Decide whether B loses less than this: 2 allows 90% to become 88%. "
+        "Exits 0 if safe, 1 if unsafe and 3 if undecided.",
+    ),
+]
 SeenOption = Annotated[
     str | None,
     typer.Option(

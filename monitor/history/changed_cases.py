@@ -1,10 +1,13 @@
-"""What each side of a comparison answered to the cases that were lost or gained."""
+"""What each side of a comparison answered to the cases that fell or rose."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from monitor.domain.columns import Columns
 from monitor.domain.comparison import MovedCase
 from monitor.domain.result import Result
 from monitor.history.paging import Page, page_of_list
@@ -16,7 +19,7 @@ CASES_A_PAGE = 20
 
 class ChangedCase(NamedTuple):
     change: MovedCase
-    a: Result
+    a: Result | None  # a baseline file holds no answers
     b: Result
     blind: bool
 
@@ -25,22 +28,36 @@ def page_of_changes(
     connection: Connection, changes: Sequence[MovedCase], cursor: str | None, *, reveal: bool
 ) -> Page[ChangedCase]:
     page = page_of_list(changes, CASES_A_PAGE, cursor)
+    return Page(items=with_answers(connection, page.items, reveal=reveal), next=page.next)
+
+
+def with_answers(
+    connection: Connection, changes: Sequence[MovedCase], *, reveal: bool
+) -> list[ChangedCase]:
     wanted: defaultdict[str | None, set[str]] = defaultdict(set)
-    for one in page.items:
+    for one in changes:
         wanted[one.a_run].add(one.a_hash)
         wanted[one.b_run].add(one.case_hash)
-    found: dict[tuple[str | None, str, bool | None], Result] = {
-        (run_id, result.case_hash, result.correct): result
-        for run_id, keys in wanted.items()
-        if run_id
-        for result in results.of_run(connection, run_id, keys)
-    }
+    repeats: defaultdict[tuple[str | None, str], list[Result]] = defaultdict(list)
+    for run_id, keys in wanted.items():
+        for result in results.of_run(connection, run_id, keys) if run_id else ():
+            repeats[run_id, result.case_hash].append(result)
     cases = []
-    for one in page.items:
-        a = found.get((one.a_run, one.a_hash, one.a > one.b))
-        b = found.get((one.b_run, one.case_hash, one.b > one.a))
-        if a and b:  # unless it was regraded just now
-            blind = a.blind or b.blind  # one side's text would give the other's away
-            a, b = (replace(side, blind=blind).as_shown(reveal=reveal) for side in (a, b))
-            cases.append(ChangedCase(one, a, b, blind))
-    return Page(items=cases, next=page.next)
+    for one in changes:
+        a = _extreme(repeats[one.a_run, one.a_hash], one.source, highest=one.a > one.b)
+        b = _extreme(repeats[one.b_run, one.case_hash], one.source, highest=one.b > one.a)
+        if not b or (one.a_run and not a):  # it was regraded just now
+            continue
+        # One side's text would give the other's away.
+        blind = one.blind or b.blind or bool(a and a.blind)
+        a = a and replace(a, blind=blind).as_shown(reveal=reveal)
+        cases.append(ChangedCase(one, a, replace(b, blind=blind).as_shown(reveal=reveal), blind))
+    return cases
+
+
+def _extreme(repeats: Sequence[Result], source: str, *, highest: bool) -> Result | None:
+    """Return the repeat that best shows the change."""
+    values = Columns.of(repeats).values(source)
+    if np.isnan(values).all():
+        return None
+    return repeats[int(np.nanargmax(values) if highest else np.nanargmin(values))]

@@ -1,41 +1,37 @@
 """B against A, case by case."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from monitor.domain.comparison import (
-    AccuracyChange,
-    CaseScore,
+    SIGNIFICANT,
+    CaseTally,
     CategoryComparison,
+    Change,
     ComparedRuns,
     Comparison,
+    Direction,
     MeasureChange,
     MovedCase,
+    QualityComparison,
     Scorecard,
+    measures_in,
 )
 from monitor.domain.metrics import MEASURES, Measure
-from monitor.formats import percent
+from monitor.formats import count, percent
+from monitor.history.pairing import MIN_PAIRED, Pair, graded_on_both, means_of, pair_up
 from monitor.history.scorecards import COMPARED, figures_of, find_scorecard
-from monitor.history.statistics import exact_p_value, interval, standard_error
+from monitor.history.statistics import interval, paired_p_value, standard_error
+from monitor.history.switching import weigh_switch
 from monitor.store.database import Connection
 
-MIN_PAIRED = 0.8
 ERRORS_FOR_POWER = 2.8  # a drop of this many standard errors is seen four times in five
 FEWEST_LOSSES = 6  # with fewer, not even all-one-way reaches p < 0.05
 MOVED = 0.5  # of a case's pass rate, for it to count as lost or gained
-
-
-class Pair(NamedTuple):
-    old_key: str
-    key: str
-    old: CaseScore
-    new: CaseScore
-
-    @property
-    def change(self) -> float:
-        return self.new.rate - self.old.rate
+SCORE_MOVED = 0.01  # of a case's score, for it to be listed
+HAIR = 1e-9  # a mean of equal scores may be this far from them
+LEADS = {"worse": "B is worse", "better": "B is better", "inconclusive": "Inconclusive"}
 
 
 def compare_stored(
@@ -45,49 +41,56 @@ def compare_stored(
     monitor: str | None,
     monitor_a: str | None = None,
     monitor_b: str | None = None,
+    margin: float | None = None,
 ) -> Comparison:
     """A monitor says whose runs of a version are meant. `monitor` is for a side without its own."""
     return compare(
         find_scorecard(connection, a, monitor_a or monitor),
         find_scorecard(connection, b, monitor_b or monitor),
+        margin,
     )
 
 
-def compare(a: Scorecard, b: Scorecard) -> Comparison:
-    shared, cases = _pair_up(a, b), max(len(a.cases), len(b.cases))
-    pairs = [pair for pair in shared if pair.old.graded and pair.new.graded]
+def compare(a: Scorecard, b: Scorecard, margin: float | None = None) -> Comparison:
+    """With a `margin`, in points, also decide whether B can replace A."""
+    shared, cases = pair_up(a, b), max(len(a.cases), len(b.cases))
+    graded = {measure: graded_on_both(shared, measure) for measure in measures_in(a, b)}
+    qualities = {one: _quality(a, b, pairs, one) for one, pairs in graded.items() if pairs}
+    paired = len({pair.key for pairs in graded.values() for pair in pairs})
     # A case that timed out has no grade, but its wait counts.
     untaken_a, untaken_b = (one.results.unsupported() if one.results else set() for one in (a, b))
     timed = [pair for pair in shared if pair.old_key not in untaken_a and pair.key not in untaken_b]
     old = _figures(a, {pair.old_key for pair in timed})
     new = _figures(b, {pair.key for pair in timed})
-    accuracy = _accuracy(pairs)
+    accuracy = qualities.get(MEASURES["accuracy"])
     comparison = Comparison(
         verdict="inconclusive",
         a=ComparedRuns(**dict(a)),
         b=ComparedRuns(**dict(b)),
         cases=cases,
-        paired=len(pairs),
-        comparable=bool(pairs) and len(pairs) >= MIN_PAIRED * cases,
-        accuracy=accuracy,
-        categories=[
-            CategoryComparison(
-                name=name, **dict(_accuracy([pair for pair in pairs if pair.new.category == name]))
-            )
-            for name in sorted({pair.new.category for pair in pairs if pair.new.category})
-        ],
+        paired=paired,
+        comparable=paired > 0 and paired >= MIN_PAIRED * cases,
+        accuracy=Change(**dict(accuracy or ())),
+        categories=accuracy.categories if accuracy else [],
         measured_cases=len(timed),
         measures=[
             found
             for name in COMPARED
             if (found := _measure(MEASURES[name], old.get(name), new.get(name)))
         ],
-        lost_cases=_cases(a, b, [pair for pair in pairs if pair.change <= -MOVED], gained=False),
-        gained_cases=_cases(a, b, [pair for pair in pairs if pair.change >= MOVED], gained=True),
+        lost_cases=accuracy.fallen_cases if accuracy else [],
+        gained_cases=accuracy.risen_cases if accuracy else [],
+        scores={one.name: one for one in qualities.values() if one.is_score},
+        qualities=list(qualities.values()),
+        figures_a=old,
+        figures_b=new,
     )
     if comparison.comparable:
-        comparison.verdict = accuracy.verdict
-    comparison.summary = _summary(comparison)
+        comparison.verdict = _verdict(comparison.qualities)
+    if margin is not None:
+        switch = weigh_switch(a, b, shared, list(graded), margin, comparable=comparison.comparable)
+        comparison.switch, comparison.decision = switch, switch.decision
+    comparison.summary = _summary(comparison, [one for one in graded if one not in qualities])
     if comparison.comparable and new.keys() - old.keys():
         comparison.summary.append(
             "Latency is left out, since the baseline file has no percentiles for just these cases."
@@ -95,58 +98,80 @@ def compare(a: Scorecard, b: Scorecard) -> Comparison:
     return comparison
 
 
-def _pair_up(a: Scorecard, b: Scorecard) -> list[Pair]:
-    """By hash, or by id where one side was imported without hashes."""
-    old_keys = {key: key for key in a.cases}
-    if any(all(key == score.case for key, score in side.cases.items()) for side in (a, b)):
-        by_id = {score.case: key for key, score in a.cases.items()}
-        old_keys = {key: by_id[one.case] for key, one in b.cases.items() if one.case in by_id}
-    return [
-        Pair(old_keys[key], key, a.cases[old_keys[key]], new)
-        for key, new in b.cases.items()
-        if key in old_keys
-    ]
+def _verdict(qualities: Sequence[QualityComparison]) -> Direction:
+    verdicts = {one.verdict_among(len(qualities)) for one in qualities}
+    if "worse" in verdicts:
+        return "worse"
+    return "better" if "better" in verdicts else "inconclusive"
 
 
-def _cases(a: Scorecard, b: Scorecard, pairs: Sequence[Pair], *, gained: bool) -> list[MovedCase]:
-    old_runs, new_runs = _latest_runs(a, passed=not gained), _latest_runs(b, passed=gained)
-    return [
+def _quality(
+    a: Scorecard, b: Scorecard, pairs: Sequence[Pair], measure: Measure
+) -> QualityComparison:
+    categories = []
+    for name in sorted({pair.new.category for pair in pairs if pair.new.category}):
+        own = [pair for pair in pairs if pair.new.category == name]
+        categories.append(CategoryComparison(name=name, **dict(_change(own, measure))))
+    return QualityComparison(
+        **dict(_change(pairs, measure)),
+        name=measure.name,
+        title=measure.heading,
+        paired=len(pairs),
+        categories=categories,
+        fallen_cases=_moved_cases(a, b, pairs, measure, -1),
+        risen_cases=_moved_cases(a, b, pairs, measure, 1),
+        is_score=measure.metric == "score",
+    )
+
+
+def _moved_cases(
+    a: Scorecard, b: Scorecard, pairs: Sequence[Pair], measure: Measure, sign: int
+) -> list[MovedCase]:
+    """Return those that rose if `sign` is 1, or fell if it is -1, the largest move first."""
+    old, new = (side.means.tolist() for side in means_of(pairs, measure))
+    old_runs, new_runs = _telling_runs(a, measure, -sign), _telling_runs(b, measure, sign)
+    least = SCORE_MOVED - HAIR if measure.metric == "score" else MOVED
+    moved = [
         MovedCase(
-            case=new.case,
-            case_hash=key,
-            category=new.category,
-            a=old.rate,
-            b=new.rate,
-            a_run=old_runs.get(old_key),
-            b_run=new_runs.get(key),
-            a_hash=old_key,
+            case=pair.new.case,
+            case_hash=pair.key,
+            category=pair.new.category,
+            a=before,
+            b=after,
+            a_run=old_runs.get(pair.old_key),
+            b_run=new_runs.get(pair.key),
+            a_hash=pair.old_key,
+            source=measure.source,
+            blind=pair.old.blind or pair.new.blind,
         )
-        for old_key, key, old, new in pairs
+        for pair, before, after in zip(pairs, old, new, strict=True)
+        if sign * (after - before) >= least
     ]
+    return sorted(moved, key=lambda one: -round(abs(one.b - one.a), 9))
 
 
-def _latest_runs(side: Scorecard, *, passed: bool) -> dict[str, str]:
+def _telling_runs(side: Scorecard, measure: Measure, sign: int) -> dict[str, str]:
+    """For each case, the latest run with a grade at or above its mean, or below for -1."""
     if not side.results:
         return {}
-    found = side.results.latest_runs(side.results.columns.correct == int(passed))
-    return {key: side.runs[at] for key, at in found.items()}
+    grades = [
+        side.cases[key].of(measure) if key in side.cases else None for key in side.results.places
+    ]
+    means = np.array([one.mean if one else np.nan for one in grades])
+    beyond = sign * (side.results.columns.values(measure.source) - means[side.results.case])
+    return {key: side.runs[at] for key, at in side.results.latest_runs(beyond >= -HAIR).items()}
 
 
-def _accuracy(pairs: Sequence[Pair]) -> AccuracyChange:
-    if not pairs:
-        return AccuracyChange()
-    counts = np.array(
-        [(old.correct, old.graded, new.correct, new.graded) for _, _, old, new in pairs]
-    ).T
-    old, new = counts[0] / counts[1], counts[2] / counts[3]
-    changes = new - old
+def _change(pairs: Sequence[Pair], measure: Measure) -> Change:
+    old, new = means_of(pairs, measure)
+    changes = new.means - old.means
     change, error = float(changes.mean()), standard_error(changes)
     smallest = max(ERRORS_FOR_POWER * error, FEWEST_LOSSES / len(pairs))
-    p_value = exact_p_value(*counts)
+    p_value = paired_p_value(old, new)
     low, high = interval(change, error, p_value)
-    return AccuracyChange(
-        a=float(old.mean()),
-        b=float(new.mean()),
+    return Change(
+        a=float(old.means.mean()),
+        b=float(new.means.mean()),
         change=change,
         low=low,
         high=high,
@@ -164,14 +189,17 @@ def _figures(side: Scorecard, keys: set[str]) -> dict[str, float | None]:
     if side.results:
         return figures_of(side.results.of_cases(keys))
     # A file has each case's means, which give a mean over any of its cases but no percentile.
-    scores = [score for key, score in side.cases.items() if key in keys and score.graded]
-    weights = np.array([score.graded for score in scores], float)
-    rates, found = np.array([score.rate for score in scores]), {}
+    tallies = [one for key, one in side.cases.items() if key in keys and _graded_results(one)]
+    weights, found = np.array([_graded_results(one) for one in tallies], float), {}
+    passes = np.array([one.correct if one.graded else np.nan for one in tallies], float)
     for measure in (MEASURES[name] for name in COMPARED if MEASURES[name].summary == "mean"):
-        means = np.array([getattr(score, measure.source) for score in scores], float)
-        divisors = weights * rates if measure.per else weights
-        found[measure.name] = measure.of_values(weights * means, divisors)
+        means = np.array([getattr(one, measure.source) for one in tallies], float)
+        found[measure.name] = measure.of_values(weights * means, passes if measure.per else weights)
     return found
+
+
+def _graded_results(tally: CaseTally) -> int:
+    return max([tally.graded, *(one.graded for one in tally.scores.values())])
 
 
 def _measure(measure: Measure, old: float | None, new: float | None) -> MeasureChange | None:
@@ -196,24 +224,57 @@ def _describe(side: ComparedRuns) -> str:
     return f"{side.label} ({', '.join([*facts, side.period])})"
 
 
-def _summary(comparison: Comparison) -> list[str]:
-    accuracy, smallest = comparison.accuracy, comparison.accuracy.smallest_drop
+def _summary(comparison: Comparison, unpaired: Sequence[Measure]) -> list[str]:
     lines = [f"A: {_describe(comparison.a)}", f"B: {_describe(comparison.b)}"]
-    paired = f"{comparison.paired} of {comparison.cases} cases"
+    if comparison.switch:
+        lines += comparison.switch.summary
     if not comparison.comparable:
+        paired = f"{comparison.paired} of {comparison.cases} cases"
         return [*lines, f"Cannot compare: only {paired} are graded on both sides, under 80%."]
-    lead = {"worse": "B is worse", "better": "B is better", "inconclusive": "Inconclusive"}
-    change, bounds, p_value = accuracy.shown
-    lines.append(
-        f"{lead[comparison.verdict]}: {percent(accuracy.a)} -> {percent(accuracy.b)} on "
-        f"{paired} ({change} points, 95% interval {bounds}, p = {p_value})."
-    )
-    reach = f"about {100 * smallest:.1f} points" if smallest else "none: there are too few cases"
-    caveat = " That is not evidence that they are the same."
-    lines.append(
-        f"The smallest drop that this comparison could see is {reach}."
-        + (caveat if comparison.verdict == "inconclusive" else "")
-    )
+    if not comparison.switch:
+        lines += _verdict_lines(comparison)
+        lines += [f"{one.heading} is left out: no case has it on both sides." for one in unpaired]
+    elif comparison.verdict == "worse" and comparison.decision != "unsafe":
+        lines.append("B is measurably worse than A, but is not shown to be beyond the margin.")
     if len({comparison.a.evalset_pin, comparison.b.evalset_pin} - {None}) > 1:
         lines.append("The sides ran different eval sets, so only the cases they share count.")
     return lines
+
+
+def _verdict_lines(comparison: Comparison) -> list[str]:
+    qualities, lead = comparison.qualities, LEADS[comparison.verdict]
+    is_inconclusive = comparison.verdict == "inconclusive"
+    caveat = " That is not evidence that they are the same." if is_inconclusive else ""
+    if len(qualities) == 1:
+        [only] = qualities
+        title = f"{only.title} " if only.is_score else ""
+        lines = [f"{lead}: {title}{_in_words(only, comparison.cases)}"]
+        # A slip on every case shows sooner than this, so for a score it would contradict a verdict.
+        if is_inconclusive or not only.is_score:
+            lines.append(
+                f"The smallest drop that this comparison could see is {_reach(only)}.{caveat}"
+            )
+        return lines
+    moved = [
+        one.title for one in qualities if one.verdict_among(len(qualities)) == comparison.verdict
+    ]
+    lines = [f"{lead}: {', '.join(moved)}.{caveat}"]
+    for one in qualities:
+        lines.append(f"{one.title}: {_in_words(one, comparison.cases)}")
+        if is_inconclusive:
+            lines[-1] += f" The smallest drop that could be seen is {_reach(one)}."
+    needed = f"{SIGNIFICANT / len(qualities):.2g}"
+    return [*lines, f"With {count(len(qualities), 'measure')}, a verdict takes p under {needed}."]
+
+
+def _in_words(quality: QualityComparison, cases: int) -> str:
+    change, bounds, p_value = quality.shown
+    return (
+        f"{percent(quality.a)} -> {percent(quality.b)} on {quality.paired} of {cases} cases "
+        f"({change} points, 95% interval {bounds}, p = {p_value})."
+    )
+
+
+def _reach(change: Change) -> str:
+    smallest = change.smallest_drop
+    return f"about {100 * smallest:.1f} points" if smallest else "none: there are too few cases"

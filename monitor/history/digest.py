@@ -143,7 +143,7 @@ def _summary(
 
 
 def _accuracy(spans: Sequence[VersionSpan]) -> float | None:
-    graded = sum(span.graded for span in spans)
+    graded = sum(span.passed_or_failed for span in spans)
     return sum(span.correct for span in spans) / graded if graded else None
 
 

@@ -5,20 +5,22 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from monitor.config.model import Monitor
 from monitor.detection.effect import Z_95
-from monitor.domain.comparison import Scorecard
+from monitor.domain.comparison import CaseTally, Scorecard, measures_in
 from monitor.domain.metrics import MEASURES
 from monitor.domain.record import Record
 from monitor.domain.run import Run, Verdict
 from monitor.errors import InputError, NotFoundError, suggest
 from monitor.formats import count, shorten
-from monitor.history.compare import MIN_PAIRED
 from monitor.history.overview import MonitorCondition, MonitorStatus, overview
+from monitor.history.pairing import MIN_PAIRED
 from monitor.history.run_names import current_runs
 from monitor.history.scorecards import scorecard_of
 from monitor.history.standing import is_imported, objection, state_of
@@ -44,10 +46,13 @@ class Ranked(Record):
     categories: list[str]
     latency_p95_ms: float | None
     cost_per_correct_usd: float | None
+    cost_per_case_usd: float | None
     excluded: str | None  # why it has no rank
     group: int = 0  # monitors on one eval set share a number
     rank: int | None = None
-    score: float | None = None
+    score: float | None = None  # of each case's pass rate or, if it has none, its mean score
+    accuracy: float | None = None  # this and `scores` have the same cases and weights
+    scores: dict[str, float] = Field(default_factory=dict)
     cases: int = 0  # that the score covers
     cases_in_set: int = 0
     cases_withheld: int = 0  # that no score in the group covers, since this one has no grade
@@ -65,7 +70,11 @@ class Ranked(Record):
 class _Entrant:
     entry: Ranked
     card: Scorecard
-    graded: set[str]  # hashes of cases
+    grades: dict[str, float]  # what each graded case counts for in the ranking, by hash
+
+    @property
+    def graded(self) -> set[str]:
+        return set(self.grades)
 
 
 def read_weights(written: Sequence[str]) -> dict[str, float]:
@@ -120,7 +129,9 @@ def rank(
         if name not in statuses:
             raise NotFoundError(f"the database has no monitor '{name}'{suggest(name, statuses)}")
         if entrant := _entrant(connection, statuses[name], configured):
-            groups[entrant.card.evalset_pin or frozenset(entrant.card.cases)].append(entrant)
+            card = entrant.card
+            # Imports may share their cases' ids, and yet be graded in other ways.
+            groups[card.evalset_pin or frozenset([*card.cases, *measures_in(card)])].append(entrant)
         elif named:
             raise NotFoundError(f"{name} has no measured run")
     known = categories_of(one.entry for group in groups.values() for one in group)
@@ -137,7 +148,8 @@ def fallback_for(
 ) -> Ranked | None:
     """The best that `rank` would recommend on another endpoint, unless it is worse than `broken`.
 
-    It must be as accurate, and as quick or as cheap if that is among the `metrics` in trouble.
+    It must be as good in accuracy and in each score, and as quick or as cheap if that is among
+    the `metrics` in trouble.
     """
     group = [
         entrant
@@ -147,15 +159,23 @@ def fallback_for(
         if (entrant := _entrant(connection, status, configured))
         if entrant.card.evalset_pin == broken.evalset_pin
     ]
+    cost = "cost_per_correct_usd" if broken.passed_or_failed else "cost_per_case_usd"
     limits = {
         name: MEASURES[name].stored(broken)
-        for name in ("latency_p95_ms", "cost_per_correct_usd")
+        for name in ("latency_p95_ms", cost)
         if MEASURES[name].metric in metrics
     }
     for one in _rank_group(group, {}, limits) if group else ():
-        if one.is_recommendable and one.endpoint != broken.endpoint:
-            return one if one.score and one.score >= (broken.accuracy or 0) else None
+        if one.is_recommendable and one.endpoint != broken.endpoint and _is_as_good(one, broken):
+            return one
     return None
+
+
+def _is_as_good(entry: Ranked, run: Run) -> bool:
+    if not entry.score or (entry.accuracy or 0) < (run.accuracy or 0):
+        return False
+    # A run's scores are stored to six places.
+    return all(entry.scores.get(name, 0) >= mean - 1e-6 for name, mean in run.scores.items())
 
 
 def categories_of(entries: Iterable[Ranked]) -> list[str]:
@@ -201,9 +221,17 @@ def _entrant(
         categories=sorted({one.category for one in card.cases.values() if one.category}),
         latency_p95_ms=figures.get("latency_p95_ms"),
         cost_per_correct_usd=figures.get("cost_per_correct_usd"),
+        cost_per_case_usd=figures.get("cost_per_case_usd"),
         excluded=objection(status, latest, configured),
     )
-    return _Entrant(entry, card, {key for key, one in card.cases.items() if one.graded})
+    grades = {key: _grade(one) for key, one in card.cases.items() if one.graded or one.scores}
+    return _Entrant(entry, card, grades)
+
+
+def _grade(case: CaseTally) -> float:
+    if case.graded:
+        return case.correct / case.graded
+    return fmean(one.mean for one in case.scores.values())
 
 
 def _rank_group(
@@ -217,12 +245,11 @@ def _rank_group(
     strata = {key: name for key, name in strata.items() if shares.get(name)}
     common = _common_cases(group, set(strata))
 
-    def weighed(one: _Entrant, other: _Entrant | None = None) -> tuple[float, float] | None:
-        """The weighted mean of its pass rates, less the other's, and its standard error."""
+    def weighed(values: Mapping[str, float]) -> tuple[float, float] | None:
+        """The weighted mean of a value for each case, and its standard error."""
         rates: defaultdict[str, list[float]] = defaultdict(list)
-        for key in sorted(common & one.graded & (other or one).graded):
-            less = other.card.cases[key].rate if other else 0
-            rates[strata[key]].append(one.card.cases[key].rate - less)
+        for key in sorted(common & values.keys()):
+            rates[strata[key]].append(values[key])
         if not (total := sum(shares[name] for name in rates)):
             return None
         parts = [(shares[name] / total, np.array(own)) for name, own in rates.items()]
@@ -230,17 +257,23 @@ def _rank_group(
         return float(sum(share * own.mean() for share, own in parts)), error
 
     for one in group:
-        entry, scored = one.entry, weighed(one)
+        entry, scored = one.entry, weighed(one.grades)
         entry.score = scored[0] if scored else None
+        for measure in measures_in(one.card):
+            means = {
+                key: own.mean for key, case in one.card.cases.items() if (own := case.of(measure))
+            }
+            if (found := weighed(means)) and measure.metric == "score":
+                entry.scores[measure.name] = found[0]
+            elif found:
+                entry.accuracy = found[0]
         entry.cases, entry.cases_in_set = len(common & one.graded), len(cases)
         no_score = None if scored else "no graded case to score"
         entry.excluded = entry.excluded or no_score or _over_a_limit(entry, limits)
-    best, *others = ordered = sorted(
-        group,
-        key=lambda one: (bool(one.entry.excluded), -(one.entry.score or 0), one.entry.monitor),
-    )
+    best, *others = ordered = sorted(group, key=lambda one: _standing(one.entry))
     for one in others:
-        if gap := weighed(best, one):
+        gaps = {key: best.grades[key] - one.grades[key] for key in best.graded & one.graded}
+        if gap := weighed(gaps):
             one.entry.gap, one.entry.gap_margin = gap[0], Z_95 * gap[1]
             one.entry.within_noise = abs(gap[0]) <= Z_95 * gap[1]
     entries = [one.entry for one in ordered]
@@ -248,6 +281,11 @@ def _rank_group(
         entry.rank = None if entry.excluded else place
     _give_roles([entry for entry in entries if entry.is_recommendable])
     return entries
+
+
+def _standing(entry: Ranked) -> tuple[bool, float, float, str]:
+    """The best sorts first. Scores decide between monitors that pass equally often."""
+    return bool(entry.excluded), -(entry.score or 0), -sum(entry.scores.values()), entry.monitor
 
 
 def _common_cases(group: Sequence[_Entrant], wanted: set[str]) -> set[str]:

@@ -1,4 +1,4 @@
-"""One side of a comparison: each case's score over some runs."""
+"""One side of a comparison: each case's grades over some runs."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,15 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from monitor.domain.columns import STATUS_CODES, Columns, row_means, row_quantiles
-from monitor.domain.comparison import CaseScore, PooledMeasures, PooledResults, Scorecard
+from monitor.domain.columns import (
+    STATUS_CODES,
+    Columns,
+    Floats,
+    row_means,
+    row_quantiles,
+    score_columns,
+)
+from monitor.domain.comparison import CaseTally, MeanGrade, PooledMeasures, PooledResults, Scorecard
 from monitor.domain.metrics import MEASURES
 from monitor.domain.run import Run
 from monitor.errors import InputError
@@ -24,7 +31,7 @@ COMPARED = (
     *("cost_per_case_usd", "cost_per_correct_usd"),
 )
 SOURCES = tuple(dict.fromkeys(MEASURES[name].source for name in COMPARED))
-FIELDS = ("case_hash", "case", "category", "status", "correct", *SOURCES)
+FIELDS = ("case_hash", "case", "category", "blind", "status", "correct", "scores", *SOURCES)
 
 
 def find_scorecard(connection: Connection, name: str, monitor: str | None = None) -> Scorecard:
@@ -37,9 +44,8 @@ def scorecard_of(connection: Connection, chosen: Sequence[Run], label: str) -> S
     latest = chosen[0]
     parts = [results.columns(connection, run.id, FIELDS) for run in chosen]
     pooled, newest = _pool(parts), parts[0]
-    names = zip(newest["case"], newest["category"], strict=True)
-    scores = _scores(pooled, dict(zip(newest["case_hash"], names, strict=True)))
-    taken = scores.keys() - pooled.unsupported()
+    tallies = _tallies(pooled, newest)
+    taken = tallies.keys() - pooled.unsupported()
     return Scorecard(
         label=label,
         monitor=latest.monitor,
@@ -50,7 +56,7 @@ def scorecard_of(connection: Connection, chosen: Sequence[Run], label: str) -> S
         first_run_at=chosen[-1].started_at,
         last_run_at=latest.started_at,
         figures=PooledMeasures(cases=len(taken), values=figures_of(pooled.of_cases(taken))),
-        cases=scores,
+        cases=tallies,
     ).with_results(pooled)
 
 
@@ -76,28 +82,52 @@ def _pool(parts: Sequence[dict[str, Sequence[Any]]]) -> PooledResults:
     columns = Columns(
         status=np.array([STATUS_CODES[one] for one in whole["status"]], np.int8)[kept],
         correct=np.array([-1 if one is None else one for one in whole["correct"]], np.int8)[kept],
+        scores={name: own[kept] for name, own in score_columns(whole["scores"]).items()},
         measures={name: np.array(whole[name], np.float64)[kept] for name in SOURCES},
     )
     return PooledResults(columns, places, case[kept], run[kept])
 
 
-def _scores(
-    pooled: PooledResults, names: dict[str, tuple[str, str | None]]
-) -> dict[str, CaseScore]:
+def _tallies(pooled: PooledResults, newest: dict[str, Sequence[Any]]) -> dict[str, CaseTally]:
     """From each case's graded results, which are laid out as a row for each case."""
-    graded = np.flatnonzero(pooled.columns.correct >= 0)
+    columns, cases = pooled.columns, len(pooled.places)
+    graded = np.flatnonzero(columns.graded)
     graded = graded[np.argsort(pooled.case[graded], kind="stable")]
     rows = pooled.case[graded]
-    counts = np.bincount(rows, minlength=len(names))
+    counts = np.bincount(rows, minlength=cases)
     cells = rows, np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
-    passes = np.bincount(rows[pooled.columns.correct[graded] == 1], minlength=len(names))
-    fields: dict[str, list[Any]] = {"graded": counts.tolist(), "correct": passes.tolist()}
+
+    def by_case(values: Floats) -> Floats:
+        matrix = np.full((cases, counts.max(initial=1)), np.nan)
+        matrix[cells] = values[graded]
+        return matrix
+
+    fields: dict[str, list[Any]] = {
+        "graded": np.bincount(pooled.case[columns.correct >= 0], minlength=cases).tolist(),
+        "correct": np.bincount(pooled.case[columns.correct == 1], minlength=cases).tolist(),
+        "scores": [{} for _ in range(cases)],
+    }
     for source in SOURCES:
-        matrix = np.full((len(names), counts.max(initial=1)), np.nan)
-        matrix[cells] = pooled.columns.measures[source][graded]
+        matrix = by_case(columns.measures[source])
         usual = row_quantiles(matrix, 0.5) if source == "latency_ms" else row_means(matrix)
         fields[source] = [None if math.isnan(value) else value for value in usual.tolist()]
+    for name, values in columns.scores.items():
+        for at, grades in _mean_grades(by_case(values)).items():
+            fields["scores"][at][name] = grades
+    row_of = {key: row for row, key in enumerate(newest["case_hash"])}
+    for name in ("case", "category", "blind"):
+        fields[name] = [newest[name][row_of[key]] for key in pooled.places]
     return {
-        key: CaseScore(case=case, category=category, **{f: own[at] for f, own in fields.items()})
-        for at, (key, (case, category)) in enumerate(names.items())
+        key: CaseTally(**{name: own[at] for name, own in fields.items()})
+        for key, at in pooled.places.items()
+    }
+
+
+def _mean_grades(matrix: Floats) -> dict[int, MeanGrade]:
+    """By row, for the rows that have any."""
+    counts, means = (~np.isnan(matrix)).sum(1), row_means(matrix)
+    variances = row_means((matrix - means[:, None]) ** 2)
+    return {
+        at: MeanGrade(int(counts[at]), float(means[at]), float(variances[at]))
+        for at in np.flatnonzero(counts).tolist()
     }

@@ -20,7 +20,7 @@ OBJECTIONS: dict[MonitorCondition, str] = {
     "paused": "paused",
     "suspect": "suspect, as it may have dropped",
     "partial": "partial, as too few cases were graded",
-    "unwatched": "unwatched, as its accuracy is too low for a drop to show",
+    "unwatched": "unwatched, as it scores too low for a drop to show",
 }
 
 

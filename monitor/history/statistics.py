@@ -1,18 +1,51 @@
 """Intervals and exact tests for questions that are asked once, unlike a monitor's."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import comb
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.detection.effect import Z_95
 from monitor.domain.columns import Counts, Floats
-from monitor.domain.comparison import SIGNIFICANT
+from monitor.domain.comparison import SIGNIFICANT, MeanGrade
 
 STEPS = 60  # differences are rounded to sixtieths, which is exact for up to six results a side
+# Differences of scores are rounded to a tenth of their usual size, but no finer than is shown.
+SCORE_STEPS, FINEST_STEP = 10, 0.001
 NEGLIGIBLE = 1e-300
+
+
+class CaseMeans(NamedTuple):
+    """One side's grades in one measure, with an entry for each case."""
+
+    graded: Counts
+    means: Floats
+    variances: Floats
+
+    @staticmethod
+    def of(cases: Sequence[MeanGrade]) -> "CaseMeans":
+        return CaseMeans(
+            np.array([one.graded for one in cases]),
+            np.array([one.mean for one in cases]),
+            np.array([one.variance for one in cases]),
+        )
+
+    @property
+    def passes(self) -> Counts | None:
+        """None unless every grade is 0 or 1, which alone gives a mean its largest variance."""
+        if not np.allclose(self.variances, self.means * (1 - self.means), rtol=0, atol=1e-12):
+            return None
+        passes: Counts = np.rint(self.means * self.graded).astype(int)
+        return passes
+
+    @property
+    def noise(self) -> float | None:
+        """The variance of a grade about its case's true mean. None if none was asked twice."""
+        repeats = int((self.graded - 1).sum())
+        return float(self.graded @ self.variances) / repeats if repeats else None
 
 
 def wilson(share: float, cases: float) -> tuple[float, float]:
@@ -40,6 +73,26 @@ def interval(change: float, error: float, p_value: float) -> tuple[float, float]
     return max(change - reach, -1), min(change + reach, 1)
 
 
+def paired_p_value(a: CaseMeans, b: CaseMeans) -> float:
+    """Two-sided, from the two tests of `exact_p_value`.
+
+    Scores have too many reshufflings to count. So that test takes the normal approximation, and is
+    used only where the sides differ in size. It errs on the long side of a skewed sum, which is
+    where flipping signs is cautious.
+    """
+    if a.passes is not None and b.passes is not None:
+        return exact_p_value(a.passes, a.graded, b.passes, b.graded)
+    changes, results = b.means - a.means, a.graded + b.graded
+    step = max(float(np.sqrt((changes**2).mean())) / SCORE_STEPS, FINEST_STEP)
+    by_signs = _by_signs(changes / step)
+    if np.array_equal(a.graded, b.graded):
+        return by_signs
+    within = a.variances / b.graded + b.variances / a.graded
+    variance = float(((results * within + changes**2) / (results - 1)).sum())
+    by_reshuffling = 2 * NormalDist().cdf(-abs(changes.sum()) / variance**0.5) if variance else 1
+    return max(by_signs, by_reshuffling)
+
+
 def exact_p_value(passed_a: Counts, tried_a: Counts, passed_b: Counts, tried_b: Counts) -> float:
     """Two-sided. With one result a side, this is McNemar's exact test.
 
@@ -47,15 +100,20 @@ def exact_p_value(passed_a: Counts, tried_a: Counts, passed_b: Counts, tried_b: 
     counts a case once, however often it was asked, but errs when the sides differ in size.
     Reshuffling each case's results between the sides does the reverse.
     """
-    steps = np.rint((passed_b / tried_b - passed_a / tried_a) * STEPS).astype(int)
-    steps //= max(np.gcd.reduce(steps), 1)
-    flips = ([0.5, *[0] * (abs(step) - 1), 0.5] for step in steps.tolist() if step)
-    by_signs = _two_sided(flips, int(steps[steps > 0].sum()))
+    by_signs = _by_signs((passed_b / tried_b - passed_a / tried_a) * STEPS)
     tables = Counter(
         zip(tried_a.tolist(), tried_b.tolist(), (passed_a + passed_b).tolist(), strict=True)
     )
     laws = (law for table, cases in tables.items() for law in [_hypergeometric(*table)] * cases)
     return max(by_signs, _two_sided(laws, int(passed_b.sum())))
+
+
+def _by_signs(differences: Floats) -> float:
+    """Round the differences to whole steps, and flip their signs in every way."""
+    steps = np.rint(differences).astype(int)
+    steps //= max(np.gcd.reduce(steps), 1)
+    flips = ([0.5, *[0] * (abs(step) - 1), 0.5] for step in steps.tolist() if step)
+    return _two_sided(flips, int(steps[steps > 0].sum()))
 
 
 def _hypergeometric(a: int, b: int, passes: int) -> list[float]:

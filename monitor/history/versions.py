@@ -4,24 +4,35 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
+
+from pydantic import Field
 
 from monitor.domain.record import Record
-from monitor.domain.run import Run, RunSummary, Served
+from monitor.domain.run import CategoryTally, Run, RunSummary, Served
 from monitor.history.paging import Page, page_of
 from monitor.history.statistics import wilson
 from monitor.store import runs
 from monitor.store.database import Connection
 from monitor.store.runs import RunFilter, VersionSpan
-from monitor.store.versions import RunTally, tallies_of
+from monitor.store.versions import CategoryCount, RunTally, tallies_of
 
 TREND_RUNS = 30
+
+AnyTally = RunSummary | RunTally | CategoryTally | CategoryCount
+
+
+class ScoreEstimate(Record):
+    mean: float
+    low: float  # its 95% interval, as wide as for scores of only 0 and 1
+    high: float
 
 
 class Estimate(Record):
     accuracy: float | None = None
     low: float | None = None  # its 95% interval
     high: float | None = None
+    scores: dict[str, ScoreEstimate] = Field(default_factory=dict)  # by name
 
 
 class CategoryEstimate(Estimate):
@@ -58,6 +69,7 @@ class Version(Period):
     served: list[Served]
     metadata: dict[str, Any]
     trend: list[float | None]  # the accuracy of its latest 30 runs, oldest first
+    score_trends: dict[str, list[float | None]]  # the same for each score
     evalset_count: int  # with more than one, the figures above pool them
     evalsets: list[EvalsetPeriod]  # the same figures for each, the last seen first
 
@@ -92,6 +104,8 @@ def _version(last: Run, own: Sequence[RunTally]) -> Version:
         # An import may name no eval set, and then only its categories tell one from another.
         by_set[run.evalset_pin or frozenset(one.name for one in run.categories)].append(run)
     periods = [_period(some) for some in by_set.values()]
+    recent = own[:TREND_RUNS][::-1]
+    names = sorted({name for run in recent for name in run.scores})
     return Version(
         **(periods[0] if len(periods) == 1 else _period(own)),
         monitor=last.monitor,
@@ -99,7 +113,8 @@ def _version(last: Run, own: Sequence[RunTally]) -> Version:
         revision=last.revision,
         served=last.served,
         metadata=last.metadata,
-        trend=[run.accuracy for run in reversed(own[:TREND_RUNS])],
+        trend=[run.accuracy for run in recent],
+        score_trends={name: [run.scores.get(name) for run in recent] for name in names},
         evalset_count=len(periods),
         evalsets=[
             EvalsetPeriod(**period, evalset=some[0].evalset, evalset_pin=some[0].evalset_pin)
@@ -115,25 +130,33 @@ def _period(latest_first: Sequence[RunTally]) -> dict[str, Any]:
     return dict(profile(latest_first)) | dates | ids
 
 
+class _Sample(NamedTuple):
+    """One run, or one category of it."""
+
+    tally: AnyTally
+    cases: float
+
+
+class _Part(NamedTuple):
+    """What a sample adds to accuracy or to a score."""
+
+    total: float
+    results: int
+    cases: float
+
+
 def profile(some: Sequence[RunSummary | RunTally]) -> Profile:
     """Asking the same cases again narrows no interval."""
-    tallies: defaultdict[str, list[tuple[int, int, float]]] = defaultdict(list)
+    by_category: defaultdict[str, list[_Sample]] = defaultdict(list)
     for run in some:
         for one in run.categories:
-            tallies[one.name].append((one.correct, one.graded, one.graded / (run.repeats or 1)))
-    categories = []
-    for name, own in sorted(tallies.items()):
-        correct, graded, cases = zip(*own, strict=True)
-        categories.append(
-            CategoryEstimate(name=name, **_estimate(sum(correct), sum(graded), max(cases)))
-        )
+            by_category[one.name].append(_Sample(one, one.graded / (run.repeats or 1)))
     return Profile(
-        **_estimate(
-            sum(run.correct or 0 for run in some),
-            sum(run.graded or 0 for run in some),
-            max((run.cases or 0 for run in some), default=0),
-        ),
-        categories=categories,
+        **_estimate([_Sample(run, run.cases or 0) for run in some]),
+        categories=[
+            CategoryEstimate(name=name, **_estimate(own))
+            for name, own in sorted(by_category.items())
+        ],
         latency_p95_ms=_median([run.latency_p95_ms for run in some]),
         cost_per_correct_usd=_median([run.cost_per_correct_usd for run in some]),
     )
@@ -143,8 +166,31 @@ def _median(values: Sequence[float | None]) -> float | None:
     return median(known) if (known := [one for one in values if one is not None]) else None
 
 
-def _estimate(correct: int, graded: int, cases: float) -> dict[str, Any]:
-    if not graded:
-        return {}
-    low, high = wilson(correct / graded, cases)
-    return {"accuracy": correct / graded, "low": low, "high": high}
+def _estimate(samples: Sequence[_Sample]) -> dict[str, Any]:
+    passes: list[_Part] = []
+    scores: defaultdict[str, list[_Part]] = defaultdict(list)
+    for tally, cases in samples:
+        graded = tally.graded or 0
+        if tried := graded - (tally.score_only or 0):
+            passes.append(_Part(tally.correct or 0, tried, cases * (tried / graded)))
+        for name, mean in tally.scores.items():
+            scored = graded - _results_without(tally, name)
+            scores[name].append(_Part(mean * scored, scored, cases * (scored / graded)))
+    found: dict[str, Any] = {"scores": {name: _pooled(scores[name]) for name in sorted(scores)}}
+    if passes:
+        pooled = _pooled(passes)
+        found |= {"accuracy": pooled.mean, "low": pooled.low, "high": pooled.high}
+    return found
+
+
+def _results_without(tally: AnyTally, score: str) -> int:
+    """Totals do not count a score's results, but they do show the categories that lack it."""
+    categories = tally.categories if isinstance(tally, RunSummary | RunTally) else ()
+    return sum(one.graded for one in categories if score not in one.scores)
+
+
+def _pooled(parts: Sequence[_Part]) -> ScoreEstimate:
+    totals, results, cases = zip(*parts, strict=True)
+    mean = sum(totals) / sum(results)
+    low, high = wilson(mean, max(cases))
+    return ScoreEstimate(mean=mean, low=low, high=high)

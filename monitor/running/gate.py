@@ -17,7 +17,8 @@ from monitor.domain.record import Record
 from monitor.domain.run import Run
 from monitor.errors import CannotMeasureError, InputError
 from monitor.history import reports
-from monitor.history.compare import MIN_PAIRED, compare
+from monitor.history.compare import compare
+from monitor.history.pairing import MIN_PAIRED
 from monitor.history.scorecards import find_scorecard, read_scorecard, scorecard_of
 from monitor.store import run_data, runs
 from monitor.store.database import Database
@@ -44,9 +45,9 @@ class GateReport:
     @property
     def verdict(self) -> Literal["regressed", "healthy"] | None:
         """None if it cannot be said."""
-        if self.breaks_a_limit or self.comparison.verdict == "worse":
+        if self.breaks_a_limit or self.comparison.passes is False:
             return "regressed"
-        return "healthy" if self.comparison.comparable else None
+        return "healthy" if self.comparison.passes else None
 
 
 def find_reference(plan: Plan, against: str, *, with_blind: bool) -> Scorecard:
@@ -79,19 +80,21 @@ def _read_reference(plan: Plan, against: str) -> Scorecard:
         raise InputError(f"there is no file '{against}', and {error}") from None
 
 
-def judge(database: Database, reference: Scorecard, run: Run, limits: Limits) -> GateReport:
+def judge(
+    database: Database, reference: Scorecard, run: Run, limits: Limits, margin: float | None
+) -> GateReport:
     """Gives the run its verdict, and stores that."""
     with database.read() as connection:
         card = scorecard_of(connection, [run], f"run {run.id}")
         data = run_data.load(connection, run)
-    if not data.is_measured:  # its few grades must give neither an accuracy nor a verdict
-        for score in card.cases.values():
-            score.correct = score.graded = 0
+    if not data.is_measured:  # its few grades must give neither figures nor a verdict
+        for tally in card.cases.values():
+            tally.correct, tally.graded, tally.scores = 0, 0, {}
     broken = broken_limits(data, limits)
     checks = [
         _check(data, one, limit, one in broken) for one, limit in limits_by_measure(limits).items()
     ]
-    report = GateReport(compare(reference, card), checks)
+    report = GateReport(compare(reference, card, margin), checks)
     if not data.is_measured:
         report.comparison.summary.append("B could not be measured, so no grade of it counts.")
     if report.verdict:
@@ -137,7 +140,7 @@ def junit(report: GateReport) -> str:
 def markdown(report: GateReport) -> str:
     """A broken limit comes first, since the comparison's heading may be good news."""
     compared = reports.markdown(report.comparison)
-    lines = "".join(f"- {check.summary}\n" for check in report.limits)
+    lines = "".join(f"- {reports.escape(check.summary)}\n" for check in report.limits)
     if report.breaks_a_limit:
         return f"### driftbell: failed, a limit is broken\n\n{lines}\n{compared}"
     return f"{compared}\nLimits:\n\n{lines}" if lines else compared

@@ -51,7 +51,7 @@ class VersionSpan(Record):
     first_seen: datetime
     last_seen: datetime
     runs: int
-    graded: int = 0
+    passed_or_failed: int = 0
     correct: int = 0
 
 
@@ -217,7 +217,7 @@ def versions(connection: Connection, which: RunFilter) -> list[VersionSpan]:
         func.min(runs.c.started_at).label("first_seen"),
         func.max(runs.c.started_at).label("last_seen"),
         func.count().label("runs"),
-        func.sum(runs.c.graded).label("graded"),
+        func.sum(runs.c.graded - func.coalesce(runs.c.score_only, 0)).label("passed_or_failed"),
         func.sum(runs.c.correct).label("correct"),
     )
     query = query.where(*conditions_of(which)).group_by(*group)

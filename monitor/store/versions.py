@@ -14,7 +14,9 @@ from monitor.store.tables import runs
 class CategoryCount(NamedTuple):
     name: str
     graded: int
+    score_only: int
     correct: int
+    scores: dict[str, float]
 
 
 class RunTally(NamedTuple):
@@ -25,8 +27,10 @@ class RunTally(NamedTuple):
     repeats: int | None
     cases: int | None
     graded: int | None
+    score_only: int | None
     correct: int | None
     accuracy: float | None
+    scores: dict[str, float]
     latency_p95_ms: float | None
     cost_per_correct_usd: float | None
     categories: list[CategoryCount]
@@ -55,4 +59,13 @@ def _query() -> Select[Any]:
 
 def _categories(text: str | None) -> list[CategoryCount]:
     stored = from_json(text) if text else []
-    return [CategoryCount(one["name"], one["graded"], one["correct"]) for one in stored]
+    return [
+        CategoryCount(
+            one["name"],
+            one["graded"],
+            one.get("score_only", 0),
+            one["correct"],
+            one.get("scores", {}),
+        )
+        for one in stored
+    ]

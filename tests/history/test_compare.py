@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from monitor.domain.comparison import AccuracyChange
+from monitor.domain.comparison import Change
 from monitor.history.changed_cases import page_of_changes
 from monitor.history.compare import compare_stored
 from monitor.history.statistics import exact_p_value, interval, standard_error
@@ -36,7 +36,7 @@ def test_an_interval_agrees_with_its_test_and_holds_the_true_change(cases, tries
 
 
 def test_rounding_does_not_carry_a_row_over_the_threshold():
-    row = AccuracyChange(change=-0.1, low=-0.1998, high=-0.0002, p_value=0.0497)
+    row = Change(change=-0.1, low=-0.1998, high=-0.0002, p_value=0.0497)
     assert row.shown == ("-10.0", "-20.0 to -0.02", "0.049")
 
 

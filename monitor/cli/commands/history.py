@@ -26,7 +26,7 @@ from monitor.terminal import print_json, print_table, say, write
 
 if TYPE_CHECKING:
     from monitor.history.answers import Answer
-    from monitor.history.versions import Estimate, Version
+    from monitor.history.versions import Version
 
 app = typer.Typer()
 
@@ -187,6 +187,7 @@ def _print_answers(answers: Iterable["Answer"]) -> None:
 def _print_versions(found: list["Version"]) -> None:
     if not found:
         return say("No measured runs match.")
+    scores = sorted({name for one in found for name in one.scores})
     rows = [
         (
             *(
@@ -195,29 +196,46 @@ def _print_versions(found: list["Version"]) -> None:
                 f"{one.first_seen:%Y-%m-%d %H:%M}",
             ),
             *(f"{one.last_seen:%Y-%m-%d %H:%M}", one.runs, percent(one.accuracy)),
+            *(percent(one.scores[name].mean) if name in one.scores else None for name in scores),
             *(milliseconds(one.latency_p95_ms), dollars(one.cost_per_correct_usd)),
-            views.sparkline(one.trend[-12:]),
+            views.sparkline(_main_trend(one)[-12:]),
         )
         for one in found
     ]
-    headers = ("Monitor", "Version", "First seen", "Last seen", ">Runs", ">Accuracy", ">p95")
-    print_table((*headers, ">Per correct", "Trend"), rows)
+    headers = ("Monitor", "Version", "First seen", "Last seen", ">Runs", ">Accuracy")
+    print_table((*headers, *(f">{name}" for name in scores), ">p95", ">Per correct", "Trend"), rows)
     for one in found:
         if one.evalset_count > 1:
             name = f"{one.monitor}: {one.revision or one.model_version}"
             say(f"{name} pools {one.evalset_count} eval sets; --json has each one's figures.")
     latest = found[:4]
-    scores = [{entry.name: entry for entry in one.categories} for one in latest]
-    if names := sorted({name for own in scores for name in own}):
+    columns = [_category_cells(one) for one in latest]
+    if names := sorted({name for own in columns for name in own}):
         say("\nBy category, with 95% intervals:")
-        cells = [(name, *(_with_interval(own.get(name)) for own in scores)) for name in names]
+        cells = [(name, *(own.get(name) for own in columns)) for name in names]
         print_table(("Category", *(f"{one.monitor}: {one.revision}" for one in latest)), cells)
         if len(found) > len(latest):
             say(f"These are the latest {len(latest)}; choose another with --model-version.")
     return None
 
 
-def _with_interval(entry: "Estimate | None") -> str | None:
-    if not entry or entry.accuracy is None:
-        return None
-    return f"{entry.accuracy:4.0%} ({entry.low:.0%} to {entry.high:.0%})"
+def _main_trend(version: "Version") -> list[float | None]:
+    """Of accuracy, or else of the first score."""
+    if version.accuracy is None and version.score_trends:
+        return next(iter(version.score_trends.values()))
+    return version.trend
+
+
+def _category_cells(version: "Version") -> dict[str, str | None]:
+    """By the name of their row: one for each category's accuracy, and one for each score."""
+    cells: dict[str, str | None] = {}
+    for one in version.categories:
+        if one.accuracy is not None or not one.scores:
+            cells[one.name] = _with_interval(one.accuracy, one.low, one.high)
+        for name, score in one.scores.items():
+            cells[f"{one.name}, {name}"] = _with_interval(score.mean, score.low, score.high)
+    return cells
+
+
+def _with_interval(mean: float | None, low: float | None, high: float | None) -> str | None:
+    return None if mean is None else f"{mean:4.0%} ({low:.0%} to {high:.0%})"

@@ -67,15 +67,22 @@ def _print_ranking(entries: list["Ranked"]) -> None:
     from monitor.history.rank import coverage_of
 
     name, pin = entries[0].evalset, entries[0].evalset_pin
+    scores = sorted({name for one in entries for name in one.scores})
+    has_accuracy = not scores or any(one.accuracy is not None for one in entries)
     rows = [
         (
-            *(one.rank, one.monitor, one.model_version or one.model),
-            *(percent(one.score), milliseconds(one.latency_p95_ms)),
-            *(dollars(one.cost_per_correct_usd), _period(one), _remarks(one, entries[0])),
+            *(one.rank, one.monitor, one.model_version or one.model, percent(one.score)),
+            *(percent(one.scores.get(name)) for name in scores),
+            milliseconds(one.latency_p95_ms),
+            dollars(one.cost_per_correct_usd if has_accuracy else one.cost_per_case_usd),
+            *(_period(one), _remarks(one, entries[0])),
         )
         for one in entries
     ]
-    headers = (">#", "Monitor", "Version", ">Score", ">p95", ">Per correct", "Runs (UTC)", "")
+    headers = (
+        *(">#", "Monitor", "Version", ">Score", *(f">{name}" for name in scores), ">p95"),
+        *(">Per correct" if has_accuracy else ">Per case", "Runs (UTC)", ""),
+    )
     print_table(headers, rows, f"{name} ({pin[:15]})" if pin else "Imported results")
     say(coverage_of(entries))
     if not any(one.role for one in entries):

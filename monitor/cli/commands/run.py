@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from monitor.cli import views
-from monitor.cli.commands.compare import print_comparison
+from monitor.cli.commands.compare import monthly_volume, print_comparison
 from monitor.cli.options import (
     ConfigOption,
+    HtmlOption,
     JsonOption,
     JunitOption,
+    MarginOption,
     MarkdownOption,
+    VolumeOption,
 )
 from monitor.errors import CannotMeasureError, InputError
-from monitor.formats import dollars, percent
+from monitor.formats import dollars, quality
 from monitor.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -45,8 +48,11 @@ def run(
     split: Annotated[
         CaseSplit, typer.Option(help="`dev` leaves out the blind cases, and enters no baseline.")
     ] = CaseSplit.all,
+    margin: MarginOption = None,
     junit: JunitOption = None,
     markdown: MarkdownOption = None,
+    html: HtmlOption = None,
+    volume: VolumeOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -57,11 +63,15 @@ def run(
     from monitor.cli.running import run_with_progress
     from monitor.config.load import load_config
     from monitor.domain.run import Purpose
+    from monitor.history.switching import read_margin
     from monitor.running import gate
     from monitor.store.migrate import open_database
 
     if (junit or markdown) and not against:
         raise InputError("--junit and --markdown report a comparison, so they need --against")
+    if (margin is not None or html) and not against:
+        raise InputError("--margin and --html are for a comparison, so they need --against")
+    points, requests = read_margin(margin), monthly_volume(volume, html)
     if every and monitor is None:
         if against:
             raise InputError("--against holds one monitor's results, so it cannot go with --all")
@@ -78,10 +88,10 @@ def run(
     if finished.verdict == "unmeasured":
         note(f"error: {monitor} could not be measured: {finished.problem}")
     if reference:
-        judged = gate.judge(database, reference, finished, plan.monitor.limits)
+        judged = gate.judge(database, reference, finished, plan.monitor.limits, points)
         if as_json:
             found = {"comparison": judged.comparison, "limits": judged.limits}
-            print_json(finished.model_dump() | found)
+            print_json(finished.model_dump() | {"decision": judged.comparison.decision} | found)
         else:
             print_comparison(judged.comparison)
             for check in judged.limits:
@@ -90,6 +100,12 @@ def run(
             write_file(junit, gate.junit(judged))
         if markdown:
             write_file(markdown, gate.markdown(judged))
+        if html:
+            from monitor.web.report import html_report
+
+            with database.read() as connection:
+                report = html_report(connection, judged.comparison, requests, judged.limits)
+            write_file(html, report)
         raise typer.Exit(EXIT_CODES.get(judged.verdict or "unmeasured", 0))
     unresolved = _open_incidents(database, finished)
     if as_json:
@@ -145,7 +161,7 @@ def _run_all(path: Path | None, split: CaseSplit, as_json: bool) -> int:
         own = _open_incidents(database, finished)
         unresolved += own
         documents.append(finished.model_dump() | {"incidents": own})
-        figures = percent(finished.accuracy), dollars(finished.cost_usd)
+        figures = quality(finished.accuracy, finished.scores), dollars(finished.cost_usd)
         rows.append((name, finished.id, finished.verdict, *figures))
         worst = max(worst, _exit_code(finished))
     if not documents:

@@ -10,6 +10,7 @@ from monitor.history.compare import compare_stored
 from monitor.history.filters import run_filter
 from monitor.history.paging import Page
 from monitor.history.rank import Ranked, rank, read_weights
+from monitor.history.switching import read_margin
 from monitor.history.versions import Version
 from monitor.transfer.exporting import VERSION_COLUMNS
 from monitor.web.api.lists import Cursor, Format, csv_page
@@ -40,10 +41,19 @@ def list_versions(
 
 @router.get("/compare")
 def compare_sides(
-    connection: Reading, a: str, b: str, monitor: str = "", monitor_a: str = "", monitor_b: str = ""
+    connection: Reading,
+    a: str,
+    b: str,
+    monitor: str = "",
+    monitor_a: str = "",
+    monitor_b: str = "",
+    margin: str | None = None,
 ) -> Comparison:
-    """Each side is run ids and ranges such as `3,12-20`, `version:NAME` or `monitor:NAME`."""
-    return compare_stored(connection, a, b, monitor, monitor_a, monitor_b)
+    """Each side is run ids and ranges such as `3,12-20`, `version:NAME` or `monitor:NAME`.
+
+    With a `margin`, in points, `decision` says whether B can replace A.
+    """
+    return compare_stored(connection, a, b, monitor, monitor_a, monitor_b, read_margin(margin))
 
 
 @router.get("/rank")

@@ -9,6 +9,7 @@ from monitor.history.compare import compare_stored
 from monitor.history.filters import run_filter
 from monitor.history.paging import page_of_runs
 from monitor.history.run_names import AmbiguousVersionError
+from monitor.history.switching import read_margin
 from monitor.store import monitors, runs
 from monitor.web.render import render
 from monitor.web.site import Reading
@@ -59,20 +60,23 @@ def compare_page(
     monitor: str = "",
     monitor_a: str = "",
     monitor_b: str = "",
+    margin: str = "",
+    score: str = "",
     lost: str = "",
     gained: str = "",
     reveal: bool = False,
 ) -> Response:
-    """`lost` and `gained` are the cursors of its two lists."""
-    comparison, changes, problem = None, {}, None
+    """`lost` and `gained` are the cursors of its two lists of cases, which are of one `score`."""
+    comparison, listed, changes, problem = None, None, {}, None
     try:
         if a and b:
-            comparison = compare_stored(connection, a, b, monitor, monitor_a, monitor_b)
+            points = read_margin(margin.strip() or None)
+            comparison = compare_stored(connection, a, b, monitor, monitor_a, monitor_b, points)
+            listed = comparison.scores.get(score) or next(iter(comparison.qualities), None)
+        if listed:
             changes = {
-                "lost": page_of_changes(connection, comparison.lost_cases, lost, reveal=reveal),
-                "gained": page_of_changes(
-                    connection, comparison.gained_cases, gained, reveal=reveal
-                ),
+                "lost": page_of_changes(connection, listed.fallen_cases, lost, reveal=reveal),
+                "gained": page_of_changes(connection, listed.risen_cases, gained, reveal=reveal),
             }
     except AmbiguousVersionError as error:
         problem = f"{error.ambiguity}; choose that side's monitor"
@@ -84,7 +88,10 @@ def compare_page(
         "compare",
         400 if problem else 200,
         comparison=comparison,
+        listed=listed,
         changes=changes,
+        margin=margin,
+        score=score,
         cursors={"lost": lost, "gained": gained},
         problem=problem,
         reveal=reveal,
