@@ -9,7 +9,7 @@ from monitor.history import margin
 from monitor.history.statistics import CaseMeans, paired_p_value
 
 MARGIN = 0.02
-TRIALS, ADVICE_TRIALS = 4000, 100
+TRIALS, ADVICE_TRIALS = 4000, 60
 SIZES = (40, 100, 150, 300, 1000, 3000)
 RUNS = ((1, 1), (10, 1), (5, 5))
 
@@ -88,13 +88,15 @@ def decisions(
 
 def advice_followed(
     situation: Situation, cases: int, runs: int, loss: float, trials: int
-) -> dict[str, list[bool]]:
-    """Return whether each piece of advice led to a decision."""
-    rng, settled = np.random.default_rng([cases, runs]), {"cases": [], "runs": []}
+) -> Counter[tuple[str, str]]:
+    """Count the decisions that came `first`, and those after more `cases` or more `runs`."""
+    rng, found = np.random.default_rng([cases, runs]), Counter()
     for _ in range(trials):
         every_run = situation(rng, cases, (runs + margin.MOST_RUNS,) * 2, loss)
         first = [side[:, :runs] for side in every_run]
-        if margin.decide(losses := losses_of(first), MARGIN) != "undecided":
+        decision = margin.decide(losses := losses_of(first), MARGIN)
+        found["first", decision] += 1
+        if decision != "undecided":
             continue
         extended = {}
         if added := margin.more_cases([losses], cases, MARGIN):
@@ -104,8 +106,8 @@ def advice_followed(
         if runs > 1 and (added := margin.more_runs([losses], (runs, runs), MARGIN)):
             extended["runs"] = [side[:, : runs + added] for side in every_run]
         for kind, grades in extended.items():
-            settled[kind].append(margin.decide(losses_of(grades), MARGIN) != "undecided")
-    return settled
+            found[kind, margin.decide(losses_of(grades), MARGIN)] += 1
+    return found
 
 
 def false_verdicts(situation: Situation, cases: int, runs: tuple[int, int], trials: int) -> float:
@@ -124,26 +126,38 @@ def print_rates(title: str, decision: str, loss: float, runs: tuple, trials: int
             print(f"{situation.__name__:13}{sides!s:8}", *rates, flush=True)
 
 
-def main() -> None:
-    print_rates("Safe at the margin", "safe", MARGIN, RUNS, TRIALS)
-    print_rates("Unsafe at the margin", "unsafe", MARGIN, RUNS[:1], TRIALS)
-    print_rates("Safe when equal", "safe", 0, RUNS[::2], TRIALS // 4)
-    print_rates("Unsafe at a loss of 7.5 points", "unsafe", 0.075, RUNS[:1], TRIALS // 4)
-    print("\nAdvice that settled it, by true loss in points")
-    for loss in (0, 0.01, 0.03, 0.05):
-        found = [
-            advice_followed(situation, cases, runs, loss, ADVICE_TRIALS)
-            for situation in SITUATIONS
-            for cases, runs in ((100, 1), (400, 1), (400, 2))
-        ]
-        pooled = {kind: [one for own in found for one in own[kind]] for kind in ("cases", "runs")}
-        shares = (f"{kind} {np.mean(own):.0%} of {len(own)}" for kind, own in pooled.items() if own)
-        print(f"{100 * loss:.0f}:", ", ".join(shares), flush=True)
+def print_advice() -> None:
+    print("\nFollowing the advice, by true loss in points")
+    for loss in (0, 0.01, MARGIN, 0.03, 0.05):
+        found = Counter()
+        for situation in SITUATIONS:
+            for cases, runs in ((100, 1), (400, 1), (400, 2), (1000, 2)):
+                found += advice_followed(situation, cases, runs, loss, ADVICE_TRIALS)
+        figures = [f"{found['first', 'undecided']} undecided"]
+        for kind in ("cases", "runs"):
+            settled = found[kind, "safe"] + found[kind, "unsafe"]
+            figures.append(f"more {kind} settled {settled} of {settled + found[kind, 'undecided']}")
+        trials = sum(times for (kind, _), times in found.items() if kind == "first")
+        safe = found["first", "safe"] + found["cases", "safe"]
+        figures.append(f"safe at first or after more cases {safe / trials:.1%}")
+        print(f"{100 * loss:.0f}:", ", ".join(figures), flush=True)
+
+
+def print_false_verdicts() -> None:
     print("\nWorse or better when scores are equal, with no margin, on 40 and 200 cases")
     for situation in (slip, judged, rare_zeros):
         for runs in RUNS:
             rates = (f"{false_verdicts(situation, n, runs, TRIALS // 4):6.1%}" for n in (40, 200))
             print(f"{situation.__name__:13}{runs!s:8}", *rates, flush=True)
+
+
+def main() -> None:
+    print_rates("Safe at the margin", "safe", MARGIN, RUNS, TRIALS)
+    print_rates("Unsafe at the margin", "unsafe", MARGIN, RUNS[:1], TRIALS)
+    print_rates("Safe when equal", "safe", 0, RUNS[::2], TRIALS // 4)
+    print_rates("Unsafe at a loss of 7.5 points", "unsafe", 0.075, RUNS[:1], TRIALS // 4)
+    print_advice()
+    print_false_verdicts()
 
 
 if __name__ == "__main__":

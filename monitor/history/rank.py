@@ -285,7 +285,8 @@ def _rank_group(
 
 def _standing(entry: Ranked) -> tuple[bool, float, float, str]:
     """The best sorts first. Scores decide between monitors that pass equally often."""
-    return bool(entry.excluded), -(entry.score or 0), -sum(entry.scores.values()), entry.monitor
+    score = round(entry.score or 0, 9)  # equal means may differ by a hair
+    return bool(entry.excluded), -score, -sum(entry.scores.values()), entry.monitor
 
 
 def _common_cases(group: Sequence[_Entrant], wanted: set[str]) -> set[str]:

@@ -107,7 +107,7 @@ def _check(
     if abs(loss) < 0.0005:
         seen = "B is level with A"
     reach = {
-        "safe": f"the true loss is at most {_size(most, margin)}" if most > 0 else "has no loss",
+        "safe": f"the true loss is at most {_size(max(most, 0), margin)}",
         "unsafe": f"the true loss is at least {_size(least, margin)}",
         "undecided": f"the true loss may be as much as {_size(most, margin)}",
     }[decision]

@@ -39,21 +39,16 @@ def test_the_bound_is_that_of_random_weights_in_any_order_of_cases():
 
 @pytest.mark.parametrize("situation", simulated.SITUATIONS)
 def test_a_loss_at_the_margin_is_seldom_safe_and_an_equal_model_usually_is(situation):
-    at_margin = sum(
-        (
-            simulated.decisions(situation, *size, 0.02, 150)
-            for size in ((100, (1, 1)), (300, (5, 2)))
-        ),
-        start=simulated.Counter(),
-    )
+    at_margin = simulated.decisions(situation, 100, (1, 1), 0.02, 150)
+    at_margin += simulated.decisions(situation, 300, (5, 2), 0.02, 150)
     assert max(at_margin["safe"], at_margin["unsafe"]) <= 0.06 * 300
     assert simulated.decisions(situation, 3000, (1, 1), 0, 20)["safe"] >= 12
 
 
 def test_following_the_advice_usually_gives_a_decision():
-    settled = simulated.advice_followed(simulated.noisy, 1000, 2, 0, 40)
-    for outcomes in settled.values():
-        assert len(outcomes) >= 5 and np.mean(outcomes) > 0.6
+    found = simulated.advice_followed(simulated.noisy, 1000, 2, 0, 40)
+    for kind in ("cases", "runs"):
+        assert found[kind, "safe"] >= max(4, 2 * found[kind, "undecided"])
 
 
 def test_scores_of_0_and_1_are_tested_as_passes():
