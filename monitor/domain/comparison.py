@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, FiniteFloat, PrivateAttr, model_validator
 
 from monitor.domain.columns import UNSUPPORTED, Columns, Counts, Mask
 from monitor.domain.metrics import MEASURES, Measure, score_measure
@@ -120,7 +120,7 @@ class PooledMeasures(Record):
     """Measures over all the results of some cases. A percentile cannot be had from their means."""
 
     cases: int
-    values: dict[str, float | None]  # by the measure's name
+    values: dict[str, FiniteFloat | None]  # by the measure's name
 
 
 class Scorecard(ComparedRuns):

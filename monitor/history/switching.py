@@ -19,6 +19,8 @@ from monitor.history.margin import (
 )
 from monitor.history.pairing import MIN_PAIRED, Pair, graded_on_both, means_of
 
+SMALLEST_MARGIN = 0.001  # points; even this takes 300,000 cases
+
 
 def read_margin(written: str | None) -> float | None:
     """Return a margin in points, or None if none was given."""
@@ -28,9 +30,9 @@ def read_margin(written: str | None) -> float | None:
         points = float(written)
     except ValueError:
         points = 0
-    if not 0 < points / 100 <= 1:
+    if not SMALLEST_MARGIN <= points <= 100:
         raise InputError(
-            "the margin must be a number of points above 0 and at most 100, such as 2, "
+            f"the margin must be a number of points from {SMALLEST_MARGIN} to 100, such as 2, "
             f"not '{shorten(written, 40)}'"
         )
     return points

@@ -93,3 +93,18 @@ def test_scores_rank_monitors_and_a_fallback_must_score_as_well(project, grader)
         assert fallback_for(connection, best, ["score"], every) is None
         middling.cost_usd = middling.cost_per_correct_usd = 1e-9
         assert fallback_for(connection, middling, ["cost"], every) is None
+
+
+def test_cases_with_only_scores_stay_out_of_accuracy_in_a_mixed_set(project):
+    use_scores(project, 8)
+    cases = [json.loads(line) for line in Path("cases.jsonl").read_text().splitlines()]
+    for case in cases[::2]:
+        case |= {"grader": "contains", "expected": "reply"}
+    Path("cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    run_scoring(project, 0.5)
+    [version], [ranked] = project.json("versions"), project.json("rank")
+    assert (version["accuracy"], version["scores"]["fit"]["mean"]) == (1, 0.5)
+    assert version["low"] == version["categories"][0]["low"]
+    assert (ranked["score"], ranked["accuracy"], ranked["scores"]) == (0.75, 1, {"fit": 0.5})
+    found = project.json("compare", 1, 1, "--margin", 100)
+    assert (found["paired"], found["scores"]["fit"]["paired"], found["accuracy"]["b"]) == (8, 4, 1)

@@ -76,7 +76,7 @@ def test_every_score_must_be_safe_and_on_both_sides(project):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        *[(("--against", 1, "--margin", bad), "above 0") for bad in (0, -2, "nan", 101, "2%", "")],
+        *[(("--against", 1, "--margin", bad), "to 100") for bad in (0, -2, "nan", 101, "2%", "")],
         (("--margin", 2), "need --against"),
         (("--html", "r.html"), "need --against"),
         (("--against", 1, "--volume", 5), "needs --html"),
@@ -110,3 +110,19 @@ def test_the_report_has_costs_and_answers_but_no_blind_text_and_loads_nothing(pr
     assert re.search(r"5,000 a month.*\$10\.00.*\$20\.00.*\+\$10\.00", stored, re.S)
     assert re.search(r"100,000 a month.*\$200\.00.*unknown", from_file, re.S)
     assert "A baseline file holds no answers." in from_file
+
+
+def test_a_case_that_is_blind_only_for_the_reference_stays_out_of_the_report(project):
+    project.config["monitors"]["open"] = project.monitor.copy()
+    use_scores(project, 4, blind=0.5)
+    project.config["monitors"]["open"]["evalset"] = project.monitor["evalset"] | {"blind": 0}
+    project.save()
+    run_scoring(project, 0.9)
+    project.cli("baseline", "export", "m", "-o", "b.json")
+    visible = {one["case"][1:] for one in project.json("show", 1)["results"] if not one["blind"]}
+    project.server.score = lambda number: 0.1
+    project.cli("run", "open", "--against", "b.json", "--html", "file.html")
+    project.cli("compare", 1, 2, "--html", "stored.html")
+    assert 0 < len(visible) < 4
+    for name in ("file.html", "stored.html"):
+        assert set(re.findall(r"(?:reply-|Say )(\d)", Path(name).read_text())) == visible

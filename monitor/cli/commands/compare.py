@@ -47,7 +47,7 @@ def compare(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """B against A, case by case. Exits 1 if B is worse."""
+    """B against A, case by case. Exits 1 if B is worse in accuracy or a score."""
     from monitor.cli.opening import reading, write_file
     from monitor.history import reports
     from monitor.history.compare import compare_stored
