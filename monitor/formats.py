@@ -50,11 +50,11 @@ def named_scores(scores: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {percent(score)}" for name, score in sorted(scores.items()))
 
 
-def grades(accuracy: float | None, scores: Mapping[str, float]) -> str:
-    """As in: accuracy 91.0%, f1 77.5%."""
-    if accuracy is None and scores:
-        return named_scores(scores)
-    return ", ".join(filter(None, (f"accuracy {percent(accuracy)}", named_scores(scores))))
+def quality(accuracy: float | None, scores: Mapping[str, float]) -> str:
+    """Accuracy and scores, such as `91.0%, f1 84.2%`."""
+    if not scores:
+        return percent(accuracy)
+    return named_scores(scores) if accuracy is None else f"{accuracy:.1%}, {named_scores(scores)}"
 
 
 def milliseconds(value: float | None) -> str:

@@ -13,7 +13,7 @@ from monitor.domain.incident import Evidence, Incident
 from monitor.domain.metrics import METRICS, REGRESSIONS
 from monitor.domain.probe import EndpointChange, Signal
 from monitor.domain.run import Run
-from monitor.formats import defuse, grades, shorten
+from monitor.formats import defuse, quality, shorten
 from monitor.history.notes import before_probe_change
 from monitor.store import incidents, monitors, outbox, probes, queue, runs
 from monitor.store.database import Connection, Database
@@ -197,7 +197,8 @@ def _consequence(
         return Consequence("unknown", "could not be measured")
     if run.verdict == "unmeasured":  # its problem may quote a case, and evidence holds no such text
         return Consequence("unknown", f"could not be measured; run {run.id} says why")
-    score = f"{grades(run.accuracy, run.scores)} in run {run.id}"
+    lead = "" if run.accuracy is None else "accuracy "
+    score = f"{lead}{quality(run.accuracy, run.scores)} in run {run.id}"
     if run.verdict != "healthy":
         doubt = UNSETTLED.get(run.verdict or "", "still has an incident open from before")
         return Consequence("unknown", f"{doubt}: {score}")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from monitor.asking.context import Context
 from monitor.domain.run import Run
 from monitor.errors import CannotMeasureError, InputError
-from monitor.formats import grades
+from monitor.formats import quality
 from monitor.running.finish import abandon
 from monitor.running.runner import give_up, perform
 from monitor.service.fleet import MAX_JOBS, Fleet
@@ -113,7 +113,7 @@ class Dispatcher:
 
 
 def _report(run: Run) -> None:
-    score = f"{grades(run.accuracy, run.scores)} of {run.graded} graded"
+    score = f"{quality(run.accuracy, run.scores)} of {run.graded} graded"
     details = {
         "monitor": run.monitor,
         "run": run.id,

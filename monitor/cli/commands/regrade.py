@@ -7,7 +7,7 @@ import typer
 
 from monitor.cli.options import ConfigOption, JsonOption, MonitorArgument
 from monitor.errors import CannotMeasureError, InputError
-from monitor.formats import count, dollars, grades, shorten
+from monitor.formats import count, dollars, quality, shorten
 from monitor.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -108,13 +108,13 @@ def _print_changes(report: "RegradeReport") -> None:
         changed = [one for one in report.runs if one.changed]
         figures = [
             (
-                *(one.run, one.changed, grades(one.accuracy_before, one.scores_before)),
-                grades(one.accuracy_after, one.scores_after),
+                *(one.run, one.changed, quality(one.accuracy_before, one.scores_before)),
+                quality(one.accuracy_after, one.scores_after),
             )
             for one in changed[-ROWS:]
         ]
         say()
-        print_table((">Run", ">Changed", "As graded", "Regraded"), figures)
+        print_table((">Run", ">Changed", ">As graded", ">Regraded"), figures)
         say()
         if max(len(cases), len(changed)) > ROWS:
             say("--json lists every case and run.")
