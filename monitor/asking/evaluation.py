@@ -10,6 +10,7 @@ from typing import NamedTuple
 from monitor.asking.budget import MeteredEndpoint, OverBudgetError
 from monitor.asking.failures import OF_A_RUN, FailureStreak
 from monitor.asking.plan import Plan
+from monitor.asking.stored_references import StoredReferences
 from monitor.asking.tool_loop import converse, why_unfinished
 from monitor.cases.evalset import EvalSet
 from monitor.domain.case import Case
@@ -20,6 +21,7 @@ from monitor.domain.request import Request
 from monitor.domain.result import Result
 from monitor.graders.grading import Grading, revision_of
 from monitor.graders.refusal import is_refusal
+from monitor.store.database import Database
 
 Keep = Callable[[Result], Awaitable[None]]
 
@@ -41,8 +43,13 @@ class Evaluation:
         endpoints: Mapping[str, MeteredEndpoint],
         leaving: asyncio.Event,
         earlier_ids: Mapping[str, list[str]] | None = None,
+        *,
+        database: Database | None = None,
     ) -> None:
-        """`earlier_ids` are those of each case's last replies, by the case's hash."""
+        """`earlier_ids` are those of each case's last replies, by the case's hash.
+
+        Without a database, the embedding of an expected answer is paid for each time.
+        """
         self.problem: str | None = None  # why the run stopped early
         self.over_budget: OverBudgetError | None = None
         self.replay: str | None = None  # what shows that a cache has answered
@@ -50,7 +57,7 @@ class Evaluation:
         self._ids = ReplyIds(earlier_ids)
         self._plan, self._endpoints, self._leaving = plan, endpoints, leaving
         self._measured = endpoints[plan.monitor.endpoint].endpoint
-        self._grading = Grading()
+        self._grading = Grading(store=StoredReferences(plan.config, database) if database else None)
         self._visible_errors: dict[str, dict[Fault, str | None]] = {}  # of the present streaks
         self._failures = {name: FailureStreak(OF_A_RUN) for name in endpoints}
         self._weights: str | None = None

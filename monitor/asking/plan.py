@@ -18,14 +18,15 @@ from monitor.config.model import Monitor
 from monitor.domain.hashes import digest
 from monitor.domain.request import Request, with_defaults
 from monitor.domain.run import RunConfig
-from monitor.domain.values import is_empty
 from monitor.endpoints.application.templates import Templates
+from monitor.endpoints.chat import embeddings
 from monitor.endpoints.prices import is_priced
 from monitor.errors import InputError, suggest
 from monitor.formats import count
 from monitor.graders.judge import Judge
-from monitor.graders.no_worse import NoWorse
 from monitor.graders.refusal import Refusal
+from monitor.graders.remote import Remote
+from monitor.graders.similarity import Similarity
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Plan:
     name: str
     config: Config
     evalset: EvalSet
-    judges: tuple[str, ...]
+    judges: tuple[str, ...]  # the endpoints that graders call, for verdicts or embeddings
 
     @property
     def monitor(self) -> Monitor:
@@ -113,9 +114,7 @@ class Planner:
             check_pin(evalset, monitor.pin if graded else None)
         except InputError as error:
             raise config.source.error((*place, "pin"), error.cause) from None
-        graders = (grader for own in evalset.graders.values() for grader in own)
-        judges = sorted({grader.endpoint for grader in graders if isinstance(grader, Judge)})
-        plan = Plan(name, config, evalset, tuple(judges))
+        plan = Plan(name, config, evalset, _endpoints_of(evalset, Remote))
         _check_references(plan)
         for endpoint in plan.endpoints:
             if endpoint not in config.endpoints:
@@ -123,6 +122,7 @@ class Planner:
                 cause = f"there is no endpoint '{endpoint}' to judge{hint}"
                 raise config.source.error((*place, "evalset"), cause)
             _check_endpoint(config, endpoint)
+        _check_embedders(plan)
         if plan.endpoint.is_application:
             _check_templates(plan)
         return plan
@@ -171,17 +171,34 @@ def _asked_by_fields(monitor: Monitor, endpoint: EndpointConfig) -> EvalSetSpec 
     return spec.model_copy(update={"prompt": prompt}) if spec.prompt is None else None
 
 
+def _endpoints_of(evalset: EvalSet, kind: type[Remote]) -> tuple[str, ...]:
+    graders = (grader for own in evalset.graders.values() for grader in own)
+    return tuple(sorted({grader.endpoint for grader in graders if isinstance(grader, kind)}))
+
+
+def _check_embedders(plan: Plan) -> None:
+    config = plan.config
+    chatting = {monitor.endpoint for monitor in config.monitors.values()}
+    chatting.update(_endpoints_of(plan.evalset, Judge))
+    for name in _endpoints_of(plan.evalset, Similarity):
+        endpoint = config.endpoints[name]
+        if endpoint.api not in embeddings.APIS:
+            cause = (
+                f"similarity needs an OpenAI-style /embeddings, which `api: {endpoint.api}` "
+                "does not have; name an endpoint with `api: openai`"
+            )
+            raise config.source.error(("endpoints", name, "api"), cause)
+        if endpoint.probe and name not in chatting:
+            cause = f"a probe sends chat requests, and '{name}' serves embeddings; remove it"
+            raise config.source.error(("endpoints", name, "probe"), cause)
+
+
 def _check_references(plan: Plan) -> None:
-    lacking = [
-        case.id
-        for case in plan.evalset.cases
-        for grader in plan.evalset.graders[case.hash]
-        if isinstance(grader, NoWorse) and is_empty(grader.wanted(case))
-    ]
-    if lacking:
+    if lacking := plan.evalset.lacking_references():
+        first, grader = next(iter(lacking.items()))
         cause = (
-            f"no_worse needs an expected answer, which is missing in {count(len(lacking), 'case')}"
-            f", such as '{lacking[0]}'; `driftbell evalset record {plan.name} -o FILE` asks the "
+            f"{grader} needs an expected answer, which is missing in {count(len(lacking), 'case')}"
+            f", such as '{first}'; `driftbell evalset record {plan.name} -o FILE` asks the "
             "endpoint and writes its replies as the expected answers"
         )
         raise plan.config.source.error(("monitors", plan.name, "evalset"), cause)

@@ -27,6 +27,15 @@ class EvalSet:
     def is_stale(self) -> bool:
         return any(stamp_of(file) != stamp for file, stamp in self.files.items())
 
+    def lacking_references(self) -> dict[str, str]:
+        """Return the ids of cases that await a recorded answer, with the grader that needs it."""
+        return {
+            case.id: spec["type"]
+            for case in self.cases
+            for grader, spec in zip(self.graders[case.hash], case.graders, strict=False)
+            if grader.needs_reference and not grader.references(case)
+        }
+
     @property
     def one_of_each_grader(self) -> list[Grader]:
         return list({type(one): one for own in self.graders.values() for one in own}.values())

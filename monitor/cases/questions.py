@@ -18,6 +18,8 @@ from monitor.domain.case import Case
 from monitor.domain.hashes import digest
 from monitor.domain.values import is_empty, structure_in
 from monitor.errors import InputError
+from monitor.graders.base import Grader
+from monitor.graders.registry import GRADERS
 
 ANY_CASE = {"type": "no_worse", "endpoint": "judge"}  # loads a case with or without an answer
 
@@ -94,7 +96,7 @@ def write_cases(path: Path, cases: Sequence[Case], sent_fields: Collection[str] 
 
 def _row(case: Case, sent: set[str]) -> dict[str, Any]:
     wanted = sent - {"input"} | {"metadata"}
-    if any(spec["type"] == "no_worse" for spec in case.graders):
+    if any(GRADERS.get(spec["type"], Grader).needs_reference for spec in case.graders):
         wanted.add("grader")  # any other was chosen for the answer that is being replaced
     kept = {key: value for key, value in case.fields.items() if name_key(key) in wanted}
     row: dict[str, Any] = {"id": case.id, "category": case.category}

@@ -69,6 +69,7 @@ class Reply:
     # with `reasoning`, or all of a conversation that was played in a session.
     transcript: tuple[dict[str, Any], ...] = ()
     logprobs: Mapping[str, float] | None = None  # of the likeliest first tokens; for probes
+    embedding: tuple[float, ...] | None = None  # if that was asked for
 
     @property
     def is_from_a_session(self) -> bool:

@@ -22,11 +22,16 @@ class Request:
     # Only a probe sets this: the seconds that it waits for a reply, if the endpoint allows more.
     probe_timeout: float | None = None
     earlier_ids: frozenset[str] = frozenset()  # a reply with one of them is a cache's replay
+    is_embedding: bool = False  # the one message is to be embedded, not answered
 
     @classmethod
     def of(cls, case: Case, params: Mapping[str, Any]) -> "Request":
         messages = tuple(map(Message.from_chat, case.messages))
         return cls(messages, case.tools, case.response_schema, params, case.fields)
+
+    @classmethod
+    def to_embed(cls, text: str, params: Mapping[str, Any]) -> "Request":
+        return cls((Message.of("user", text),), params=params, is_embedding=True)
 
     @property
     def output_cap(self) -> Any:

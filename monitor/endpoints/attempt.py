@@ -90,6 +90,7 @@ class Draft:
     service_tier: str | None = None
     speed: str | None = None  # which Anthropic prices apart from the tier
     logprobs: dict[str, float] | None = None  # as in Reply
+    embedding: tuple[float, ...] | None = None
 
     _first_model: str | None = None
     _text: StringIO = field(default_factory=StringIO)
@@ -201,6 +202,7 @@ class Draft:
             refusal=refusal,
             latency_ms=self.now * 1000,
             document=self.document,
+            embedding=self.embedding,
             logprobs=self.logprobs
             and {clean(token)[:MAX_LABEL]: value for token, value in self.logprobs.items()},
         )

@@ -162,7 +162,7 @@ class Client(Generic[Payload]):
             spent = reply.spent_usd
             return reply.input_tokens
 
-        if attempt.failure or self.config.is_application:
+        if attempt.failure or self.config.is_application or request.is_embedding:
             return spent
         if draft.reply_id in request.earlier_ids:
             attempt.discard(replayed("it has the id of an earlier reply to the same request"))

@@ -92,6 +92,8 @@ class Billing:
         output = round(FIRST_GUESS_TOKENS if self._usual_output is None else self._usual_output)
         output = min(output, tokens(request.output_cap) or output)
         output = max(output, received_characters // CHARACTERS_PER_TOKEN)
+        if request.is_embedding:
+            output = 0
         asked = ServiceLevel.asked(request.params)
         quote = self._prices.quote(prompt, service=asked if any(asked) else self._last_service)
         return None if quote is None else cost(quote.charged, prompt, output)
@@ -113,7 +115,7 @@ class Billing:
         # The usage of a broken stream is that of its start.
         if attempt.may_be_billed and (reply.cost_usd is None or not attempt.draft.finished):
             reply.spent_usd = max(reply.spent_usd, self.estimate(request, attempt.draft.size) or 0)
-        if attempt.failure is None and reply.output_tokens is not None:
+        if attempt.failure is None and reply.output_tokens is not None and not request.is_embedding:
             usual = reply.output_tokens if self._usual_output is None else self._usual_output
             self._usual_output = usual + (reply.output_tokens - usual) / 10
 
@@ -140,7 +142,9 @@ class Listing:
 
     def quote(self, input_tokens: int, service: ServiceLevel, minute: int) -> PriceQuote | None:
         now = datetime.fromtimestamp(60 * minute, UTC)
-        standard = _rates(self.model.get_prices(now), input_tokens, self.regional_factor)
+        # A model for embeddings has no output, and so no price for it.
+        unlisted = {"output": 0.0} if "embed" in self.model.id else {}
+        standard = unlisted | _rates(self.model.get_prices(now), input_tokens, self.regional_factor)
         if "input" not in standard or "output" not in standard:
             return None
         variants = self.model.price_variants if self.has_tiers else None
@@ -151,7 +155,7 @@ class Listing:
         context = {"service_tier": service.tier or "", "speed": service.speed or ""}
         listed = self.model.get_prices(now, context if variants else None)
         factor = self.regional_factor * (tier_factor or 1)
-        charged = _rates(listed, input_tokens, factor)
+        charged = unlisted | _rates(listed, input_tokens, factor)
         for_long = price_rules.LONG_CACHE_WRITE * charged["input"]
         if (for_hour := getattr(listed, "cache_write_1h_mtok", None)) is not None:
             for_long = factor * _at_length(for_hour, input_tokens)
@@ -266,7 +270,7 @@ def _provider_of(config: EndpointConfig) -> "Provider | None":
         return None
 
 
-def _rates(listed: "ModelPrice", input_tokens: int, factor: float) -> Rates:
+def _rates(listed: "ModelPrice", input_tokens: int, factor: float) -> dict[str, float]:
     return {
         key: round(factor * _at_length(price, input_tokens), 12)
         for key, name in LISTED_AS.items()

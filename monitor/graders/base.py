@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-from pydantic import PrivateAttr
+from pydantic import Field, PrivateAttr, model_validator
 
 from monitor.config.section import Section
 from monitor.domain.case import Case
@@ -13,12 +13,17 @@ from monitor.domain.reply import Reply
 from monitor.domain.values import as_text, is_empty
 from monitor.formats import shorten
 
+NO_SCORE = "gives no score, so it takes no `threshold`"
+LISTED = 5  # in a reason
+
 
 class Grader(Section):
     # Stored with each grade, and in no hash. Raise it whenever some reply would get another
     # grade, so that stored replies are graded again and an upgrade is not taken for a regression.
     revision: ClassVar[int] = 1
     needs_expected: ClassVar[bool] = True
+    # Its expected answer may be recorded later, so a case loads without one and a run refuses it.
+    needs_reference: ClassVar[bool] = False
     literal: ClassVar[bool] = False  # a list is the answer itself, not a choice of answers
     slow: ClassVar[bool] = False  # graded off the event loop, where it cannot delay a timing
     limits_itself: ClassVar[bool] = False  # by its work, so no clock may cut it short
@@ -48,6 +53,11 @@ class Grader(Section):
         """The least score that passes, if the score also passes or fails the case."""
         return None
 
+    @property
+    def gives_only_score(self) -> bool:
+        """Whether it is known never to pass or fail a case."""
+        return bool(self.gives_score) and self.pass_mark is None
+
     def grade(self, case: Case, reply: Reply) -> Grade:
         raise NotImplementedError
 
@@ -70,6 +80,32 @@ class Grader(Section):
         wanted = self.wanted(case)
         return [as_text(one) for one in (wanted if isinstance(wanted, list) else [wanted])]
 
+    def references(self, case: Case) -> list[str]:
+        """The expected answers that are not empty."""
+        return [text for text in self.alternatives(case) if not is_empty(text)]
+
+
+class Scorer(Grader):
+    """A built-in grader that gives a score, or does so with some option."""
+
+    how_to_score: ClassVar[str] = ""  # for the error about a threshold without a score
+
+    threshold: float | None = Field(None, ge=0, le=1)
+
+    @property
+    def gives_score(self) -> bool:
+        return True
+
+    @property
+    def pass_mark(self) -> float | None:
+        return self.threshold
+
+    @model_validator(mode="after")
+    def _has_a_score_to_pass(self) -> Self:
+        if self.threshold is not None and not self.gives_score:
+            raise ValueError(f"{NO_SCORE}{self.how_to_score}")
+        return self
+
 
 def quoted(text: str, length: int = 60) -> str:
     return f'"{shorten(text, length)}"'
@@ -77,6 +113,15 @@ def quoted(text: str, length: int = 60) -> str:
 
 def either(texts: Sequence[str]) -> str:
     return " or ".join(map(quoted, texts[:3])) + (" or others" if len(texts) > 3 else "")
+
+
+def listed(texts: Sequence[str], separator: str = ", ") -> str:
+    more = f" and {len(texts) - LISTED:,} more" if len(texts) > LISTED else ""
+    return separator.join(texts[:LISTED]) + more
+
+
+def same_name(score: str) -> str:
+    return f"two graders give a score named '{score}'; give each a `label` of its own"
 
 
 def as_flag(value: Any, default: bool) -> bool:

@@ -7,20 +7,21 @@ import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from decimal import Decimal
+from functools import cached_property, lru_cache
 from numbers import Real
 from pathlib import Path
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, model_validator
 
 from monitor.domain.case import Case
 from monitor.domain.grade import Grade
 from monitor.domain.reply import Reply
 from monitor.errors import suggest
 from monitor.files import note_reading
-from monitor.graders.base import Grader
+from monitor.graders.base import NO_SCORE, Grader
 
 
 class Custom(Grader):
@@ -36,23 +37,77 @@ class Custom(Grader):
     def gives_score(self) -> None:
         return None
 
+    @property
+    def pass_mark(self) -> float | None:
+        threshold = (self.model_extra or {}).get("threshold")
+        if isinstance(threshold, bool) or not isinstance(threshold, int | float):
+            return None
+        return threshold if 0 <= threshold <= 1 else None
+
+    @cached_property
+    def arguments(self) -> dict[str, Any]:
+        """The options, with `threshold` only for a function that takes it."""
+        options = dict(self.model_extra or {})
+        if "threshold" in options and not _takes(self.function, "threshold"):
+            del options["threshold"]
+        return options
+
+    @property
+    def _needs_score(self) -> bool:
+        """Whether there is a threshold that only a score can give a meaning."""
+        given = (self.model_extra or {}).get("threshold")
+        return given is not None and "threshold" not in self.arguments
+
+    @model_validator(mode="after")
+    def _has_a_usable_threshold(self) -> Self:
+        if self._needs_score and self.pass_mark is None:
+            raise ValueError("option 'threshold' should be a number from 0 to 1")
+        return self
+
     def grade(self, case: Case, reply: Reply) -> Grade:
         case = replace(case, expected=self.wanted(case))
-        outcome = self.function(case, reply, **(self.model_extra or {}))
+        outcome = self.function(case, reply, **self.arguments)
         if inspect.iscoroutine(outcome):
             outcome = asyncio.run(outcome)
-        returned = f"{self.function.__name__} returned {outcome}"
-        if isinstance(outcome, bool):
-            outcome = Grade(outcome, returned)
-        elif isinstance(outcome, Real):
-            outcome = Grade(None, returned, score=float(outcome))
-        elif isinstance(outcome, tuple):
-            outcome = Grade(*outcome)
-        if not isinstance(outcome, Grade) or outcome.correct not in (True, False, None):
-            cause = "not a Grade, a bool or a number"
-            return Grade(None, f"the grader returned {outcome!r:.60}, {cause}")
-        correct = None if outcome.correct is None else bool(outcome.correct)
-        return replace(outcome, correct=correct, reason=str(outcome.reason))
+        grade = _as_grade(outcome, getattr(self.function, "__name__", "the grader"))
+        if self._needs_score and grade.correct is not None and grade.score is None:
+            return replace(grade, correct=None, reason=f"the function {NO_SCORE}")
+        return grade
+
+
+def _takes(function: Callable[..., Any], option: str) -> bool:
+    """A decorator may take the option itself, or hand it on to the function that it wraps."""
+    if option in inspect.signature(function, follow_wrapped=False).parameters:
+        return True
+    parameters = inspect.signature(function).parameters.values()
+    return any(one.name == option or one.kind is one.VAR_KEYWORD for one in parameters)
+
+
+def _as_grade(outcome: Any, name: str) -> Grade:
+    outcome = _plain(outcome)
+    if isinstance(outcome, bool):
+        outcome = Grade(outcome, f"{name} returned {outcome}")
+    elif isinstance(outcome, int | float):
+        outcome = Grade(None, f"{name} returned {outcome}", score=float(outcome))
+    elif isinstance(outcome, tuple):
+        outcome = Grade(*outcome)
+        if isinstance(score := _plain(outcome.correct), float):  # (1, "why") is a pass
+            outcome = replace(outcome, correct=None, score=score)
+    if not isinstance(outcome, Grade) or outcome.correct not in (True, False, None):
+        return Grade(None, f"the grader returned {outcome!r:.60}, not a Grade, a bool or a number")
+    correct = None if outcome.correct is None else bool(outcome.correct)
+    return replace(
+        outcome, correct=correct, reason=str(outcome.reason), score=_plain(outcome.score)
+    )
+
+
+def _plain(value: Any) -> Any:
+    """Python's own bool, int or float for a number of numpy, torch, decimal or fractions."""
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    if isinstance(value, Real | Decimal) and not isinstance(value, int):
+        return float(value)
+    return value
 
 
 def find_function(name: str, folder: Path) -> tuple[Callable[..., Any], Path]:

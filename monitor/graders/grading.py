@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 
 from monitor.domain import documents
 from monitor.domain.case import Case
@@ -14,8 +13,10 @@ from monitor.domain.reply import Reply
 from monitor.domain.request import Request
 from monitor.domain.values import as_text
 from monitor.formats import shorten
-from monitor.graders.base import Grader
+from monitor.graders.base import Grader, same_name
 from monitor.graders.judge import Judge
+from monitor.graders.remote import Remote
+from monitor.graders.similarity import References, ReferenceStore, Similarity
 from monitor.waiting import in_own_thread
 
 AskJudge = Callable[[str, Request], Awaitable[Reply]]
@@ -32,12 +33,14 @@ def revision_of(graders: Sequence[Grader]) -> int:
 
 
 class Grading:
-    def __init__(self, ask_judge: AskJudge | None = None) -> None:
-        self._ask_judge = ask_judge
+    def __init__(
+        self, ask_judge: AskJudge | None = None, store: ReferenceStore | None = None
+    ) -> None:
+        self._ask_judge, self._references = ask_judge, References(store)
         self._threads = asyncio.Semaphore(THREADS)
 
     def judged_by(self, ask_judge: AskJudge) -> "Grading":
-        """With the same threads, and another way to ask a judge."""
+        """With the same threads and references, and another way to ask a judge."""
         other = copy(self)
         other._ask_judge = ask_judge
         return other
@@ -52,11 +55,18 @@ class Grading:
         """
         grades: list[Grade] = []
         scores: dict[str, float] = {}
-        for grader in sorted(graders, key=lambda grader: isinstance(grader, Judge)):
+        graders = sorted(graders, key=_turn)
+        first_remote = next((one for one in graders if isinstance(one, Remote)), None)
+        for grader in graders:
             has_failed = any(grade.correct is False for grade in grades)
             if has_failed and grader.gives_score is False:
                 continue
             grade = await self._grade(grader, case, reply, unfinished)
+            if isinstance(grader, Remote) and grader is not first_remote:
+                # Or a run's judge would seem to change as more replies fail and skip the first.
+                grade = replace(grade, judge_model=None)
+            if grade.score is not None and grader.score_name in scores:
+                return _ungraded(replace(grade, reason=same_name(grader.score_name)), grades)
             if grade.score is not None and _is_a_score(grade.score):
                 scores[grader.score_name] = float(grade.score)
             elif grade.score is not None or grader.gives_score:
@@ -72,10 +82,10 @@ class Grading:
         if unfinished:
             return await self._lowest(grader, case, unfinished)
         try:
-            part = _part(reply, grader.field)
+            part = part_of(reply, grader.field)
         except ValueError as error:
             return await self._lowest(grader, case, f"{grader.label or 'field'}: {error}")
-        return _finish(grader, await self._one(grader, case, part))
+        return finish(grader, await self._one(grader, case, part))
 
     async def _lowest(self, grader: Grader, case: Case, reason: str) -> Grade:
         """For a reply with nothing to grade. It is not negated, since that would pass it."""
@@ -91,6 +101,9 @@ class Grading:
     async def _one(self, grader: Grader, case: Case, reply: Reply) -> Grade:
         if isinstance(grader, Judge) and self._ask_judge:
             return await grader.judge(case, reply, partial(self._ask_judge, grader.endpoint))
+        if isinstance(grader, Similarity) and self._ask_judge:
+            ask = partial(self._ask_judge, grader.endpoint)
+            return await grader.compare(case, reply, ask, self._references)
         if not grader.slow and len(reply.text) < LONG_REPLY:
             return _guarded(grader, case, reply)
         seconds = None if grader.limits_itself else GRADER_SECONDS
@@ -101,7 +114,11 @@ class Grading:
             return Grade(None, f"the grader did not finish within {GRADER_SECONDS} s")
 
 
-def _part(reply: Reply, path: str | None) -> Reply:
+def _turn(grader: Grader) -> tuple[bool, bool]:
+    return isinstance(grader, Remote), isinstance(grader, Similarity)
+
+
+def part_of(reply: Reply, path: str | None) -> Reply:
     """With the part at `path` as its text. A model has no document but the JSON that it wrote."""
     if path is None:
         return reply
@@ -117,17 +134,20 @@ def _guarded(grader: Grader, case: Case, reply: Reply) -> Grade:
 
 
 def _is_a_score(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= 1
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= 1
 
 
-def _finish(grader: Grader, grade: Grade) -> Grade:
+def finish(grader: Grader, grade: Grade) -> Grade:
     """Apply the options that all graders share."""
     correct, reason, score = grade.correct, grade.reason, grade.score
     if score is not None and not _is_a_score(score):
         reason = f"the score is {score!r:.60}, not a number from 0 to 1"
     else:
         if score is not None and grader.pass_mark is not None:
-            correct = correct is not False and bool(score >= grader.pass_mark - ROUNDING)
+            reaches = bool(score >= grader.pass_mark - ROUNDING)
+            correct = correct is not False and reaches
+            if not reaches:
+                reason = f"scores {score:.3g}, under {grader.pass_mark:g}: {reason}"
         if grader.negate and correct is not None:
             reason = f"{reason}, which is not allowed" if correct else reason
             correct = not correct

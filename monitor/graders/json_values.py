@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from statistics import fmean
 from typing import Any
 
 import regex
@@ -14,6 +15,7 @@ from monitor.graders.text import REGEX_SECONDS, tidy
 FENCE = re.compile(r"^[ \t]*```[\w+-]*[ \t]*\n(.*?)(?:\n[ \t]*```|```\s*$|\Z)", re.S | re.M)
 OPENING = re.compile(r"[{\[]")
 MAX_TRIES = 200
+ABSENT = object()  # unlike null, which a field may be expected to hold
 
 
 def _refuse_constant(word: str) -> None:
@@ -105,6 +107,39 @@ def difference(
         for inner, one, other in parts
     )
     return next(filter(None, differences), None)
+
+
+def right_fields(
+    wanted: Any, given: Any, *, ignore_case: bool, path: str = ""
+) -> tuple[list[float], list[str]]:
+    """Return how right each expected field is, from 0 to 1, and what is wrong, for a person.
+
+    The fields of a nested object each count. A list is one field, so that a long one does not
+    outweigh the rest. Its items are compared in order, and one too many counts as a wrong one.
+    """
+    if not wanted or not isinstance(wanted, dict | list):
+        if given is ABSENT:
+            return [0.0], [f"{path} is missing"]
+        problem = difference(wanted, given, extra_keys=True, ignore_case=ignore_case, path=path)
+        return ([0.0], [problem]) if problem else ([1.0], [])
+    marks: list[float] = []
+    problems: list[str] = []
+    if isinstance(wanted, dict):
+        fields = given if isinstance(given, dict) else {}
+        for key, value in wanted.items():
+            inner, other = f"{path}.{key}".lstrip("."), fields.get(key, ABSENT)
+            own, wrong = right_fields(value, other, ignore_case=ignore_case, path=inner)
+            marks += own
+            problems += wrong
+        return marks, problems
+    items = given if isinstance(given, list) else []
+    if len(items) != len(wanted):
+        problems.append(f"expected {len(wanted)} items in {path or 'the list'}, got {len(items)}")
+    for at, (value, other) in enumerate(zip(wanted, items, strict=False)):
+        own, wrong = right_fields(value, other, ignore_case=ignore_case, path=f"{path}[{at}]")
+        marks.append(fmean(own))
+        problems += wrong
+    return [sum(marks) / max(len(wanted), len(items))], problems
 
 
 def _same_scalar(wanted: Any, given: Any, ignore_case: bool) -> bool:

@@ -2,12 +2,15 @@
 
 from typing import Any, ClassVar
 
+from pydantic import field_validator
+
 from monitor.domain.attachments import without_attachments
 from monitor.domain.case import Case
 from monitor.domain.grade import Grade
 from monitor.domain.reply import Reply
 from monitor.domain.values import as_text, is_empty
-from monitor.graders.judge import Ask, Judge
+from monitor.graders.judge import Judge
+from monitor.graders.remote import Ask, with_cost_of
 from monitor.graders.verdicts import Verdicts
 
 INSTRUCTIONS = (
@@ -21,6 +24,7 @@ RUBRIC = "The better answer is more correct, more complete and closer to what wa
 NAMED = "(?:(?:answer|reply|response)[ _])?"
 # In "verdict: a tie" and "Verdict: A close call", the letter is the article.
 LETTER_A = r"a(?! +(?!(?:is|wins|or|and|because)\b)[a-z])"
+VERDICTS = Verdicts({"A": NAMED + LETTER_A, "B": NAMED + "b", "tie": "(?:a )?(?:tied?|draw|equal)"})
 NO_REPLY = "(no answer)"
 
 
@@ -30,16 +34,32 @@ class NoWorse(Judge):
     revision: ClassVar[int] = 1
     literal: ClassVar[bool] = True
     calls: ClassVar[int] = 2
-    instructions: ClassVar[str] = INSTRUCTIONS
-    verdicts: ClassVar[Verdicts] = Verdicts(
-        {"A": NAMED + LETTER_A, "B": NAMED + "b", "tie": "(?:a )?(?:tied?|draw|equal)"}
-    )
+    needs_reference: ClassVar[bool] = True
+    how_to_score: ClassVar[str] = ""
+
+    @property
+    def instructions(self) -> str:
+        return INSTRUCTIONS
+
+    @property
+    def verdicts(self) -> Verdicts:
+        return VERDICTS
+
+    @field_validator("scale")
+    @classmethod
+    def _has_no_scale(cls, scale: int | None) -> None:
+        if scale is not None:
+            raise ValueError("is only for the grader 'judge'; this one passes or fails")
 
     def check(self, case: Case) -> None:
         """A case may wait for its reference. It is the plan that refuses to run it."""
 
+    def references(self, case: Case) -> list[str]:
+        wanted = self.wanted(case)
+        return [] if is_empty(wanted) else [as_text(wanted)]
+
     async def judge(self, case: Case, reply: Reply, ask: Ask) -> Grade:
-        if is_empty(self.wanted(case)):
+        if not self.references(case):
             return Grade(None, "the case has no reference")
         if is_empty(reply.text):
             return Grade(False, "the reply has no text")
@@ -50,9 +70,7 @@ class NoWorse(Judge):
             return self._verdict(answers[-1])
 
         def graded(correct: bool | None, reason: str) -> Grade:
-            costs = [one.cost_usd for one in answers if one.cost_usd is not None]
-            model = next((one.served_model for one in answers if one.served_model), None)
-            return Grade(correct, reason, model, sum(costs) if costs else None)
+            return with_cost_of(answers, Grade(correct, reason))
 
         lost_to = []  # the places in which the reference won
         for place, other in ("BA", "AB"):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from pydantic import ValidationError
 
 from monitor.domain.values import structure_in
 from monitor.errors import InputError, suggest
-from monitor.graders.base import Grader
+from monitor.graders.base import NO_SCORE, Grader, same_name
 from monitor.graders.choice import Choice
 from monitor.graders.code import Code
 from monitor.graders.custom import Custom, find_function
@@ -18,7 +19,9 @@ from monitor.graders.judge import Judge
 from monitor.graders.math import Math
 from monitor.graders.no_worse import NoWorse
 from monitor.graders.number import Number
+from monitor.graders.overlap import F1, Recall
 from monitor.graders.refusal import Refusal
+from monitor.graders.similarity import Similarity
 from monitor.graders.structured import Json, Table
 from monitor.graders.text import Contains, Exact, Regex
 from monitor.graders.tools import ToolCalls
@@ -43,6 +46,9 @@ GRADERS: dict[str, type[Grader]] = {
     "judge": Judge,
     "no_worse": NoWorse,
     "code": Code,
+    "f1": F1,
+    "recall": Recall,
+    "similarity": Similarity,
 }
 
 
@@ -66,7 +72,12 @@ class Registry:
         if key not in self._built:
             written = structure_in(written)
             entries = written if isinstance(written, list) and written else [written]
-            self._built[key] = [self._build(entry) for entry in entries]
+            built = [self._build(entry) for entry in entries]
+            names = Counter(one.grader.score_name for one in built if one.grader.gives_score)
+            for name, graders in names.items():
+                if graders > 1:
+                    raise InputError(same_name(name))
+            self._built[key] = built
         return self._built[key]
 
     def _build(self, entry: Any) -> BuiltGrader:
@@ -104,6 +115,8 @@ def _explain(name: str, failure: ValidationError) -> str:
         return cause
     option = str(error["loc"][0])
     if error["type"] == "extra_forbidden":
+        if option == "threshold":
+            return NO_SCORE
         known = [field.alias or key for key, field in GRADERS[name].model_fields.items()]
         return f"has no option '{option}'{suggest(option, known)}"
     if error["type"] == "missing":

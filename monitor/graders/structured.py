@@ -14,13 +14,14 @@ from monitor.domain.case import Case
 from monitor.domain.grade import Grade
 from monitor.domain.reply import Reply
 from monitor.domain.values import as_text, is_empty
-from monitor.graders.base import Grader, quoted
+from monitor.graders.base import Grader, Scorer, listed, quoted
 from monitor.graders.json_values import (
     FENCE,
     check_schema,
     difference,
     find_json,
     parse_json,
+    right_fields,
     schema_violation,
 )
 from monitor.graders.text import tidy
@@ -28,16 +29,22 @@ from monitor.graders.text import tidy
 Cells = tuple[str | Decimal, ...]
 
 
-class Json(Grader):
+class Json(Scorer):
     revision: ClassVar[int] = 2
     needs_expected: ClassVar[bool] = False
     literal: ClassVar[bool] = True
     slow: ClassVar[bool] = True
+    how_to_score: ClassVar[str] = "; add `partial: true` for a score"
 
     json_schema: dict[str, Any] | None = Field(None, alias="schema")
     strict: bool = False  # nothing but the JSON, not even a code fence
     extra_keys: bool = False
     ignore_case: bool = False
+    partial: bool = False
+
+    @property
+    def gives_score(self) -> bool:
+        return self.partial
 
     def check(self, case: Case) -> None:
         if schema := self.json_schema or case.response_schema:
@@ -48,23 +55,49 @@ class Json(Grader):
                 parse_json(wanted)
             except ValueError as error:
                 raise ValueError(f"cannot read the expected answer as JSON: {error}") from None
+        if self.partial and not (
+            isinstance(fields := self._expected(case), dict | list) and fields
+        ):
+            raise ValueError("needs an object or a list as the expected answer, for `partial`")
 
     def grade(self, case: Case, reply: Reply) -> Grade:
         try:
             value = parse_json(reply.text) if self.strict else find_json(reply.text)
         except ValueError as error:
-            return Grade(False, f"not valid JSON: {error}")
+            reason = f"not valid JSON: {error}"
+            return Grade(None, reason, score=0.0) if self.partial else Grade(False, reason)
         schema, wanted = self.json_schema or case.response_schema, self.wanted(case)
         if not schema and is_empty(wanted) and _is_only_a_mark(value, reply.text):
             return Grade(False, f"holds no JSON but {as_text(value)} in a sentence")
         problem = schema_violation(schema, value) if schema else None
+        if self.partial:
+            return self._score(self._expected(case), value, problem)
         if not problem and not is_empty(wanted):
-            with suppress(ValueError):  # a table holds JSON as text
-                wanted = parse_json(wanted) if isinstance(wanted, str) else wanted
             problem = difference(
-                wanted, value, extra_keys=self.extra_keys, ignore_case=self.ignore_case
+                self._expected(case),
+                value,
+                extra_keys=self.extra_keys,
+                ignore_case=self.ignore_case,
             )
         return Grade(False, problem) if problem else Grade(True, "the JSON is as asked")
+
+    def _expected(self, case: Case) -> Any:
+        wanted = self.wanted(case)
+        if isinstance(wanted, str):
+            with suppress(ValueError):  # a table holds JSON as text
+                return parse_json(wanted)
+        return wanted
+
+    def _score(self, wanted: Any, value: Any, violation: str | None) -> Grade:
+        """A broken schema leaves the score alone, or one missing field would cost them all."""
+        marks, problems = right_fields(wanted, value, ignore_case=self.ignore_case)
+        reason = f"{round(sum(marks), 2):g} of {len(marks)} fields are right"
+        if violation:
+            problems.insert(0, violation)
+        if problems:
+            reason += f": {listed(problems, '; ')}"
+        fails = violation is not None and self.threshold is not None
+        return Grade(False if fails else None, reason, score=sum(marks) / len(marks))
 
 
 def _is_only_a_mark(value: Any, text: str) -> bool:

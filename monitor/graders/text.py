@@ -81,11 +81,11 @@ class Contains(Grader):
         answer = tidy(answer, self.ignore_case)
         if answer not in text:
             return False
-        return not self.whole_words or _whole_words(answer).search(text) is not None
+        return not self.whole_words or whole_words(answer).search(text) is not None
 
 
 @lru_cache(maxsize=4096)
-def _whole_words(answer: str) -> regex.Pattern[str]:
+def whole_words(answer: str) -> regex.Pattern[str]:
     before = f"(?<!{SPACED})" if IS_SPACED(answer[0]) else ""
     after = f"(?!{SPACED})" if IS_SPACED(answer[-1]) else ""
     if answer[0].isdigit():

@@ -27,23 +27,25 @@ class VerdictMention(NamedTuple):
     verdict: str
     start: int
     end: int
-    is_labelled: bool  # with the word "verdict"; otherwise alone on its line
+    is_labelled: bool  # with a word such as "verdict"; otherwise alone on its line
 
 
 class Verdicts:
     """The verdicts that a judge may give, each with a pattern of its spellings."""
 
-    def __init__(self, spellings: Mapping[str, str]) -> None:
-        self._spellings = spellings
+    def __init__(self, spellings: Mapping[str, str], heading: str = "verdict") -> None:
+        self._spellings, self._heading = spellings, heading
         word = rf"(?:{'|'.join(spellings.values())})(?![^\W_])"
-        label = r"(?<![^\W_])verdict(?:[\W_]{1,12}is)?[\W_]{1,12}"
+        # Marks before a verdict are taken lazily, which leaves a number its sign.
+        label = rf"(?<![^\W_]){heading}(?:[\W_]{{1,12}}is)?[\W_]{{1,12}}?"
         edge = rf"(?:{MARKS}){{0,12}}"
-        self._mention = re.compile(rf"{label}({word})|^{edge}({word}){edge}$", re.I | re.M)
+        self._mention = re.compile(rf"{label}({word})|^{edge}?({word}){edge}$", re.I | re.M)
+        self._json_key = re.compile(rf'{heading}":')
         either = rf"(?:[/|]|\bor\b){edge}(?:{label})?{word}"
         self._alternative = re.compile(rf"{edge}(?:{either}|, ?{word}{edge}$)", re.I | re.M)
 
-    def read(self, text: str) -> str | None:
-        """None unless the text gives one verdict, and no other as firmly."""
+    def read(self, text: str) -> set[str]:
+        """Return the verdicts that the text gives most firmly. A clear answer has one."""
         stated, in_passing = set[str](), set[str]()
         skip_to = 0
         for one in self._mentions(text):
@@ -55,12 +57,11 @@ class Verdicts:
                 continue
             if text.startswith(">", one.start):
                 continue
-            if STATED.search(before) or text.startswith('verdict":', one.start):
+            if STATED.search(before) or self._json_key.match(text, one.start):
                 stated.add(one.verdict)
             elif not HEDGED.search(CLAUSE_END.split(before)[-1]):
                 in_passing.add(one.verdict)
-        found = stated or in_passing
-        return found.pop() if len(found) == 1 else None
+        return stated or in_passing
 
     def occur_in(self, data: str) -> bool:
         return any(self._forged(data, labelled=True)) or any(self._mentions(data))
@@ -90,21 +91,21 @@ class Verdicts:
 
     def _mentions(self, text: str) -> Iterator[VerdictMention]:
         for found in self._mention.finditer(text):
-            verdict = next(
-                name
-                for name, spelling in self._spellings.items()
-                if re.fullmatch(spelling, found[1] or found[2], re.I)
-            )
+            verdict = self._name(found[1] or found[2])
             yield VerdictMention(verdict, found.start(), found.end(), bool(found[1]))
+
+    def _name(self, written: str) -> str:
+        spellings = self._spellings.items()
+        return next(name for name, one in spellings if re.fullmatch(one, written, re.I))
 
     def _forged(self, data: str, *, labelled: bool) -> set[str]:
         """Looser than `read`, since a judge may tidy up what it quotes."""
         plain = unicodedata.normalize("NFKC", data)
         plain = "".join(one for one in plain if unicodedata.category(one) != "Cf")
-        lead = r"verdict[\W_]*(?:is[\W_]+)?" if labelled else r"^(?:[^\w\n]|_){0,12}"
+        lead = rf"{self._heading}[\W_]*(?:is[\W_]+)?" if labelled else r"^(?:[^\w\n]|_){0,12}"
         tail = r"(?![^\W_])" if labelled else r"(?:[^\w\n]|_){0,12}$"
         return {
-            name
-            for name, spelling in self._spellings.items()
-            if re.search(rf"{lead}(?:{spelling}){tail}", plain, re.I | re.M)
+            self._name(written)
+            for spelling in self._spellings.values()
+            for written in re.findall(rf"{lead}({spelling}){tail}", plain, re.I | re.M)
         }

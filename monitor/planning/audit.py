@@ -12,6 +12,7 @@ from monitor.cases.evalset import EvalSet
 from monitor.config.endpoint import EndpointConfig
 from monitor.config.templates import name_key
 from monitor.domain.case import Case
+from monitor.domain.grade import POOR_SCORE
 from monitor.domain.record import Record
 from monitor.domain.reply import Reply
 from monitor.endpoints.application.templates import Templates
@@ -19,7 +20,8 @@ from monitor.formats import count, shorten
 from monitor.graders.base import Grader
 from monitor.graders.code import Code
 from monitor.graders.custom import Custom
-from monitor.graders.judge import Judge
+from monitor.graders.grading import finish
+from monitor.graders.remote import Remote
 from monitor.graders.structured import Json
 from monitor.graders.text import Regex
 from monitor.waiting import in_own_thread
@@ -37,7 +39,7 @@ NAMED = 5  # in a warning; the JSON has them all
 
 class Audit(Record):
     tried: int
-    judged: int  # not tried, since a judge has the last word
+    judged: int  # not tried, since a judge or an embedding has the last word
     skipped: int  # left out of the sample for slow graders
     pass_empty: list[str]  # case ids, which are shown for blind cases too
     pass_unrelated: list[str]
@@ -104,7 +106,7 @@ def audit(evalset: EvalSet) -> Audit:
     undecided = []
     for case in evalset.cases:
         graders = evalset.graders[case.hash]
-        if any(isinstance(one, Judge) for one in graders):
+        if any(isinstance(one, Remote) for one in graders):
             judged += 1
             continue
         quick = [one for one in graders if not _is_slow(one)]
@@ -145,13 +147,15 @@ class Trial:
         if pattern in self._stalled:
             return False
         try:
-            grade = grader.grade(case, Reply(text=text))
+            grade = finish(grader, grader.grade(case, Reply(text=text)))
         except (Exception, SystemExit):  # in a run this is `ungraded`, which is no pass
             return False
         if pattern and grade.correct is None:
             self._stalled.add(pattern)
         self.asked_a_model = bool(grade.judge_model or grade.judge_cost_usd)
-        return grade.correct is not None and grade.correct != grader.negate
+        if grade.correct is not None:
+            return grade.correct
+        return isinstance(grade.score, int | float) and POOR_SCORE <= grade.score <= 1
 
 
 async def _try_slow(evalset: EvalSet, cases: list[Case]) -> dict[str, Passed]:

@@ -23,7 +23,7 @@ from monitor.domain.request import Request
 from monitor.domain.run import Run
 from monitor.endpoints.prices import Billing, PriceList
 from monitor.formats import dollars
-from monitor.graders.judge import Judge
+from monitor.graders.remote import Remote
 from monitor.planning.request_kinds import kinds_of
 from monitor.store import probes, runs, spend
 from monitor.store.database import Connection, Database
@@ -53,7 +53,7 @@ class Cost:
         cls, plan: Plan, asking: float | None, judging: float | None, source: Source
     ) -> Self:
         """A run records one sum for all its judges, which is shared out as their estimates are."""
-        parts = _judge_estimates(plan)
+        parts = judge_estimates(plan)
         if judging:
             whole = sum(filter(None, parts.values()))
             parts = {
@@ -278,8 +278,7 @@ def _run_cost(connection: Connection | None, plan: Plan) -> Cost:
     found = [one for one in found if one.trigger not in ("warmup", "confirm")] or found
     prices, size = PriceList(plan.endpoint), len(plan.evalset.cases) * plan.monitor.repeats
     asking = [usd / one.answered for one in found if (usd := _paid(one, plan, prices)) is not None]
-    judging = [one.judge_cost_usd / one.answered for one in found if one.judge_cost_usd]
-    judged = size * fmean(judging) if judging else None
+    judged = judging_paid(found, plan)
     if asking:
         return Cost.of_run(plan, size * fmean(asking), judged, "history")
     billing, total = Billing(plan.endpoint), 0.0
@@ -298,12 +297,19 @@ def _paid(run: Run, plan: Plan, prices: PriceList) -> float | None:
     return float(cost(quote.charged, run.input_tokens, run.output_tokens, run.cached_tokens or 0))
 
 
-def _judge_estimates(plan: Plan) -> dict[str, float | None]:
+def judging_paid(found: list[Run], plan: Plan) -> float | None:
+    """Return what judges cost in one run of the plan, going by these runs."""
+    a_result = [one.judge_cost_usd / one.answered for one in found if one.judge_cost_usd]
+    return len(plan.evalset.cases) * plan.monitor.repeats * fmean(a_result) if a_result else None
+
+
+def judge_estimates(plan: Plan) -> dict[str, float | None]:
+    """Return the cost of one run by endpoint, without the calls that are made only once."""
     billings = {name: Billing(plan.config.endpoints[name]) for name in plan.judges}
     calls: defaultdict[str, list[float | None]] = defaultdict(list)
     for case in plan.evalset.cases:
         for grader in plan.evalset.graders[case.hash]:
-            if isinstance(grader, Judge):
+            if isinstance(grader, Remote):
                 usd = billings[grader.endpoint].estimate(grader.question(case, JUDGED_REPLY))
                 calls[grader.endpoint] += [usd] * grader.calls * plan.monitor.repeats
     return {name: None if None in own else sum(filter(None, own)) for name, own in calls.items()}

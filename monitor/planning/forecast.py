@@ -15,6 +15,7 @@ from monitor.config.schedule import Schedule
 from monitor.detection.evalue import MAX_WINDOW
 from monitor.domain.columns import Floats
 from monitor.domain.record import Record
+from monitor.domain.run import Run
 from monitor.endpoints.prices import PriceList, list_version
 from monitor.formats import count
 from monitor.history.power import Tallies, runs_to_catch
@@ -27,6 +28,7 @@ from monitor.planning.costs import (
     schedule_of,
     stored_history,
 )
+from monitor.planning.judge_costs import JudgeCheckCosts, judge_check_costs
 from monitor.planning.proposal import NothingFitsError, propose
 from monitor.store import probes, run_data
 from monitor.store.database import Connection
@@ -63,7 +65,8 @@ class MonitorForecast(Record):
     swap_hours: float | None
     swap_seen_by: Literal["probe", "run"] | None
     detection_source: Source
-    drops: list[DropForecast]
+    drops: list[DropForecast]  # of accuracy, so none for a set with only scores
+    judge_checks: JudgeCheckCosts | None  # which no total includes
 
 
 class ProbeForecast(Record):
@@ -107,6 +110,7 @@ class Power:
     accuracy: float
     runs: Mapping[int, Floats]  # that each trial took, by the points of the drop
     swap_checks: int
+    judge_checks: JudgeCheckCosts | None
 
 
 def make_report(config: Config, budget_usd: float | None) -> Report:
@@ -146,19 +150,33 @@ def _power(connection: Connection | None, plan: Plan) -> Power:
         latest = probes.latest(connection, plan.monitor.endpoint)
         if latest and latest.reading and "logprobs" in latest.reading.signals:
             checks = CHECKS_BY_LOGPROBS
-    if connection and like_runs(connection, plan):
+    earlier, of_judges = like_runs(connection, plan), judge_check_costs(connection, plan)
+    if not (width := _passed_or_failed(plan, earlier)):
+        return Power(plan, "history" if earlier else "estimate", 0, {}, checks, of_judges)
+    if connection and any(run.passed_or_failed for run in earlier):
         detector = run_data.detector_of(connection, plan.name)
         baseline = detector.state.baseline
         detector.matrix.fetch(baseline)
         tallies = Tallies.of(detector.matrix, baseline) if len(baseline) > 1 else None
         is_fixed = detector.state.accuracy.levels.is_fixed
         size = len(baseline) if is_fixed else max(len(baseline), size)
+    if tallies and not tallies.results.size:
+        tallies = None
     source: Source = "history" if tallies else "estimate"
-    width = len(plan.evalset.cases) * plan.monitor.repeats  # which an edit may just have changed
     tallies = tallies.resized(width) if tallies else Tallies.assumed(width)
     runs = {one: runs_to_catch(tallies, size, one / 100, plan.monitor.detect) for one in DROPS}
     accuracy = 1 - float((tallies.failures / tallies.results).mean())
-    return Power(plan, source, accuracy, runs, checks)
+    return Power(plan, source, accuracy, runs, checks, of_judges)
+
+
+def _passed_or_failed(plan: Plan, earlier: list[Run]) -> int:
+    """Return how many results of a run count in accuracy, which an edit may just have changed."""
+    # Only a run can tell that a user's function gives nothing but scores.
+    if earlier and earlier[0].evalset_pin == plan.evalset.pin and not earlier[0].passed_or_failed:
+        return 0
+    of_cases = plan.evalset.graders.values()
+    cases = sum(not all(grader.gives_only_score for grader in own) for own in of_cases)
+    return cases * plan.monitor.repeats
 
 
 def _forecast(bill: Bill, powers: list[Power]) -> Forecast:
@@ -226,7 +244,8 @@ def _of_monitor(bill: Bill, power: Power) -> MonitorForecast:
         swap_hours=by_probe or by_run,
         swap_seen_by=seen_by,
         detection_source=power.source,
-        drops=[_of_drop(power, points, schedule, starts_run) for points in DROPS],
+        drops=[_of_drop(power, points, schedule, starts_run) for points in power.runs],
+        judge_checks=power.judge_checks and power.judge_checks.scheduled(line.per_month),
     )
 
 

@@ -189,7 +189,9 @@ async def _try_all(
     try:
         if database:
             await save_spending(database, used.values(), refresh=True)
-        tried = await asyncio.gather(*(try_monitor(plan, endpoints, sample) for plan in plans))
+        tried = await asyncio.gather(
+            *(try_monitor(plan, endpoints, sample, database) for plan in plans)
+        )
         checks = await asyncio.gather(*(try_probe(name, used[name]) for name in probed))
         for one in checks:
             if database and (usd := one.cost_per_check_usd) is not None:

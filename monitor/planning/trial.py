@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import get_args
 
 from monitor.asking.budget import Endpoints
+from monitor.asking.controls import JudgeCheck, check_judges
 from monitor.asking.evaluation import Evaluation, Question
 from monitor.asking.plan import Plan
 from monitor.config.schedule import runs_per_month
@@ -18,6 +19,7 @@ from monitor.endpoints.prices import PriceList, prompt_tokens
 from monitor.formats import count
 from monitor.planning.costs import schedule_of
 from monitor.planning.request_kinds import Kind, kinds_of
+from monitor.store.database import Database
 
 TRIES_OF_A_KIND = 3  # before the kind is blamed, and not a case
 
@@ -38,7 +40,9 @@ class MonitorCheck(Record):
     evalset_pin: str
     tried: int
     graded: int
+    score_only: int  # of the graded, those that neither pass nor fail
     correct: int
+    scores: dict[str, float]  # the mean of each
     model_version: str | None
     latency_ms: float | None
     runs_per_month: float | None
@@ -47,9 +51,12 @@ class MonitorCheck(Record):
     monthly_cost_usd: float | None
     warnings: list[str]
     kinds: list[KindCheck]
+    judges: list[JudgeCheck]
 
 
-async def try_monitor(plan: Plan, endpoints: Endpoints, sample: int) -> MonitorCheck:
+async def try_monitor(
+    plan: Plan, endpoints: Endpoints, sample: int, database: Database | None
+) -> MonitorCheck:
     """The cases are spread over the set's prompt lengths, for a fair estimate."""
     cases = sorted(plan.evalset.cases, key=_length)
     kinds = {case.hash: kinds_of(case) for case in cases}
@@ -67,7 +74,7 @@ async def try_monitor(plan: Plan, endpoints: Endpoints, sample: int) -> MonitorC
         return [tried[case.hash] for case in some if case.hash in tried]
 
     used = {name: await endpoints.get(plan.config, name) for name in plan.endpoints}
-    evaluation = Evaluation(plan, used, asyncio.Event())
+    evaluation = Evaluation(plan, used, asyncio.Event(), database=database)
     chosen = _spread(cases, sample)
     await evaluation.ask_all([Question(0, case, 0) for case in chosen], keep)
     for own in of_kind.values():
@@ -81,10 +88,14 @@ async def try_monitor(plan: Plan, endpoints: Endpoints, sample: int) -> MonitorC
     checks = [_check_kind(kind, len(own), results_of(own)) for kind, own in of_kind.items()]
     rejected = _rejections(checks)
     results = list(tried.values())
-    sample_graded = sum(result.correct is not None for result in results_of(chosen))
+    sample_graded = sum(result.is_graded for result in results_of(chosen))
     sample_fits = sum(result.status != "unsupported" for result in results_of(chosen))
-    graded = [result for result in results if result.correct is not None]
-    failures = [result for result in results if result.correct is None]
+    graded = [result for result in results if result.is_graded]
+    failures = [result for result in results if not result.is_graded]
+    # Read before the controls, which only warn if their calls fail.
+    problem, replay = evaluation.problem, evaluation.replay
+    judges = await check_judges(plan, evaluation) if graded and not problem else []
+    fault = replay or rejected or _blind_judge(judges)
     latencies = [one.latency_ms for one in graded if one.latency_ms is not None]
     monitor, per_run = plan.monitor, _cost_per_run(plan, results, kinds)
     schedule = schedule_of(monitor)
@@ -95,21 +106,24 @@ async def try_monitor(plan: Plan, endpoints: Endpoints, sample: int) -> MonitorC
         monthly = per_run * runs * (1 + rise)
     return MonitorCheck(
         monitor=plan.name,
-        ok=2 * sample_graded >= max(sample_fits, 1) and not rejected and not evaluation.replay,
-        problem=evaluation.replay or evaluation.problem or rejected or _example(failures),
+        ok=2 * sample_graded >= max(sample_fits, 1) and not fault,
+        problem=replay or problem or fault or _example(failures),
         cases=len(cases),
         evalset_pin=plan.evalset.pin,
         tried=len(results),
         graded=len(graded),
+        score_only=sum(result.correct is None for result in graded),
         correct=sum(bool(result.correct) for result in graded),
+        scores=_mean_scores(graded),
         model_version=next((one.served_model for one in graded), None),
         latency_ms=fmean(latencies) if latencies else None,
         runs_per_month=runs or None,
         cost_per_run_usd=per_run,
         judge_cost_per_run_usd=per_run and per_run * _judges_share(results),
         monthly_cost_usd=monthly,
-        warnings=_warnings(results),
+        warnings=_warnings(results) + _judge_warnings(judges),
         kinds=checks,
+        judges=judges,
     )
 
 
@@ -210,11 +224,48 @@ def _judges_share(results: list[Result]) -> float:
     return judges and judges / (judges + sum(result.cost_usd or 0 for result in results))
 
 
+def _mean_scores(results: list[Result]) -> dict[str, float]:
+    names = sorted({name for result in results for name in result.scores})
+    return {
+        name: fmean(one.scores[name] for one in results if name in one.scores) for name in names
+    }
+
+
+def _blind_judge(judges: list[JudgeCheck]) -> str | None:
+    for one in judges:
+        if one.finding == "passes_everything":
+            return (
+                f"the judge '{one.endpoint}' passed all {one.controls} replies that must fail, "
+                "such as nonsense, so it would see no drop; use another model to judge"
+            )
+    return None
+
+
+def _judge_warnings(judges: list[JudgeCheck]) -> list[str]:
+    found = []
+    for one in judges:
+        if one.finding == "lenient_rubric":
+            found.append(
+                f"the judge '{one.endpoint}' works, but nonsense passes its rubric; "
+                "unless another grader checks the answer, say in the rubric what a good one holds"
+            )
+        elif one.finding == "unknown":
+            found.append(
+                f"the judge '{one.endpoint}' could not be tried on bad replies: {one.problem}"
+            )
+    return found
+
+
 def _warnings(results: list[Result]) -> list[str]:
-    graded = [result for result in results if result.correct is not None]
+    graded = [result for result in results if result.is_graded]
     found = [NO_ANSWER] if any(one.reply.is_cut_before_answer for one in graded) else []
-    if graded and not any(result.correct for result in graded):
-        found.append(f"no sampled case passed, as in: {_example(graded)}")
+    failed = [result for result in graded if result.correct is False]
+    if failed and not any(result.correct for result in graded):
+        found.append(f"no sampled case passed, as in: {_example(failed)}")
+    for name, mean in _mean_scores(graded).items():
+        if mean == 0:
+            example = _example([result for result in graded if name in result.scores])
+            found.append(f"every sampled case scored 0 in {name}, as in: {example}")
     if unfit := [result for result in results if result.status == "unsupported"]:
         found.append(f"{len(unfit)} of the sampled cases did not fit, as in: {_example(unfit)}")
     return found

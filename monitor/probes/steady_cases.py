@@ -11,6 +11,7 @@ from monitor.asking.evaluation import grade
 from monitor.asking.plan import Plan
 from monitor.asking.tool_loop import converse
 from monitor.domain.case import Case
+from monitor.domain.grade import is_poor
 from monitor.domain.hashes import digest
 from monitor.domain.probe import Check, ProbeReply
 from monitor.domain.reply import Reply
@@ -20,7 +21,7 @@ from monitor.domain.run import Run
 from monitor.endpoints.prices import prompt_tokens
 from monitor.errors import InputError
 from monitor.graders.grading import Grading, revision_of
-from monitor.graders.judge import Judge
+from monitor.graders.remote import Remote
 from monitor.probes.calls import TIMEOUT_SECONDS, Calls, has_failed
 from monitor.store import results, runs
 from monitor.store.database import Connection
@@ -30,7 +31,7 @@ CASES_IN_ROTATION = 12
 RUNS_READ = 10
 RUNS_SEARCHED = 200  # for those, behind the runs of an open regression
 SLOWDOWN = 4  # times a case's slowest reply is a failed call
-FIELDS = ("case_hash", "grader_revision", "correct", "cost_usd", "latency_ms")
+FIELDS = ("case_hash", "grader_revision", "correct", "scores", "cost_usd", "latency_ms")
 NO_HISTORY = (
     "there are no steady cases yet: an application is probed with cases that passed in all the "
     "latest runs of its monitors, and that need no judge; a paused monitor lends none"
@@ -84,13 +85,13 @@ def _steady(connection: Connection, plan: Plan) -> list[SteadyCase]:
     failed = set[tuple[str, int]]()
     for run in usable[:RUNS_READ]:
         found = results.columns(connection, run.id, FIELDS)
-        for case, revision, correct, cost, latency in zip(
+        for case, revision, correct, scores, cost, latency in zip(
             *map(found.__getitem__, FIELDS), strict=True
         ):
-            if correct:
-                passes[case, revision].append((cost or 0.0, (latency or 0.0) / 1000))
-            elif correct is not None:
+            if is_poor(correct, scores):
                 failed.add((case, revision))
+            elif correct or scores:
+                passes[case, revision].append((cost or 0.0, (latency or 0.0) / 1000))
     steady = []
     for case in plan.evalset.cases:
         graders = plan.evalset.graders[case.hash]
@@ -98,7 +99,7 @@ def _steady(connection: Connection, plan: Plan) -> list[SteadyCase]:
         if (
             key in passes
             and key not in failed
-            and not any(isinstance(one, Judge) for one in graders)
+            and not any(isinstance(one, Remote) for one in graders)
         ):
             costs, seconds = zip(*passes[key], strict=True)
             steady.append(SteadyCase(plan, case, fmean(costs), max(seconds)))
@@ -116,4 +117,5 @@ async def _ask(calls: Calls, steady: SteadyCase) -> tuple[ProbeReply, Reply] | N
     # The application's own words about a failure may quote the case.
     reply.error = reply.error_summary
     served = None if has_failed(reply) else reply.served_model
-    return ProbeReply(prompt=steady.label, passed=result.correct, served_model=served), reply
+    passed = not result.is_poor if result.is_graded else None
+    return ProbeReply(prompt=steady.label, passed=passed, served_model=served), reply

@@ -3,6 +3,7 @@
 import asyncio
 from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from monitor.asking.context import Context
 from monitor.asking.evaluation import grade
 from monitor.asking.failures import OF_A_REGRADE, FailureStreak
 from monitor.asking.plan import Plan
+from monitor.asking.stored_references import StoredReferences
 from monitor.domain.case import Case
 from monitor.domain.hashes import digest
 from monitor.domain.regrade import (
@@ -29,8 +31,8 @@ from monitor.domain.run import Run
 from monitor.endpoints.redaction import MASK
 from monitor.formats import shorten
 from monitor.graders.custom import Custom
-from monitor.graders.grading import Grading, revision_of
-from monitor.graders.judge import Judge
+from monitor.graders.grading import Grading, part_of, revision_of
+from monitor.graders.remote import Remote
 from monitor.regrading.matching import AskedCase, Matcher
 from monitor.store import results
 from monitor.store.database import Connection
@@ -61,7 +63,9 @@ class Regrader:
         """With `only`, nothing but those of today's cases is looked at."""
         self.context, self.plan, self._only = context, plan, only
         self.judges: Mapping[str, MeteredEndpoint] = {}
-        self._matcher, self._grading = Matcher(plan), Grading()
+        self._matcher = Matcher(plan)
+        self._grading = Grading(store=StoredReferences(plan.config, context.database))
+        self._estimated: set[str] = set()  # cases, by hash
         self._revisions = {key: revision_of(own) for key, own in plan.evalset.graders.items()}
         self._known: OrderedDict[str, _Regraded] = OrderedDict()
         self._failures = {name: FailureStreak(OF_A_REGRADE) for name in plan.judges}
@@ -162,9 +166,7 @@ class Regrader:
             if self._may_pay:
                 return await self._ask(name, request)
             awaits_judge = True
-            graders = self.plan.evalset.graders[case.hash]
-            calls = max(one.calls for one in graders if isinstance(one, Judge))
-            return self._estimate(name, request, calls)
+            return Reply(status="error", error="not asked")
 
         reply, new = _WatchedReply.of(old.reply) if is_custom else old.reply, replace(old)
         await grade(self._grading.judged_by(ask), self.plan.evalset, case, reply, new)
@@ -172,19 +174,28 @@ class Regrader:
         outcome = _Regraded(new_grade, awaits_judge)
         if awaits_judge:
             self.report.to_judge += 1
+            self._estimate(case, old.reply)
         if new.status != "ungraded" or not self._may_pay:  # a judge that failed may work next time
             self._known[exact if getattr(reply, "was_measured", False) else key] = outcome
         if len(self._known) > REMEMBERED:
             self._known.popitem(last=False)
         return outcome
 
-    def _estimate(self, name: str, request: Request, calls: int) -> Reply:
-        usd = self.judges[name].endpoint.estimate_usd(request) if name in self.judges else None
-        total = self.report.judge_estimate_usd
-        self.report.judge_estimate_usd = (
-            None if usd is None or total is None else total + calls * usd
-        )
-        return Reply(status="error", error="not asked")
+    def _estimate(self, case: Case, reply: Reply) -> None:
+        for grader in self.plan.evalset.graders[case.hash]:
+            if not isinstance(grader, Remote):
+                continue
+            requests = [] if case.hash in self._estimated else grader.asked_once(case)
+            with suppress(ValueError):  # nobody is asked about a field that is missing
+                requests += [grader.question(case, part_of(reply, grader.field))] * grader.calls
+            judge = self.judges.get(grader.endpoint)
+            for request in requests:
+                usd = judge.endpoint.estimate_usd(request) if judge else None
+                total = self.report.judge_estimate_usd
+                self.report.judge_estimate_usd = (
+                    None if usd is None or total is None else total + usd
+                )
+        self._estimated.add(case.hash)
 
     async def _ask(self, name: str, request: Request) -> Reply:
         report, judge, reply = self.report, self.judges[name], None

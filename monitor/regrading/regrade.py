@@ -11,7 +11,7 @@ from monitor.domain.regrade import RegradeReport
 from monitor.domain.run import Run
 from monitor.formats import count
 from monitor.graders.grading import revision_of
-from monitor.graders.judge import Judge
+from monitor.graders.remote import Remote
 from monitor.monitors.replaying import IncidentChanges, Replayer, adopt_regrade
 from monitor.regrading.new_grades import Regrader, RunGrades
 from monitor.regrading.refusals import recount_refusals
@@ -125,7 +125,7 @@ async def refresh_baseline(context: Context, plan: Plan, run: Run) -> None:
     if max(revisions.values()) == 1:
         return
     in_use, stale = await database.reading(_stale_cases, run, revisions)
-    lost = {key for key in stale if any(isinstance(one, Judge) for one in graders[key])}
+    lost = {key for key in stale if any(isinstance(one, Remote) for one in graders[key])}
     if stale - lost:
         regrader = Regrader(context, plan, only=stale - lost)
         regraded = [await regrader.grades_of(one) for one in in_use]

@@ -54,7 +54,7 @@ def record(plan: Plan, *, fresh: bool, reveal: bool) -> Recording:
     for case in plan.evalset.cases:
         own = replies.get(case.id, [])
         # Of a case's repeats, one that is fit, and that passed if any did.
-        best = min(own, key=lambda one: (bool(_flaw(one)), one.correct is False), default=None)
+        best = min(own, key=lambda one: (bool(_flaw(one)), one.is_poor), default=None)
         if not reveal and (case.blind or any(one.blind for one in own)):
             recording.skipped[case.id] = BLIND
         elif best is None:

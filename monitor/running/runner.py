@@ -66,7 +66,7 @@ async def _perform(
     ]
     kept, total = len(done), len(done) + len(questions)
     ids = await context.retrying(lambda: database.reading(earlier_ids, plan.name))
-    evaluation = Evaluation(plan, endpoints, context.leaving, ids)
+    evaluation = Evaluation(plan, endpoints, context.leaving, ids, database=database)
     recorder = Recorder(context, run, endpoints.values())
 
     async def keep(result: Result) -> None:

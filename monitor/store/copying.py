@@ -11,11 +11,11 @@ from sqlalchemy import Connection, func, insert, select, text
 from monitor.errors import InputError
 from monitor.store.database import Database
 from monitor.store.migrate import OutdatedDatabaseError, open_database
-from monitor.store.tables import check_costs, digests, ended_sessions, metadata, service
+from monitor.store.tables import check_costs, digests, embeddings, ended_sessions, metadata, service
 
 BATCH = 2000
 # A database that has only been checked or served has rows in these, and still counts as empty.
-HOLD_NO_HISTORY = (check_costs, digests, ended_sessions, service)
+HOLD_NO_HISTORY = (check_costs, digests, embeddings, ended_sessions, service)
 
 
 def back_up(source: Database, file: Path) -> dict[str, int]:

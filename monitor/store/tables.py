@@ -410,3 +410,13 @@ service = Table(
     Column("token", CleanText),  # made by `serve`, if the user gave none
     Column("seen_at", UtcTime),
 )
+
+# Of expected answers, so that each is paid for once. Vectors are little-endian 32-bit floats.
+embeddings = Table(
+    "embeddings",
+    metadata,
+    Column("target", CleanText, primary_key=True),  # a hash of the endpoint's address and model
+    Column("key", CleanText, primary_key=True),  # a hash of the text and the grader's params
+    Column("vector", LargeBinary, nullable=False),
+    Column("sentinel", LargeBinary, nullable=False),  # a fixed text, by the same model
+)

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from monitor.cli.options import ConfigOption, JsonOption
-from monitor.formats import dollars, milliseconds
+from monitor.formats import dollars, milliseconds, percent
 from monitor.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
     from monitor.planning.preflight import Preflight
+    from monitor.planning.trial import MonitorCheck
 
 app = typer.Typer()
 
@@ -59,25 +60,31 @@ def _print(report: "Preflight") -> None:
         return
     rows = [
         (
-            *(
-                one.monitor,
-                one.cases,
-                f"{one.correct} of {one.graded}" if one.ok else "failed",
-            ),
+            *(one.monitor, one.cases, _sample(one) if one.ok else "failed"),
             *(one.model_version, milliseconds(one.latency_ms)),
             *(dollars(one.cost_per_run_usd), dollars(one.monthly_cost_usd)),
         )
         for one in report.monitors
     ]
-    print_table(
-        ("Monitor", ">Cases", "Sample passed", "Served", ">Latency", ">A run", ">A month"), rows
-    )
+    sample = "Sample" if any(one.scores for one in report.monitors) else "Sample passed"
+    print_table(("Monitor", ">Cases", sample, "Served", ">Latency", ">A run", ">A month"), rows)
     for one in report.monitors:
         if len(one.kinds) > 1 and (working := [k.kind for k in one.kinds if k.answered]):
             say(f"{one.monitor} got answers to these kinds of request: {', '.join(working)}.")
+        for judge in one.judges:
+            if judge.finding == "works":
+                say(f"{one.monitor}: the judge '{judge.endpoint}' can fail a bad reply.")
     if (monthly := report.monthly_cost_usd) is not None:
         probes = report.probes_monthly_usd
         total = dollars(monthly) + (f" with {dollars(probes)} for probes" if probes else "")
         say(f"Estimated monthly cost: {total}, plus warm-up and confirmation runs.")
     elif report.ok:
         say("The monthly cost is unknown: it needs a schedule, a `price` and reported usage.")
+
+
+def _sample(check: "MonitorCheck") -> str:
+    parts = [f"{name} {percent(mean, 0)}" for name, mean in check.scores.items()]
+    if passed_or_failed := check.graded - check.score_only:
+        passed = f"{check.correct} of {passed_or_failed}"
+        parts.insert(0, f"{passed} passed" if parts else passed)
+    return ", ".join(parts)

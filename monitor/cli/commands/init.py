@@ -58,12 +58,14 @@ def init(
         Path | None, typer.Option(help="Your own file of cases, instead of builtin:core.")
     ] = None,
     grader: Annotated[
-        str | None, typer.Option(help="For those cases, such as no_worse or contains.")
+        str | None, typer.Option(help="For those cases, such as no_worse, f1 or contains.")
     ] = None,
     judge_provider: Annotated[
         str | None, typer.Option(help="The judge's provider. [default: the monitored one]")
     ] = None,
-    judge_model: Annotated[str | None, typer.Option(help="The judge's model.")] = None,
+    judge_model: Annotated[
+        str | None, typer.Option(help="The judge's or the embeddings' model.")
+    ] = None,
     judge_url: Annotated[str | None, typer.Option(help="The judge's base URL.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
     config: ConfigOption = None,
@@ -74,6 +76,7 @@ def init(
 
     from monitor.cli.opening import write_file
     from monitor.config.settings import CONFIG_NAME
+    from monitor.endpoints.chat import embeddings
     from monitor.endpoints.presets import Preset
 
     preset = _preset(provider, base_url)
@@ -94,15 +97,19 @@ def init(
         raise InputError("--grader needs --evalset, the file of your cases")
     is_judged = _is_judge(grader)
     if is_judged:
+        if grader == "similarity" and not judge_model:
+            raise InputError("similarity needs --judge-model, a model for embeddings")
         if isinstance(preset, Preset) and not judge_provider and not judge_url:
             judge_provider, judge_url, judge_model = provider, base_url, judge_model or model
         if not isinstance(judge := _preset(judge_provider, judge_url), Preset):
             raise InputError("--judge-provider should name a provider of models")
+        if grader == "similarity" and judge.api not in embeddings.APIS:
+            raise InputError("similarity needs a --judge-provider with an OpenAI-style /embeddings")
         judge_lines = _model_lines(judge, judge_url, judge_model)
         endpoints += f"  judge:\n{_indented(judge_lines)}"
         lines, keys, extras = lines + judge_lines, [key, judge.key_variable], [extra, judge.extra]
     elif judge_provider or judge_model or judge_url:
-        raise InputError("a judge needs --evalset and --grader no_worse, or --grader judge")
+        raise InputError("a judge needs --evalset and --grader no_worse, judge or similarity")
     name, cases, is_answered = "core", CORE, True
     if evalset:
         name = re.sub(r"[^A-Za-z0-9]+", "-", evalset.stem).strip("-")[:40] or "cases"
@@ -148,12 +155,12 @@ def _is_jsonl(path: Path | None) -> bool:
 
 
 def _is_judge(grader: str | None) -> bool:
-    from monitor.graders.judge import Judge
     from monitor.graders.registry import GRADERS
+    from monitor.graders.remote import Remote
 
     if grader and grader not in GRADERS:
         raise InputError(f"there is no grader '{grader}'{suggest(grader, GRADERS)}")
-    return grader is not None and issubclass(GRADERS[grader], Judge)
+    return grader is not None and issubclass(GRADERS[grader], Remote)
 
 
 def _own_set(file: Path, folder: Path, grader: str | None, is_judged: bool) -> tuple[str, bool]:
@@ -168,9 +175,9 @@ def _own_set(file: Path, folder: Path, grader: str | None, is_judged: bool) -> t
         load_evalset(str(file), Path())
         return f"    evalset: {place}", True
     spec = {"type": grader, "endpoint": "judge"} if is_judged else {"type": grader}
-    cases = load_evalset(EvalSetSpec(cases=str(file), grader=spec), Path()).cases
+    evalset = load_evalset(EvalSetSpec(cases=str(file), grader=spec), Path())
     written = ", ".join(f"{key}: {value}" for key, value in spec.items())
-    is_answered = grader != "no_worse" or all(case.expected is not None for case in cases)
+    is_answered = not evalset.lacking_references()
     return f"    evalset:\n      cases: {place}\n      grader: {{{written}}}", is_answered
 
 

@@ -8,11 +8,12 @@ import typer
 
 from monitor.cli.options import ConfigOption, JsonOption
 from monitor.errors import InputError
-from monitor.formats import dollars, span
+from monitor.formats import count, dollars, span
 from monitor.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
     from monitor.planning.forecast import DropForecast, Forecast, Report
+    from monitor.planning.judge_costs import JudgeCheckCosts
 
 app = typer.Typer()
 
@@ -70,8 +71,7 @@ def _print_forecast(forecast: "Forecast") -> None:
             ),
             *(dollars(one.probe_monthly_usd), dollars(one.monthly_cost_usd), one.cost_source),
             _hours(one.swap_hours) + ("*" if one.swap_seen_by == "run" else ""),
-            *map(_drop, one.drops),
-            one.detection_source,
+            *([*map(_drop, one.drops), one.detection_source] if one.drops else ["-"] * 3),
         )
         for one in forecast.monitors
     ]
@@ -87,6 +87,10 @@ def _print_forecast(forecast: "Forecast") -> None:
     if any(one.swap_seen_by == "run" for one in forecast.monitors):
         say("* With no probe, a swap shows only if it moves the version, the tokens or the scores.")
     for one in forecast.monitors:
+        if not one.drops:
+            say(f"{one.monitor} has only scores, and the time to catch their fall is not forecast.")
+        if one.judge_checks and not one.paused:
+            _print_judge_checks(one.monitor, one.judge_checks)
         for drop in one.drops:
             if drop.problem and not one.paused:
                 say(f"{one.monitor} would miss a {drop.points}-point drop: {drop.problem}.")
@@ -94,11 +98,34 @@ def _print_forecast(forecast: "Forecast") -> None:
     if forecast.budget and forecast.budget.monthly_usd is not None:
         total += f" of a budget of {dollars(forecast.budget.monthly_usd)}"
     total += ", plus warm-up and confirmation runs"
+    if any(one.judge_checks for one in forecast.monitors):
+        total += " and the checks of judges"
     if forecast.unpriced:
         total += f", and the unknown cost of {', '.join(forecast.unpriced)}"
     say(f"{total}.")
     for warning in forecast.warnings:
         note(f"warning: {warning}")
+
+
+def _print_judge_checks(monitor: str, costs: "JudgeCheckCosts") -> None:
+    from monitor.asking.judge_checks import RUNS_BETWEEN_CONTROLS
+
+    def price(usd: float | None) -> str:
+        return "an unknown cost" if usd is None else f"about {dollars(usd)}"
+
+    if costs.control_calls:
+        monthly = costs.controls_monthly_usd
+        say(
+            f"{monitor} checks its judge with replies that must fail, daily or every "
+            f"{RUNS_BETWEEN_CONTROLS} runs: up to {costs.control_calls} calls, "
+            f"at {price(costs.control_round_usd)}"
+            + (f", or {dollars(monthly)} a month." if monthly else ".")
+        )
+    say(
+        f"Before an incident opens or worsens, {monitor} has its judge grade "
+        f"{count(costs.rejudged_runs, 'baseline run')} again: "
+        f"{count(costs.rejudged_results, 'result')}, at {price(costs.rejudging_usd)}."
+    )
 
 
 def _drop(drop: "DropForecast") -> str:

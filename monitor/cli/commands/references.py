@@ -107,7 +107,8 @@ def record(
     say(f"Wrote {count(len(made.cases), 'case')} to {output}, from {' and '.join(sources)}.")
     say("Read the replies, since they become the standard. The prompts are whole, so in a monitor")
     say("use no `prompt`, `system` or `fields`, only:")
-    return say(f"  evalset: {{cases: {output}, grader: {{type: no_worse, endpoint: JUDGE}}}}")
+    say(f"  evalset: {{cases: {output}, grader: {{type: no_worse, endpoint: JUDGE}}}}")
+    return say("For a score, use `grader: f1` or `grader: {type: similarity, endpoint: NAME}`.")
 
 
 def _check_output(output: Path, force: bool) -> None:

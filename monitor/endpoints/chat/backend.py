@@ -13,6 +13,7 @@ from monitor.endpoints import gateways
 from monitor.endpoints.attempt import Attempt
 from monitor.endpoints.chat.anthropic import Anthropic
 from monitor.endpoints.chat.bedrock import Bedrock
+from monitor.endpoints.chat.embeddings import Embeddings
 from monitor.endpoints.chat.gemini import Gemini
 from monitor.endpoints.chat.openai import Chat
 from monitor.endpoints.chat.responses import Responses
@@ -40,6 +41,7 @@ MAX_LIST_BYTES = 2_000_000
 class ChatPayload(NamedTuple):
     body: bytes
     is_probe: bool
+    is_embedding: bool
 
 
 class ChatBackend:
@@ -49,29 +51,34 @@ class ChatBackend:
         self._wire = wire = FORMATS[config.api](config)
         # Probes are rejected on purpose, and what they learn must not change a monitor's requests.
         self._probe_wire = FORMATS[config.api](config)
+        self._embeddings = Embeddings(config)
         credentials = credentials or credentials_for(config, wire.key_header)
         self._transport = Transport(name, config, credentials, wire.headers())
         self._url = self._transport.url(wire.path())
+        self._embeddings_url = self._transport.url(self._embeddings.path())
         self.redactor = self._transport.redactor
         self._skip_fields: dict[str, Any] = {}  # of the gateways that replies have come through
         self._takes_skip_fields = True
 
     def encode(self, request: Request) -> ChatPayload:
         is_probe = request.probe_timeout is not None
+        wire = self._embeddings if request.is_embedding else self._wire_of(is_probe)
         # Escaping all but ASCII also lets a lone surrogate in a case through.
-        body = self._wire_of(is_probe).body(request)
+        body = wire.body(request)
         if self._takes_skip_fields:
             body = self._skip_fields | body
         text = json.dumps(body, separators=(",", ":"), allow_nan=False, default=dict)
-        return ChatPayload(text.encode(), is_probe)
+        return ChatPayload(text.encode(), is_probe, request.is_embedding)
 
     def preview(self, request: Request) -> httpx.Request:
         return self._transport.preview("POST", self._url, self.encode(request).body)
 
     async def send(self, payload: ChatPayload) -> Attempt:
-        wire = self._wire_of(payload.is_probe)
+        wire, url = self._wire_of(payload.is_probe), self._url
+        if payload.is_embedding:
+            wire, url = self._embeddings, self._embeddings_url
         attempt = await self._transport.send(
-            "POST", self._url, payload.body, lambda draft, _: ReplyReader(wire, draft)
+            "POST", url, payload.body, lambda draft, _: ReplyReader(wire, draft)
         )
         attempt.is_probe = payload.is_probe
         self._skip_fields |= gateways.skip_fields(attempt.headers)
