@@ -41,6 +41,7 @@ REASON_LENGTH = 300
 
 class Judge(Remote):
     revision: ClassVar[int] = 2
+    most_calls: ClassVar[int] = 1
     how_to_score: ClassVar[str] = "; add `scale: 5` for a score"
 
     rubric: str | None = None

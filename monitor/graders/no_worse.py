@@ -34,6 +34,7 @@ class NoWorse(Judge):
     revision: ClassVar[int] = 1
     literal: ClassVar[bool] = True
     calls: ClassVar[int] = 2
+    most_calls: ClassVar[int] = 3
     needs_reference: ClassVar[bool] = True
     how_to_score: ClassVar[str] = ""
 

@@ -94,10 +94,12 @@ class Recall(Scorer):
 
 def _split(cell: str) -> list[Any]:
     """Read a list as people type it into a cell, or as pandas writes it."""
-    if cell.startswith("["):
+    if bracketed := regex.fullmatch(r"\[([^\[\]]*)\]", cell):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-            if all(isinstance(one, str | int) for one in ast.literal_eval(cell)):
-                return list(ast.literal_eval(cell))
+            items = ast.literal_eval(cell)
+            if all(isinstance(one, str | int) for one in items):
+                return list(items)
+        cell = bracketed[1]
     for separator in "\n;|":
         if separator in cell:
             return cell.split(separator)

@@ -44,9 +44,9 @@ def judge_check_costs(connection: Connection | None, plan: Plan) -> JudgeCheckCo
     of_a_run = judging_paid(like_runs(connection, plan), plan) or estimated
     calls: list[float | None] = []
     for name, controls in controls_of(plan).items():
-        judge, case, reply = max(controls, key=lambda control: control.judge.calls)
+        judge, case, reply = max(controls, key=lambda control: control.judge.most_calls)
         usd = Billing(plan.config.endpoints[name]).estimate(judge.question(case, reply))
-        calls += [usd] * MOST_CONTROLS * judge.calls
+        calls += [usd] * MOST_CONTROLS * judge.most_calls
     of_a_round = _sum(calls)
     if of_a_round and of_a_run and estimated:
         of_a_round *= of_a_run / estimated  # history tells how far estimates are off

@@ -13,6 +13,7 @@ from monitor.domain.request import with_defaults
 from monitor.endpoints.endpoint import open_endpoint
 from monitor.endpoints.prices import PriceList, ServiceLevel, is_priced, unknown_tier
 from monitor.errors import InputError
+from monitor.graders.similarity import Similarity
 from monitor.planning.audit import Audit, audit
 from monitor.planning.costs import Bill, Cost, costs_of, save_check_cost, stored_history
 from monitor.planning.trial import MonitorCheck, try_monitor
@@ -180,10 +181,12 @@ async def _try_all(
     endpoints = Endpoints(warn=lambda _: None)  # unknown prices have been named already
     names = {*probed, *(name for plan in plans for name in plan.endpoints)}
     used = {name: await endpoints.get(config, name) for name in names}
-    # These calls count against a budget too, and `plan` needs a probe's cost. Without either, a
-    # check need create no database.
+    # These calls count against a budget too, `plan` needs a probe's cost, and runs need the
+    # embeddings that are paid for here. Without any of these, a check need create no database.
     file = Database(config.settings.database).file
-    is_needed = probed or any(one.spending.is_limited for one in used.values())
+    graders = (grader for plan in plans for grader in plan.evalset.one_of_each_grader)
+    embeds = any(isinstance(grader, Similarity) for grader in graders)
+    is_needed = probed or embeds or any(one.spending.is_limited for one in used.values())
     is_there = file is None or file.exists()
     database = open_database(config.settings.database, "write") if is_needed or is_there else None
     try:

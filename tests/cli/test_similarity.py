@@ -102,9 +102,11 @@ def test_check_and_plan_know_a_set_with_only_scores(project, embedder):
     assert (checked.code, checked.err.count("warning")) == (0, 1)  # about the schedule
     assert "similarity 100%" in checked.out
     assert {request["path"] for request in embedder.requests} == {"/v1/embeddings"}
+    project.run()
+    assert [embedder.texts.count(text) for text in REFERENCES] == [1] * 4
     project.embed.update(base_url="https://api.openai.com/v1", model="text-embedding-3-small")
     del project.embed["price"]
-    project.save(schedule="every 1h")
+    project.save(schedule="every 1h", params={"seed": 1})  # so that the run is no guide
     forecast = project.json("plan")
     assert (forecast["unpriced"], forecast["monitors"][0]["drops"]) == ([], [])
     checks = forecast["monitors"][0]["judge_checks"]

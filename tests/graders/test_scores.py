@@ -120,7 +120,9 @@ def test_recall_finds_whole_items(grade, reply, expected, score):
     assert grade("recall", reply, expected).scores == {"recall": score}
 
 
-@pytest.mark.parametrize("cell", ['[""d1"", ""d2""]', "['d1', 'd2']", "d1, d2", "d1;d2", "d1\nd2"])
+@pytest.mark.parametrize(
+    "cell", ['[""d1"", ""d2""]', "['d1', 'd2']", "[d1, d2]", "d1;d2", "d1\nd2"]
+)
 def test_recall_reads_a_list_from_a_cell_and_looks_only_in_its_field(tmp_path, cell):
     grader = '{""type"": ""recall"", ""field"": ""sources[*].id""}'
     (tmp_path / "cases.csv").write_text(f'input,expected,grader\nWhy?,"{cell}","{grader}"\n')

@@ -284,7 +284,8 @@ def test_each_format_gives_the_first_tokens_logprobs(project, api, stream, asked
     assert asked in json.dumps(project.server.requests[-1]["body"])
 
 
-def test_an_application_is_asked_its_steady_cases_in_rotation(project):
+@pytest.mark.parametrize("grader", ["exact", "f1"])
+def test_an_application_is_asked_its_steady_cases_in_rotation(project, grader):
     wrong = {"3"}
 
     def answer(body):
@@ -296,6 +297,7 @@ def test_an_application_is_asked_its_steady_cases_in_rotation(project):
     project.endpoint |= {"api": "http", "url": project.server.url, "reply": {"text": "text"}}
     project.endpoint["body"] = {"question": "{{input}}"}
     project.write_cases(range(9))
+    project.monitor["evalset"] = {"cases": "cases.jsonl", "grader": grader}
     early, _ = check(project)
     assert early.calls == 0
     assert "no steady cases yet" in early.problem
