@@ -19,7 +19,9 @@ def use_scores(project, cases=40, grader="close", **evalset):
     (project.folder / "scoring.py").write_text(GRADERS)
     project.write_cases(range(cases))
     graders = [{"type": f"scoring:{grader}", "label": "fit"}]
-    project.save(evalset={"cases": "cases.jsonl", "grader": graders, **evalset})
+    project.save(
+        evalset={"cases": "cases.jsonl", "grader": graders, **evalset}, detect={"confirm": 0}
+    )
     server = project.server
 
     def answer(body):

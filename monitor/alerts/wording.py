@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from monitor.detection import findings
 from monitor.detection.findings import Event
 from monitor.domain import defects
-from monitor.domain.incident import Edit, Evidence, Figures, Incident, JudgeCheck, Present
+from monitor.domain.incident import Edit, Evidence, Figures, Incident, Present, RejudgedSample
 from monitor.domain.metrics import MEASURES, measure_named, measure_of_rate, title_of
 from monitor.formats import count, shorten, span
 
@@ -134,7 +134,7 @@ def _judge_notes(event: Event) -> list[str]:
     return [f"{parts} {_judge_check(check)}"]
 
 
-def _judge_check(check: JudgeCheck | None) -> str:
+def _judge_check(check: RejudgedSample | None) -> str:
     assert check
     replies = f"{check.replies:,} of the baseline's replies"
     return f"It now gives {replies} {check.after:.1%}, and gave the same ones {check.before:.1%}."

@@ -123,6 +123,8 @@ class Planner:
                 raise config.source.error((*place, "evalset"), cause)
             _check_endpoint(config, endpoint)
         _check_embedders(plan)
+        if graded and monitor.limits.scores:
+            _check_floors(plan)
         if plan.endpoint.is_application:
             _check_templates(plan)
         return plan
@@ -191,6 +193,16 @@ def _check_embedders(plan: Plan) -> None:
         if endpoint.probe and name not in chatting:
             cause = f"a probe sends chat requests, and '{name}' serves embeddings; remove it"
             raise config.source.error(("endpoints", name, "probe"), cause)
+
+
+def _check_floors(plan: Plan) -> None:
+    """A floor under a score that no grader gives would never be checked."""
+    graders = (grader for own in plan.evalset.graders.values() for grader in own)
+    names = {grader.score_name for grader in graders if grader.gives_score is not False}
+    for name in plan.monitor.limits.scores:
+        if name not in names:
+            cause = f"no grader gives a score '{name}'{suggest(name, names)}"
+            raise plan.config.source.error(("monitors", plan.name, "limits", "scores", name), cause)
 
 
 def _check_references(plan: Plan) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from monitor.detection.case_matrix import CaseMatrix
 from monitor.detection.levels import ROUNDING
 from monitor.domain.columns import Floats
-from monitor.domain.incident import JudgeCheck
+from monitor.domain.incident import RejudgedSample
 from monitor.domain.metrics import Measure
 
 # Standard errors, which chance reaches in one check of 100. A judge that is wrongly thought to have
@@ -17,7 +17,7 @@ MOVED = 2.58
 
 def check_judge(
     matrix: CaseMatrix, measure: Measure, rejudged: Mapping[str, str], min_drop: float
-) -> JudgeCheck | None:
+) -> RejudgedSample | None:
     """`rejudged` has, for some runs, the copy that today's judge graded. None if none pair.
 
     If the judge is the same, a reply's two grades are as likely in either order.
@@ -27,7 +27,7 @@ def check_judge(
         return None
     changes = (now - then)[paired]
     is_clear = abs(changes.sum()) > MOVED * np.sqrt((changes**2).sum())
-    return JudgeCheck(
+    return RejudgedSample(
         topic=measure.topic,
         replies=len(changes),
         before=round(float(then[paired].mean()), 6),

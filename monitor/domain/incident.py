@@ -73,7 +73,7 @@ class Edit(Record):
     after: str | None = None
 
 
-class JudgeCheck(Record):
+class RejudgedSample(Record):
     """What today's judge made of replies that are in the baseline."""
 
     topic: str  # accuracy or a score
@@ -108,7 +108,7 @@ class Figures(Record):
     reasoning_tokens_change: float | None = None
     markup_change: float | None = None  # of what was charged, over the standard list
     edit: Edit | None = None  # that the change came with
-    judge: JudgeCheck | None = None  # if it has moved, the other figures are on like grades
+    judge: RejudgedSample | None = None  # if it has moved, the other figures are on like grades
     examples: list[Example] = Field(default_factory=list)  # of `input` and `defects`
 
 

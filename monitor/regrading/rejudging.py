@@ -12,6 +12,7 @@ from functools import partial
 
 from monitor.asking.context import Context
 from monitor.asking.evaluation import Evaluation
+from monitor.asking.judge_checks import runs_to_rejudge
 from monitor.asking.plan import Plan
 from monitor.detection.coverage import MIN_GRADED
 from monitor.domain.regrade import NewGrade
@@ -19,7 +20,7 @@ from monitor.domain.result import Result
 from monitor.domain.run import Run, RunConfig
 from monitor.domain.totals import totals_of
 from monitor.graders.grading import revision_of
-from monitor.graders.judge import Judge
+from monitor.graders.remote import Remote
 from monitor.regrading.new_grades import has_reply
 from monitor.store import leases, results, runs
 from monitor.store.database import Connection
@@ -28,10 +29,10 @@ NewGrades = dict[tuple[str, int], NewGrade]  # by asked hash and repeat
 
 
 def judged_topics(plan: Plan) -> set[str]:
-    """Return accuracy and the scores, as far as a judge has a say in them."""
+    """Return accuracy and the scores, as far as a judge or an embedding has a say in them."""
     topics = set()
     for graders in plan.evalset.graders.values():
-        for grader in (one for one in graders if isinstance(one, Judge)):
+        for grader in (one for one in graders if isinstance(one, Remote)):
             if grader.gives_score:
                 topics.add(f"score.{grader.score_name}")
             if not grader.gives_score or grader.pass_mark is not None:
@@ -60,7 +61,7 @@ def _sample(connection: Connection, plan: Plan, baseline: Sequence[str]) -> list
     """Whole runs from across the baseline, so that each case has a like grade."""
     with_replies = runs.with_replies(connection, baseline)
     stored = [run for run in baseline if run in with_replies]
-    wanted = min(3, max(1, 400 // (len(plan.evalset.cases) * plan.monitor.repeats)))
+    wanted = runs_to_rejudge(len(plan.evalset.cases) * plan.monitor.repeats)
     size = min(wanted, len(stored))
     return [stored[(2 * part + 1) * len(stored) // (2 * size)] for part in range(size)]
 
@@ -90,7 +91,7 @@ async def _grade_again(
 def _is_judged(plan: Plan, result: Result) -> bool:
     graders = plan.evalset.graders.get(result.case_hash, ())
     is_like_today = result.is_graded and result.grader_revision == revision_of(graders)
-    return is_like_today and any(isinstance(one, Judge) for one in graders)
+    return is_like_today and any(isinstance(one, Remote) for one in graders)
 
 
 def _store(

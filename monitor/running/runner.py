@@ -17,6 +17,7 @@ from monitor.domain.run import Run, RunSummary
 from monitor.regrading.regrade import refresh_baseline
 from monitor.regrading.rejudging import rejudge
 from monitor.running.finish import Ending, JudgeInDoubt, abandon, finish
+from monitor.running.lax_judges import find_lax_judges
 from monitor.store import blind, leases, queue, results, runs
 from monitor.store.database import Connection
 from monitor.waiting import in_own_thread, wait_for_event
@@ -94,6 +95,9 @@ async def _perform(
         if kept < total:
             raise LeavingError
         ending = Ending(run, plan, evaluation.problem, evaluation.over_budget, follow_ups)
+        if plan.judges and run.purpose == "monitor":
+            lax = await recorder.record_during(find_lax_judges(context, plan, run, evaluation))
+            ending = replace(ending, lax_judges=lax)
         while isinstance(outcome := await _end(context, ending), JudgeInDoubt):
             check = rejudge(context, plan, run, evaluation, outcome.baseline)
             ending = replace(ending, unchecked_judge=await recorder.record_during(check))

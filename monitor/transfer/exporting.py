@@ -15,6 +15,7 @@ from monitor.domain.columns import DETECTED_FROM, SCORE
 from monitor.domain.record import Record
 from monitor.formats import iso, plain
 from monitor.history.answers import streamed
+from monitor.history.versions import ScoreEstimate
 from monitor.store import decisions, results, runs
 from monitor.store.database import Database
 from monitor.transfer.cells import as_cell
@@ -57,13 +58,20 @@ def as_csv_table(records: Iterable[Record], columns: Sequence[str]) -> str:
     return out.getvalue()
 
 
+def table_with_scores(records: Sequence[Any], columns: Sequence[str]) -> str:
+    """Of runs or versions, with a column for each of their scores."""
+    names = (name for record in records for name in record.scores)
+    return as_csv_table(records, with_scores(columns, names))
+
+
 def with_scores(columns: Sequence[str], names: Iterable[str]) -> tuple[str, ...]:
     return (*columns, *(SCORE + name for name in sorted(set(names))))
 
 
 def _value(record: Any, column: str) -> object:
     if column.startswith(SCORE):
-        return record.scores.get(column.removeprefix(SCORE))
+        score = record.scores.get(column.removeprefix(SCORE))
+        return score.mean if isinstance(score, ScoreEstimate) else score
     return getattr(record, column)
 
 

@@ -119,3 +119,23 @@ def test_a_judge_that_cannot_be_checked_holds_no_alert_back(project, server, jud
     (alert,) = server.alerts_of("failure")
     assert "The judge may be the cause, and was not checked: it failed" in alert["message"]
     assert len(project.json("history")) == 5
+
+
+def test_a_judge_that_begins_to_pass_everything_shows_no_recovery(project, server, judge):
+    server.wrong = range(16)
+    project.run(code=1)
+    judge.is_lax = True
+    assert project.run(3, code=1)["lax_judges"] == ["judge"]
+    (warning,) = server.alerts_of("warning")
+    assert "the judge passes replies that must fail (judge)" in warning["title"]
+    assert metrics(project) == [("accuracy", "open")]
+    judge.is_lax, server.wrong = False, ()
+    assert project.run()["verdict"] == "healthy"
+
+
+def test_every_tenth_run_tries_the_judge_even_if_no_grade_has_moved(project, judge):
+    judge.is_lax, judge.calls = True, 0
+    verdicts = [json.loads(project.cli("run", "m", "--json").out)["verdict"] for _ in range(7)]
+    assert verdicts == ["healthy"] * 6 + ["unwatched"]
+    assert judge.calls == 7 * 40 + 5
+    assert "passes replies that must fail" in project.cli("baseline", "show", "m").out

@@ -5,6 +5,7 @@ import pytest
 from monitor.graders import Grade
 from monitor.graders.judge import Judge
 from monitor.graders.text import Exact
+from monitor.running import lax_judges
 from monitor.store import results
 from monitor.store.migrate import open_database
 from monitor.store.tables import grades
@@ -72,6 +73,7 @@ def test_only_judged_cases_learn_anew_and_no_judge_is_paid_for_the_past(
     with (project.folder / "cases.jsonl").open("a") as cases:
         cases.write(f"\n{judged}")
     monkeypatch.setattr(Judge, "read", lambda self, answer: Grade(True))
+    monkeypatch.setattr(lax_judges, "controls_of", lambda plan: {})  # which this judge would pass
     project.run(4)
     monkeypatch.setattr(Judge, "read", lambda self, answer: Grade(False))
     monkeypatch.setattr(Judge, "revision", Judge.revision + 1)

@@ -7,6 +7,7 @@ import pytest
 from monitor.graders import Grade, refusal
 from monitor.graders.judge import Judge
 from monitor.graders.text import Exact
+from monitor.running import lax_judges
 from monitor.store import monitors, results
 from tests.fakes import chunk, events
 
@@ -39,6 +40,7 @@ def test_refusals_are_counted_anew_with_no_alert_and_no_judge_paid(
 ):
     judge = {"type": "judge", "endpoint": "main", "rubric": "x"}
     monkeypatch.setattr(Judge, "read", lambda self, answer: Grade(True))
+    monkeypatch.setattr(lax_judges, "controls_of", lambda plan: {})  # which this judge would pass
     project.save(evalset={"cases": "cases.jsonl", "grader": ["exact", judge]})
     with earlier_release():
         before = project.run(3)

@@ -86,6 +86,8 @@ def test_a_floor_holds_from_the_first_run_and_cannot_be_accepted(scored, server)
     assert open_scores(scored).keys() == {"tone"}
     assert "tone score is 80.0%, below the limit of 85.0%" in server.alerts[0]["title"]
     assert "change `limits.scores.tone`" in scored.cli("baseline", "accept", "m").err
+    scored.save(limits={"scores": {"tones": 0.5}})
+    assert "no grader gives a score 'tones'; did you mean 'tone'" in scored.cli("run", "m").err
     scored.save(limits={})
     scored.run()
     assert not open_scores(scored)

@@ -95,7 +95,7 @@ def export(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """The baseline's scores as JSON, to commit for `run --against`."""
+    """The baseline's grades as JSON, to commit for `run --against`."""
     from monitor.cli.opening import reading, write_file
     from monitor.history.baseline import export_baseline
 
@@ -138,18 +138,19 @@ def _print(about: "BaselineReport", move: "BaselineMove | None") -> None:
     ids = about.runs
     say(f"The baseline of {about.monitor} has {count(len(ids), 'run')} and is {about.state}.")
     if ids:
-        say(
-            f"Runs {ids[0]} to {ids[-1]}: accuracy {percent(about.accuracy)}, "
-            f"p95 {milliseconds(about.latency_p95_ms)}, "
-            f"{dollars(about.cost_per_correct_usd)} per correct answer."
-        )
+        figures = [f"{name} {percent(one.mean)}" for name, one in about.scores.items()]
+        figures.append(f"p95 {milliseconds(about.latency_p95_ms)}")
+        if about.accuracy is not None:
+            figures.insert(0, f"accuracy {percent(about.accuracy)}")
+            figures.append(f"{dollars(about.cost_per_correct_usd)} per correct answer")
+        say(f"Runs {ids[0]} to {ids[-1]}: {', '.join(figures)}.")
     for one in about.decisions[-SHOWN_DECISIONS:]:
         what = f"Accepted incident {', '.join(one.incidents)}" if one.incidents else "Set by hand"
         say(f"{what} at {moment(one.made_at)}" + (f" ({one.made_by})." if one.made_by else "."))
     if about.not_watched:
         say("\n  ".join(["\nNot watched:", *about.not_watched]))
     if about.smallest_drops:
-        say("\nThe smallest drop that it would catch four times in five, in points:")
+        say("\nThe smallest drop in accuracy that it would catch four times in five, in points:")
         rows = [
             (count(one.runs, "run"), _points(one.drop), _points(one.drop_in_hard_cases))
             for one in about.smallest_drops

@@ -53,7 +53,7 @@ def history(
     from monitor.cli.opening import database_of
     from monitor.history.filters import run_filter
     from monitor.history.paging import page_of_runs
-    from monitor.transfer.exporting import RUN_COLUMNS, as_csv_table, with_scores
+    from monitor.transfer.exporting import RUN_COLUMNS, table_with_scores
     from monitor.transfer.streaming import runs_csv
 
     with closing(database_of(config, "read")) as database:
@@ -66,8 +66,7 @@ def history(
     if as_json:
         print_json(page.items)
     elif as_csv:
-        names = (name for run in page.items for name in run.scores)
-        write(as_csv_table(page.items, with_scores(RUN_COLUMNS, names)))
+        write(table_with_scores(page.items, RUN_COLUMNS))
     else:
         views.print_runs(page.items)
     views.note_next_page(page.next, "runs")
@@ -132,7 +131,7 @@ def versions(
     from monitor.cli.opening import reading
     from monitor.history import versions as queries
     from monitor.history.filters import run_filter
-    from monitor.transfer.exporting import VERSION_COLUMNS, as_csv_table
+    from monitor.transfer.exporting import VERSION_COLUMNS, table_with_scores
 
     with reading(config) as connection:
         which = run_filter(connection, monitor, model_version, since, until)
@@ -140,7 +139,7 @@ def versions(
     if as_json:
         print_json(page.items)
     elif as_csv:
-        write(as_csv_table(page.items, VERSION_COLUMNS))
+        write(table_with_scores(page.items, VERSION_COLUMNS))
     else:
         _print_versions(page.items)
     views.note_next_page(page.next, "versions")

@@ -7,7 +7,7 @@ from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 
 from monitor.history.paging import Page
-from monitor.transfer.exporting import as_csv_table
+from monitor.transfer.exporting import table_with_scores
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Format = Annotated[Literal["json", "csv"], Query(description="CSV has `next` in X-Next-Cursor.")]
@@ -16,7 +16,7 @@ Cursor = Annotated[str | None, Query(description="The `next` of the page before.
 
 def csv_page(page: Page[Any], columns: Sequence[str]) -> Response:
     headers = {"x-next-cursor": page.next} if page.next else {}
-    return Response(as_csv_table(page.items, columns), headers=headers, media_type="text/csv")
+    return Response(table_with_scores(page.items, columns), headers=headers, media_type="text/csv")
 
 
 def csv_download(parts: Iterable[str], name: str) -> Response:

@@ -13,7 +13,7 @@ from monitor.history.filters import run_filter
 from monitor.history.paging import Page, page_of_runs
 from monitor.store import results, runs
 from monitor.transfer import streaming
-from monitor.transfer.exporting import RUN_COLUMNS, with_scores
+from monitor.transfer.exporting import RUN_COLUMNS
 from monitor.web.api.lists import Cursor, Format, Limit, csv_download, csv_page
 from monitor.web.site import Reading, TheSite
 
@@ -46,8 +46,7 @@ def list_runs(
     if format == "csv" and "limit" not in request.query_params:
         return csv_download(streaming.runs_csv(site.context.database, which, cursor), "runs")
     page = page_of_runs(connection, which, limit, cursor)
-    names = (name for run in page.items for name in run.scores)
-    return csv_page(page, with_scores(RUN_COLUMNS, names)) if format == "csv" else page
+    return csv_page(page, RUN_COLUMNS) if format == "csv" else page
 
 
 @router.get("/runs/{run_id}", response_model=RunWithResults)
