@@ -1,5 +1,6 @@
 """Runs with known truth, for detection's tests and benchmarks."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -48,6 +49,14 @@ class History:
                     **fields,
                 )
             )
+        return self
+
+    def add_scores(self, **scores):
+        """One run that has only these scores."""
+        run = self.add().runs.pop()
+        self.runs.append(
+            replace(run, correct=np.full_like(run.correct, -1), scores=scores, measures={})
+        )
         return self
 
     def fail(self, runs, share, after_ms, **fields):

@@ -87,12 +87,16 @@ def _notes(event: Event) -> list[str]:
                 "Latency, cost and tokens learn anew.",
             ]
         case findings.Edited():
-            return ["If grades drop, it will grade some of the baseline's replies again first."]
-        case findings.JudgeMoved(is_model_worse):
-            model = "is worse too" if is_model_worse else "is not shown to be worse"
+            return ["If grades move, it will grade some of the baseline's replies again first."]
+        case findings.JudgeMoved(is_model_worse) if figures.judge:
+            before, after = _change(figures)
+            sides = f"{before:.1%} -> {after:.1%}{_interval(figures, 0.01, '+.1f')}"
+            part = f"{100 * (after - before):+z.1f} points ({sides})"
+            fate = "has its own incident" if is_model_worse else "is no clear drop so far"
             return [
                 _judge_check(figures.judge),
-                f"The model is now compared with those new grades, and on them it {model}.",
+                "The model is now compared with those new grades.",
+                f"Its part is {part}, which {fate}.",
             ]
         case findings.LaxJudges(names) if names:
             return [
@@ -134,10 +138,11 @@ def _judge_notes(event: Event) -> list[str]:
     return [f"{parts} {_judge_check(check)}"]
 
 
-def _judge_check(check: RejudgedSample | None) -> str:
-    assert check
-    replies = f"{check.replies:,} of the baseline's replies"
-    return f"It now gives {replies} {check.after:.1%}, and gave the same ones {check.before:.1%}."
+def _judge_check(check: RejudgedSample) -> str:
+    return (
+        f"Graded again, the {title_of(check.topic)} of {check.replies:,} of the baseline's replies "
+        f"is {check.after:.1%}, where it was {check.before:.1%}."
+    )
 
 
 def _by_deployment(metric: str, figures: Figures) -> str:

@@ -15,6 +15,7 @@ from monitor.config.endpoint import EndpointConfig
 from monitor.config.evalset import EvalSetSpec
 from monitor.config.load import Config
 from monitor.config.model import Monitor
+from monitor.domain.columns import SCORE
 from monitor.domain.hashes import digest
 from monitor.domain.request import Request, with_defaults
 from monitor.domain.run import RunConfig
@@ -83,6 +84,17 @@ class Plan:
             if isinstance(about := case.fields.get("metadata"), dict)
             and all(isinstance(about.get(key), int | float) for key in ("tokens", "depth"))
         }
+
+    def judged_topics(self, endpoint: str | None = None) -> set[str]:
+        """Return accuracy and the scores, as far as that judge, or any, has a say in them."""
+        topics = set()
+        for grader in (one for own in self.evalset.graders.values() for one in own):
+            if isinstance(grader, Remote) and endpoint in (None, grader.endpoint):
+                if grader.gives_score:
+                    topics.add(SCORE + grader.score_name)
+                if not grader.gives_only_score:
+                    topics.add("accuracy")
+        return topics
 
     def can_resume(self, run: RunConfig) -> bool:
         """Whether an interrupted run was asking what this plan would."""

@@ -50,9 +50,8 @@ def print_runs(runs: Sequence["Run"]) -> None:
     figures = (*(f">{measure.heading}" for measure in measures), ">Errors", ">p95", ">Cost")
     print_table((*headers, *figures), rows)
     if len(runs) > 2 and len({run.monitor for run in runs}) == 1:
-        originals = [run for run in runs[::-1] if run.purpose != "rejudged"]
         for measure in measures:
-            say(f"{measure.heading}, oldest first: {sparkline([*map(measure.stored, originals)])}")
+            say(f"{measure.heading}, oldest first: {sparkline([*map(measure.stored, runs[::-1])])}")
     return None
 
 

@@ -74,6 +74,12 @@ class Detector:
         is_learning = self.is_learning(rules.detect) or state.coverage.is_mostly_new
 
         events = self._watch(Step(run, matrix, rules, state.known_change, expected), is_learning)
+        doubts = {
+            event.topic: event.finding.baseline
+            for event in events
+            if isinstance(event.finding, findings.GradesMoved)
+        }
+        events = [event for event in events if event.kind != "doubt"]
         if any(event.finding.figures.edit for event in events):  # that alert names it already
             news = [event for event in news if not isinstance(event.finding, findings.Edited)]
         events = [*self._one_for_each_topic([*news, *events], was_open)]
@@ -90,6 +96,7 @@ class Detector:
             revision=revision,
             relabelled_runs=began_with[:-1],
             watched=state.coverage.watched,
+            doubts=doubts,
         )
 
     def decide(self, decision: Decision) -> list[Event]:
@@ -165,9 +172,14 @@ class Detector:
 
     def _note_baseline(self) -> None:
         """The runs that are normal in accuracy and in every score, or else the newest baseline."""
-        each = [watch.levels.baseline_runs for watch in self.state.qualities]
-        common = [run for run in each[0] if all(run in other for other in each[1:])]
-        self.state.baseline = self._sharing_cases(common or min(each, key=len))
+        state, matrix = self.state, self.matrix
+        last = [matrix[state.last_run]] if state.last_run else []
+        given = [one for one in state.qualities for run in last if one.measure.of(run) is not None]
+        first, *others = each = [one.levels.baseline_runs for one in given or [state.accuracy]]
+        common = [run for run in first if all(run in other for other in others)]
+        if not common and all(each):  # a copy with a judge's new grades has its original's time
+            common = max(each, key=lambda runs: (matrix[runs[0]].is_a_copy, matrix[runs[0]].time))
+        state.baseline = self._sharing_cases(common)
 
     def _sharing_cases(self, runs: list[str]) -> list[str]:
         last_run = self.state.last_run
@@ -177,7 +189,7 @@ class Detector:
         told, self.state.lax_judges = self.state.lax_judges, list(run.lax_judges)
         if told != self.state.lax_judges:
             kind: Literal["warning", "info"] = "warning" if run.lax_judges else "info"
-            yield Event(kind, "judge", None, findings.LaxJudges(run.lax_judges))
+            yield Event(kind, "judge", None, findings.LaxJudges(list(run.lax_judges)))
 
     def _edits(self, run: RunData) -> Iterator[Event]:
         """An edit closes nothing. Only what has nothing to be compared with learns anew."""

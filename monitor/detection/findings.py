@@ -1,6 +1,6 @@
 """What detection answers. monitor.alerts.wording puts each kind of finding into words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal, NamedTuple
@@ -26,6 +26,13 @@ class RateChange(Finding):
 
     category: str | None = None
     unchecked_judge: str | None = None  # why it could not grade the baseline's replies again
+
+
+@dataclass(frozen=True)
+class GradesMoved(Finding):
+    """If a judge gives them, it should grade some of these runs again before anything is told."""
+
+    baseline: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -205,9 +212,10 @@ class Event:
 
     A `notice` is an incident that is over as soon as it opens. `closed` ends one without a
     recovery, as when the baseline moves. `info` and `warning` are news of the monitor itself.
+    A `doubt` is told to nobody, and becomes the assessment's `doubts`.
     """
 
-    kind: Literal["opened", "worsened", "resolved", "closed", "notice", "info", "warning"]
+    kind: Literal["opened", "worsened", "resolved", "closed", "notice", "info", "warning", "doubt"]
     topic: str
     since_run: str | None
     finding: Finding
@@ -231,9 +239,5 @@ class Assessment:
     # Earlier runs that turn out to belong to that revision, now that the change has lasted.
     relabelled_runs: Sequence[str] = ()
     watched: int = 0  # cases that were compared with a baseline
-
-    @property
-    def fallen_topics(self) -> list[str]:
-        """Accuracy and the scores whose incidents open or worsen against a baseline."""
-        drops = (event for event in self.events if isinstance(event.finding, RateChange))
-        return [event.topic for event in drops if event.metric in ("accuracy", "score")]
+    # By topic whose grades have moved, the baseline that its judge should grade again, if any.
+    doubts: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -1,39 +1,43 @@
 """Whether a judge grades the same replies as it used to."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from monitor.detection.case_matrix import CaseMatrix
-from monitor.detection.levels import ROUNDING
+from monitor.detection.figures import effect_of
+from monitor.detection.levels import ROUNDING, Levels
+from monitor.detection.watch import Step
 from monitor.domain.columns import Floats
 from monitor.domain.incident import RejudgedSample
 from monitor.domain.metrics import Measure
 
-# Standard errors, which chance reaches in one check of 100. A judge that is wrongly thought to have
-# moved costs little: the model is then compared with a shorter baseline.
-MOVED = 2.58
+# Standard errors. Chance reaches the first in one check of 100. The second, one in 20, is enough
+# if the judge then explains more of the fall than the model does.
+MOVED, LIKELY = 2.58, 1.64
 
 
-def check_judge(
-    matrix: CaseMatrix, measure: Measure, rejudged: Mapping[str, str], min_drop: float
-) -> RejudgedSample | None:
-    """`rejudged` has, for some runs, the copy that today's judge graded. None if none pair.
+def check_judge(step: Step, measure: Measure, levels: Levels) -> RejudgedSample | None:
+    """Compare runs of the baseline with their copies, if today's judge has graded any.
 
     If the judge is the same, a reply's two grades are as likely in either order.
     """
+    matrix, copies = step.matrix, step.run.rejudged.items()
+    rejudged = {run: copy for run, copy in copies if run in levels.baseline}
+    if not rejudged or measure.metric == "refusals":
+        return None
     then, now = (matrix.rows(measure.source, runs) for runs in ([*rejudged], [*rejudged.values()]))
     if not (paired := ~np.isnan(then + now)).any():
         return None
     changes = (now - then)[paired]
-    is_clear = abs(changes.sum()) > MOVED * np.sqrt((changes**2).sum())
+    fall = effect_of(matrix, levels.outcome, levels.baseline, levels.since_baseline()).change
+    errors = LIKELY if -changes.mean() > fall / 2 > 0 else MOVED
+    is_clear = abs(changes.sum()) > errors * np.sqrt((changes**2).sum())
     return RejudgedSample(
         topic=measure.topic,
         replies=len(changes),
         before=round(float(then[paired].mean()), 6),
         after=round(float(now[paired].mean()), 6),
-        has_moved=bool(is_clear and _matters(matrix, now - then, min_drop)),
-        rejudged=dict(rejudged),
+        has_moved=bool(is_clear and _matters(matrix, now - then, step.rules.detect.min_drop)),
+        rejudged=rejudged,
     )
 
 

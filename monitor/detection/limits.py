@@ -47,7 +47,7 @@ class LimitWatch(Watch):
         if margin < 0:
             self.alarm = Breach(since=alarm.since if alarm else run.id)
             return [] if alarm else [Event("opened", self.topic, run.id, finding)]
-        if alarm and not (step.run.lax_judges and measure.worse == "lower"):
+        if alarm and not run.has_lax_judge(self.topic):
             alarm.runs_within, alarm.runs_unmeasured = alarm.runs_within + 1, 0
             if margin >= 1 or alarm.runs_within >= NARROW_PASSES:
                 self.alarm = None

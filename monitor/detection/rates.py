@@ -4,7 +4,6 @@ Each run takes three steps: it joins the current level, the level is split if it
 what is then the current level is compared with the baseline.
 """
 
-from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import takewhile
 from math import log
@@ -14,13 +13,21 @@ from monitor.detection.deployments import where_failed
 from monitor.detection.drops import SUSPICIOUS, Drop, is_clear, moved, worse_part
 from monitor.detection.evalue import MAX_WINDOW
 from monitor.detection.figures import as_measured, effect_of, split_figures
-from monitor.detection.findings import CasesGone, Event, Gain, JudgeMoved, RateChange, Recovery
+from monitor.detection.findings import (
+    CasesGone,
+    Event,
+    Gain,
+    GradesMoved,
+    JudgeMoved,
+    RateChange,
+    Recovery,
+)
 from monitor.detection.judges import check_judge
 from monitor.detection.levels import KNOWN_START, LARGE_CHANGE, ROUNDING, Candidate, Levels
 from monitor.detection.scan import BETTER, WORSE, Split
 from monitor.detection.watch import Alarm, Standing, Step, Watch, runs_from
 from monitor.domain.columns import SHORTFALL
-from monitor.domain.incident import Figures, Present
+from monitor.domain.incident import Figures, Present, RejudgedSample
 from monitor.domain.metrics import MEASURES, Measure, score_measure
 
 # All are judgement.
@@ -43,6 +50,12 @@ class Regression(Alarm):
     good_runs: list[str] = field(default_factory=list)  # of a recovery that is still in doubt
     good_runs_needed: int = 1
     has_lost_its_cases: bool = False
+    runs_unchecked: int | None = 0  # since it was last told, until a judge grades the baseline anew
+
+    @property
+    def is_due_a_check(self) -> bool:
+        """After 1, 2, 4 runs and so on, so that a check that keeps failing costs little."""
+        return (self.runs_unchecked or 0).bit_count() == 1
 
 
 @dataclass
@@ -70,32 +83,41 @@ class RateWatch(Watch):
         return self.measure.topic
 
     def observe(self, step: Step) -> list[Event]:
-        known = deepcopy(self.alarm) if step.run.rejudged else None
-        events = self._test(step)
-        is_a_drop = any(isinstance(event.finding, RateChange) for event in events)
-        if is_a_drop and self.metric != "refusals":
-            return self._attribute(step, events[0], known)
-        return events
-
-    def _test(self, step: Step) -> list[Event]:
         levels = self.levels
         levels.add(step.matrix, step.run.id)
         self.recoveries = [age + 1 for age in self.recoveries if age < MAX_WINDOW]
         found = levels.candidates(step)
         fall = None
         strongest = max(found.values(), key=lambda one: one.log_e, default=None)
-        if strongest and strongest.log_e >= step.bar.log_e:
+        has_split = bool(strongest and strongest.log_e >= step.bar.log_e)
+        if strongest and has_split:
             levels.begin(step.matrix, strongest.split.size)
             if found[WORSE].log_e >= step.bar.log_e:
                 fall = strongest.split.within(found[WORSE].split.category)
             found = {}
+        if fall and step.matrix[fall.earlier[-1]].has_lax_judge(self.topic):
+            fall = None  # its grades were no level to fall from
+        baseline = levels.baseline
+        sample = check_judge(step, self.measure, levels)
+        if sample and sample.has_moved:
+            return self._on_like_grades(step, sample, found)
+        events = self._compare(step, fall, found)
+        self._note_check(events, sample)
+        is_news = has_split or events or (self.alarm and self.alarm.is_due_a_check)
+        if is_news and baseline and not sample and not step.run.has_lax_judge(self.topic):
+            events.append(Event("doubt", self.topic, None, GradesMoved(baseline)))
+        return events
+
+    def _compare(self, step: Step, fall: Split | None, found: dict[int, Candidate]) -> list[Event]:
+        """Compare the current level with the baseline. `fall` began it, if it is new and lower."""
+        levels = self.levels
         self.is_suspect = False
         if self.alarm:
             gap = levels.compare(step.matrix, levels.baseline, levels.current)
             if worse := _worsening(step, self.alarm, gap, fall):
                 return [self._tell(step, self.alarm, worse, fall)]
             return self._recover(step, self.alarm, gap, found.get(BETTER))
-        events = self._judge(step, fall) if levels.baseline else []
+        events = self._weigh(step, fall) if levels.baseline else []
         if not self.alarm:
             self.is_suspect |= self._may_have_fallen(step, found.get(WORSE))
             self._settle_edit(step)
@@ -172,39 +194,43 @@ class RateWatch(Watch):
 
     # While no incident is open
 
-    def _judge(self, step: Step, fall: Split | None) -> list[Event]:
+    def _weigh(self, step: Step, fall: Split | None) -> list[Event]:
         """Compare a level that is not the baseline with the baseline."""
         levels = self.levels
         later = levels.since_baseline()
         gap = levels.compare(step.matrix, levels.baseline, later)
-        drop = worse_part(step, gap, step.bar.log_e - (KNOWN_START if fall else 0))
+        # A baseline that a new judge has graded is short, so the model's part takes runs to show.
+        is_on_trial = step.matrix[levels.baseline[-1]].is_a_copy and len(later) <= THIN_RUNS
+        bar = step.bar.log_e - (KNOWN_START if fall else 0)
+        drop = worse_part(step, gap, min(bar, SUSPICIOUS) if is_on_trial else bar)
         if not drop and fall and _has_lasted(fall) and is_clear(step, fall, WORSE):
             # The baseline may lack these cases or be a poor match. A mere return to it is no drop.
             is_return = gap.effect.cases >= fall.effect.cases and not moved(gap, SUSPICIOUS)
             is_large = fall.effect.change >= max(LARGE_CHANGE, CLEAR * fall.effect.case_error)
             drop = fall if is_large or not is_return else None
         if drop:
-            return [self._open(step, drop, fall)]
+            self.standing, levels.current = "worse", later
+            # Each recovery that has not held asks for another good run, which damps flapping.
+            needed = 1 if drop.effect.change >= PLAIN_DROP else LASTING_RUNS
+            needed = max(needed, 1 + len(self.recoveries))
+            self.alarm = Regression(since=later[0], good_runs_needed=needed)
+            return [self._tell(step, self.alarm, drop, fall)]
         self.is_suspect = bool(worse_part(step, gap, SUSPICIOUS))
         self.standing = _standing(step, gap)
-        if self.standing == "better" and _is_lasting_gain(step, gap):
+        if (
+            self.standing == "better"
+            and not step.run.has_lax_judge(self.topic)
+            and _is_lasting_gain(step, gap)
+        ):
             gain = Gain(figures=split_figures(self.measure, gap))
             self._rebase(later)
             if self.metric == "score":
                 return [Event("info", self.topic, None, gain)]
             is_news = self.metric == "accuracy"
             return [Event("notice", "behaviour", levels.current[0], gain)] if is_news else []
-        if self.standing == "same":
+        if self.standing == "same" and not is_on_trial:
             levels.rejoin(step.matrix)
         return []
-
-    def _open(self, step: Step, drop: Split, fall: Split | None) -> Event:
-        self.standing, self.levels.current = "worse", self.levels.since_baseline()
-        # Each recovery that has not held asks for another good run, which damps flapping.
-        needed = 1 if drop.effect.change >= PLAIN_DROP else LASTING_RUNS
-        needed = max(needed, 1 + len(self.recoveries))
-        self.alarm = Regression(since=self.levels.current[0], good_runs_needed=needed)
-        return self._tell(step, self.alarm, drop, fall)
 
     def _may_have_fallen(self, step: Step, candidate: Candidate | None) -> bool:
         """The end of a lucky spell is no drop."""
@@ -235,7 +261,7 @@ class RateWatch(Watch):
             if old.is_like(drop):
                 drop = drop.after(old)
         alarm.drops = [*(old for old in alarm.drops if not old.is_like(drop)), drop]
-        alarm.good_runs = []
+        alarm.good_runs, alarm.runs_unchecked = [], 0
         figures = split_figures(self.measure, split)
         if fall or levels.current[0] == alarm.since:
             before = (fall or split).earlier[-1]
@@ -249,7 +275,9 @@ class RateWatch(Watch):
         """The runs that may be back are those since a likely rise, or else the whole level."""
         matrix, levels = step.matrix, self.levels
         alarm.good_runs = []
-        if step.run.lax_judges:  # its grades would show a recovery, whatever the model does
+        if step.run.has_lax_judge(
+            self.topic
+        ):  # its grades would show a recovery, whatever the model does
             return []
         was_lost = alarm.has_lost_its_cases
         alarm.has_lost_its_cases = not all(one.is_witnessed(step, levels) for one in alarm.drops)
@@ -289,43 +317,41 @@ class RateWatch(Watch):
         self.levels.rebase(runs)
         self.alarm, self.standing, self.is_suspect = None, "same", False
 
-    # When a drop is about to be told
+    # Where a judge gives the grades
 
-    def _attribute(self, step: Step, event: Event, known: Regression | None) -> list[Event]:
-        """Tell the judge's part in it from the model's. `known` is the alarm before this run."""
-        levels, figures = self.levels, event.finding.figures
-        own = {run: copy for run, copy in step.run.rejudged.items() if run in levels.baseline}
-        if not (check := check_judge(step.matrix, self.measure, own, step.rules.detect.min_drop)):
-            return [event]
-        if not check.has_moved:
-            figures.judge = check
-            if figures.edit and figures.edit.cause == "judge":  # its new version grades alike
-                figures.edit = None
-            return [event]
-        levels.baseline = list(own.values())
-        told = self._on_like_grades(step, known)
-        moved = JudgeMoved(bool(self.alarm), figures=Figures(judge=check))
-        events = [Event("notice", "judge", levels.current[0], moved)]
-        if told:
-            told.finding.figures.judge = check
-            events.append(told)
-        return events
-
-    def _on_like_grades(self, step: Step, known: Regression | None) -> Event | None:
-        """Judge the current level anew, against a baseline that today's judge has graded."""
+    def _on_like_grades(
+        self, step: Step, sample: RejudgedSample, found: dict[int, Candidate]
+    ) -> list[Event]:
+        """The judge has moved, so the runs that it has graded again become the baseline."""
         levels = self.levels
+        # The current level may still hold runs from before the move.
+        likely = found.get(WORSE if sample.after < sample.before else BETTER)
+        if likely and likely.log_e >= SUBSTANTIAL:
+            levels.begin(step.matrix, likely.split.size)
+        levels.baseline, since = list(sample.rejudged.values()), levels.current[0]
+        for drop in self.alarm.drops if self.alarm else ():
+            drop.earlier = []  # the levels that they fell from have the old grades
         gap = levels.compare(step.matrix, levels.baseline, levels.since_baseline())
-        self.alarm = known
-        if known:
-            known.good_runs = []
-            for drop in known.drops:  # the levels that they fell from have the old grades
-                drop.earlier = []
-            worse = _worsening(step, known, gap, None)
-            return self._tell(step, known, worse, None) if worse else None
-        self.standing = "unclear"
-        # That something changed here is known, so less evidence is needed that the model did.
-        worse = worse_part(step, gap, SUSPICIOUS)
-        return self._open(step, worse, None) if worse else None
+        model = split_figures(self.measure, gap)
+        events = self._compare(step, None, {})
+        self._note_check(events, sample)
+        figures = Figures(
+            before=model.before, after=model.after, low=model.low, high=model.high, judge=sample
+        )
+        notice = JudgeMoved(bool(self.alarm), figures=figures)
+        return [Event("notice", "judge", since, notice), *events]
+
+    def _note_check(self, events: list[Event], sample: RejudgedSample | None) -> None:
+        if self.alarm and sample:
+            self.alarm.runs_unchecked = None
+        elif self.alarm and self.alarm.runs_unchecked is not None:
+            self.alarm.runs_unchecked += 1
+        for event in events:
+            if sample and isinstance(event.finding, RateChange):
+                figures = event.finding.figures
+                figures.judge = sample
+                if figures.edit and figures.edit.cause == "judge":  # its part is known now
+                    figures.edit = None
 
 
 def _worsening(step: Step, alarm: Regression, gap: Split, fall: Split | None) -> Split | None:

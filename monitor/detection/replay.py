@@ -16,7 +16,7 @@ class Replay:
 
     def observe(self, run: RunData) -> tuple[list[Event], Assessment]:
         """Return what people's decisions did before the run, and the run's own outcome."""
-        if run.trigger == "rejudged":  # a copy, which counts only when a later run names it
+        if run.is_a_copy:  # it counts only when a later run names it
             self._earlier[run.id] = run
             return [], Assessment("learning")
         decided = []

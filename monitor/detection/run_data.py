@@ -30,8 +30,9 @@ class RunData(Columns):
     setup: str | None = None
     model: str | None = None  # as it was asked for
     judge: str | None = None  # the version that judged the most replies
-    lax_judges: Sequence[str] = ()  # that pass replies which must fail
-    rejudged: Mapping[str, str] = field(default_factory=dict)  # as on the Run
+    # These two are as on the Run:
+    lax_judges: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    rejudged: Mapping[str, str] = field(default_factory=dict)
     refusal_revision: int | None = None
     served: Sequence[Served] = ()  # the most common first
     served_by: Counts | None = None  # see `places_in`; None stands for the first of `served`
@@ -41,6 +42,14 @@ class RunData(Columns):
     # What a replay needs to repeat the live decisions:
     rules: Rules | None = None
     decisions: Sequence[Decision] = ()  # made since the run before
+
+    @property
+    def is_a_copy(self) -> bool:
+        """Of an earlier run, with a later judge's grades."""
+        return self.trigger == "rejudged"
+
+    def has_lax_judge(self, topic: str) -> bool:
+        return any(topic in topics for topics in self.lax_judges.values())
 
     def values(self, name: str, price: Rates | None = None) -> Floats:
         """At any list, a cost keeps its `markup`, so that a dearer service tier shows."""

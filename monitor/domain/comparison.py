@@ -98,6 +98,7 @@ class ComparedRuns(Record):
     evalset_pin: str | None
     setup: str | None
     runs: list[str]  # newest first
+    judges: list[str] = Field(default_factory=list)  # the versions that graded them
     first_run_at: datetime | None = None  # older baseline files do not say
     last_run_at: datetime | None = None
 
@@ -109,6 +110,13 @@ class ComparedRuns(Record):
             runs += f" between run {self.runs[-1]} and run {self.runs[0]}"
         dates = dict.fromkeys(moment(at) for at in (self.first_run_at, self.last_run_at) if at)
         return f"{runs}, {' to '.join(dates)}" if dates else runs
+
+    def other_judge(self, other: "ComparedRuns") -> str | None:
+        """Say so if the two sides' grades are known not to be alike."""
+        if not (self.judges and other.judges) or self.judges == other.judges:
+            return None
+        ours, theirs = (" and ".join(side.judges) for side in (self, other))
+        return f"A was judged by {ours} and B by {theirs}, so their grades may not be alike."
 
     @property
     def address(self) -> str:

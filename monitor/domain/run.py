@@ -190,8 +190,8 @@ class Run(Totals, RunConfig, RunSummary, Leased):
     problem: str | None = None  # why it stopped early or measured nothing
     watched: int | None = None  # cases that were compared with a baseline
     label: str | None = None  # an imported run's name in its file
-    # The judges that passed replies which must fail. None if they were given none.
-    lax_judges: list[str] | None = None
+    # Each judge that passed replies which must fail, with its topics. None if they were given none.
+    lax_judges: dict[str, list[str]] | None = None
     # By run of the baseline, the copy that was graded again before this run got its verdict.
     rejudged: dict[str, str] | None = None
 

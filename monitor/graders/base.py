@@ -41,7 +41,7 @@ class Grader(Section):
 
     @property
     def score_name(self) -> str:
-        return self.label or self._type
+        return (self.label or "").strip() or self._type
 
     @property
     def gives_score(self) -> bool | None:

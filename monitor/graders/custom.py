@@ -91,9 +91,10 @@ def _as_grade(outcome: Any, name: str) -> Grade:
         outcome = Grade(None, f"{name} returned {outcome}", score=float(outcome))
     elif isinstance(outcome, tuple):
         outcome = Grade(*outcome)
-        if isinstance(score := _plain(outcome.correct), float):  # (1, "why") is a pass
-            outcome = replace(outcome, correct=None, score=score)
-    if not isinstance(outcome, Grade) or outcome.correct not in (True, False, None):
+    if isinstance(outcome, Grade) and outcome.correct not in (True, False, None):
+        cause = "is no bool; give a score as Grade(None, reason, score=...)"
+        return Grade(None, f"the grader's verdict {outcome.correct!r:.60} {cause}")
+    if not isinstance(outcome, Grade):
         return Grade(None, f"the grader returned {outcome!r:.60}, not a Grade, a bool or a number")
     correct = None if outcome.correct is None else bool(outcome.correct)
     return replace(

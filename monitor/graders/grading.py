@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,7 @@ from monitor.domain.request import Request
 from monitor.domain.values import as_text
 from monitor.formats import shorten
 from monitor.graders.base import Grader, same_name
+from monitor.graders.json_values import find_json
 from monitor.graders.judge import Judge
 from monitor.graders.remote import Remote
 from monitor.graders.similarity import References, ReferenceStore, Similarity
@@ -38,6 +40,7 @@ class Grading:
     ) -> None:
         self._ask_judge, self._references = ask_judge, References(store)
         self._threads = asyncio.Semaphore(THREADS)
+        self._last_grades: dict[int, Grade] = {}  # by the grader's id
 
     def judged_by(self, ask_judge: AskJudge) -> "Grading":
         """With the same threads and references, and another way to ask a judge."""
@@ -58,21 +61,18 @@ class Grading:
         graders = sorted(graders, key=_turn)
         first_remote = next((one for one in graders if isinstance(one, Remote)), None)
         for grader in graders:
-            has_failed = any(grade.correct is False for grade in grades)
-            if has_failed and grader.gives_score is False:
+            if grader.gives_score is False and any(one.correct is False for one in grades):
                 continue
             grade = await self._grade(grader, case, reply, unfinished)
             if isinstance(grader, Remote) and grader is not first_remote:
                 # Or a run's judge would seem to change as more replies fail and skip the first.
                 grade = replace(grade, judge_model=None)
             if grade.score is not None and grader.score_name in scores:
-                return _ungraded(replace(grade, reason=same_name(grader.score_name)), grades)
-            if grade.score is not None and _is_a_score(grade.score):
-                scores[grader.score_name] = float(grade.score)
-            elif grade.score is not None or grader.gives_score:
-                return _ungraded(grade, grades)
-            elif has_failed:
-                grade = replace(grade, correct=False, reason="")  # only its cost counts
+                grade = replace(
+                    grade, correct=None, score=None, reason=same_name(grader.score_name)
+                )
+            if grade.score is not None:
+                scores[grader.score_name] = grade.score
             grades.append(grade)
         return _combined(grades, scores)
 
@@ -82,21 +82,22 @@ class Grading:
         if unfinished:
             return await self._lowest(grader, case, unfinished)
         try:
-            part = part_of(reply, grader.field)
+            part = part_of(reply, grader)
         except ValueError as error:
             return await self._lowest(grader, case, f"{grader.label or 'field'}: {error}")
-        return finish(grader, await self._one(grader, case, part))
+        grade = finish(grader, await self._one(grader, case, part))
+        if grade.is_given:
+            self._last_grades[id(grader)] = grade
+        return grade
 
     async def _lowest(self, grader: Grader, case: Case, reason: str) -> Grade:
         """For a reply with nothing to grade. It is not negated, since that would pass it."""
-        gives_score, gives_verdict = grader.gives_score, grader.pass_mark is not None
-        if gives_score is None:
-            tried = await self._one(grader, case, Reply())
-            gives_score = tried.score is not None
-            gives_verdict |= tried.correct is not None
-        if not gives_score:
-            return Grade(False, reason)
-        return Grade(False if gives_verdict else None, reason, score=0.0)
+        gives_score, gives_verdict = grader.gives_score, not grader.gives_only_score
+        if gives_score is None:  # a user's function, which only a grade of its own can tell about
+            known = self._last_grades.get(id(grader))
+            known = known or finish(grader, await self._one(grader, case, Reply()))
+            gives_score, gives_verdict = known.score is not None, known.correct is not None
+        return Grade(False if gives_verdict else None, reason, score=0.0 if gives_score else None)
 
     async def _one(self, grader: Grader, case: Case, reply: Reply) -> Grade:
         if isinstance(grader, Judge) and self._ask_judge:
@@ -118,12 +119,15 @@ def _turn(grader: Grader) -> tuple[bool, bool]:
     return isinstance(grader, Remote), isinstance(grader, Similarity)
 
 
-def part_of(reply: Reply, path: str | None) -> Reply:
-    """With the part at `path` as its text. A model has no document but the JSON that it wrote."""
-    if path is None:
+def part_of(reply: Reply, grader: Grader) -> Reply:
+    """With the grader's `field` as its text. A model has no document but the JSON that it wrote."""
+    if grader.field is None:
         return reply
     document = documents.parse(reply.text) if reply.document is None else reply.document
-    return replace(reply, text=as_text(documents.find(path, document)))
+    if grader.gives_score and reply.document is None and not isinstance(document, dict | list):
+        with suppress(ValueError):  # a fence around it is no reason for a score of 0
+            document = find_json(reply.text)
+    return replace(reply, text=as_text(documents.find(grader.field, document)))
 
 
 def _guarded(grader: Grader, case: Case, reply: Reply) -> Grade:
@@ -142,6 +146,7 @@ def finish(grader: Grader, grade: Grade) -> Grade:
     correct, reason, score = grade.correct, grade.reason, grade.score
     if score is not None and not _is_a_score(score):
         reason = f"the score is {score!r:.60}, not a number from 0 to 1"
+        correct = score = None
     else:
         if score is not None and grader.pass_mark is not None:
             reaches = bool(score >= grader.pass_mark - ROUNDING)
@@ -154,10 +159,13 @@ def finish(grader: Grader, grade: Grade) -> Grade:
         if grader.negate and score is not None:
             score = 1 - score
     reason = f"{grader.label}: {reason}" if grader.label else reason
-    return replace(grade, correct=correct, reason=reason, score=score)
+    return replace(
+        grade, correct=correct, reason=reason, score=None if score is None else float(score)
+    )
 
 
 def _combined(grades: Sequence[Grade], scores: dict[str, float]) -> CaseGrade:
+    """A failure stands even if another grader broke, since a bad reply may be what broke it."""
     failed = [grade for grade in grades if grade.correct is False]
     undecided = [grade for grade in grades if not grade.is_given]
     if undecided and not failed:
@@ -168,11 +176,6 @@ def _combined(grades: Sequence[Grade], scores: dict[str, float]) -> CaseGrade:
     scored = [grade for grade in grades if grade.score is not None]
     reason = _reasons([*failed, *scored] if failed else grades)
     return _with_costs(CaseGrade(correct, reason, scores=scores), grades)
-
-
-def _ungraded(unscored: Grade, earlier: Sequence[Grade]) -> CaseGrade:
-    """Passes and failures are left out alike, so that a broken scorer moves no accuracy."""
-    return _with_costs(CaseGrade(None, unscored.reason), [*earlier, unscored])
 
 
 def _reasons(grades: Sequence[Grade]) -> str:

@@ -20,6 +20,7 @@ from monitor.graders.text import SPACED, tidy, whole_words
 # Where a script has no spaces, each character with its marks stands for a word.
 WORD = regex.compile(rf"{SPACED}+(?:(?:'|(?<=\d)[.,](?=\d)){SPACED}+)*|\p{{L}}\p{{M}}*", regex.V1)
 GROUPED_NUMERAL = regex.compile(r"\d{1,3}(,\d{3})+")
+NUMBER_LIST = regex.compile(r"\d+(, ?\d+)+")
 ID_MARK = regex.compile(r"[\d_-]")
 JOINED_BEFORE, JOINED_AFTER = regex.compile(r"(?<=\w[-_])"), regex.compile(r"[-_]\w")
 
@@ -64,7 +65,9 @@ class Recall(Scorer):
     def grade(self, case: Case, reply: Reply) -> Grade:
         # JSON is decoded first, since it may spell an item with escapes.
         document = documents.parse(reply.text)
-        parts = _scalars(document) if isinstance(document, dict | list) else [reply.text]
+        parts = [*_scalars(document)] if isinstance(document, dict | list) else [reply.text]
+        if NUMBER_LIST.fullmatch(reply.text.strip()):  # which would read as one numeral
+            parts += reply.text.split(",")
         texts = [tidy(part, self.ignore_case) for part in parts]
         items = self._items(case)
         missing = [
@@ -111,7 +114,8 @@ def _scalars(document: Any) -> Iterator[str]:
     while waiting:
         value = waiting.pop()
         if isinstance(value, dict):
-            waiting += [*value, *value.values()]
+            waiting += value.values()
+            waiting += [key for key in value if value[key]]  # as in a map of ids to their ranks
         elif isinstance(value, list):
             waiting += value
         else:

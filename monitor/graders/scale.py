@@ -10,7 +10,7 @@ OUT_OF = r"[ *_(]{0,4}(?:/|out of|of)[ *_]{0,3}"
 RANGE = r" ?(?:[-\u2013]|to|or) ?"
 # A range or another scale is taken whole, so that its first number does not pass for the score.
 SPELLING = rf"{NUMBER}(?:{RANGE}{NUMBER})?+(?:{OUT_OF}{NUMBER})?+"
-LABEL = r"(?:score|rating|verdict)(?![.!?])(?: of| ?\(1[-\u2013]\d+\))?+"
+LABEL = r"(?:score|rating|grade|verdict)(?![.!?])(?: of| ?\((?:1[-\u2013]|out of )\d+\))?+"
 
 
 class Scale(Verdicts):
@@ -19,6 +19,13 @@ class Scale(Verdicts):
     def __init__(self, top: int) -> None:
         super().__init__({"number": SPELLING}, LABEL)
         self._top = top
+
+    def read(self, text: str) -> set[str]:
+        """A reason may name other numbers, so the last line that was asked for comes first."""
+        last = text.strip().rpartition("\n")[2]
+        if last.startswith("SCORE:") and text.upper().count("SCORE:") == 1:
+            return super().read(last)
+        return super().read(text)
 
     def score(self, verdict: str) -> float | None:
         """From 0 to 1, or None for a verdict that is not on the scale."""

@@ -228,13 +228,18 @@ def _summary(comparison: Comparison, unpaired: Sequence[Measure]) -> list[str]:
     lines = [f"A: {_describe(comparison.a)}", f"B: {_describe(comparison.b)}"]
     if comparison.switch:
         lines += comparison.switch.summary
+    if other_judge := comparison.a.other_judge(comparison.b):
+        lines.append(other_judge)
+    one_sided = [f"{one.heading} is left out: no case has it on both sides." for one in unpaired]
     if not comparison.comparable:
         paired = f"{comparison.paired} of {comparison.cases} cases"
-        return [*lines, f"Cannot compare: only {paired} are graded on both sides, under 80%."]
+        lines.append(f"Cannot compare: only {paired} are graded on both sides, under 80%.")
+        return lines + one_sided if len(unpaired) > 1 else lines
     if not comparison.switch:
-        lines += _verdict_lines(comparison)
-        lines += [f"{one.heading} is left out: no case has it on both sides." for one in unpaired]
-    elif comparison.verdict == "worse" and comparison.decision != "unsafe":
+        lines += _verdict_lines(comparison) + one_sided
+    elif comparison.verdict == "worse" and comparison.decision == "safe":
+        lines.append("B is measurably worse than A, but within the margin.")
+    elif comparison.verdict == "worse" and comparison.decision == "undecided":
         lines.append("B is measurably worse than A, but is not shown to be beyond the margin.")
     if len({comparison.a.evalset_pin, comparison.b.evalset_pin} - {None}) > 1:
         lines.append("The sides ran different eval sets, so only the cases they share count.")

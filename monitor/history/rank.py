@@ -50,7 +50,7 @@ class Ranked(Record):
     excluded: str | None  # why it has no rank
     group: int = 0  # monitors on one eval set share a number
     rank: int | None = None
-    score: float | None = None  # of each case's pass rate or, if it has none, its mean score
+    score: float | None = None  # the mean of each case's pass rate and scores
     accuracy: float | None = None  # this and `scores` have the same cases and weights
     scores: dict[str, float] = Field(default_factory=dict)
     cases: int = 0  # that the score covers
@@ -229,9 +229,9 @@ def _entrant(
 
 
 def _grade(case: CaseTally) -> float:
-    if case.graded:
-        return case.correct / case.graded
-    return fmean(one.mean for one in case.scores.values())
+    """Its pass rate and each of its scores count alike."""
+    means = [one.mean for one in case.scores.values()]
+    return fmean([case.correct / case.graded, *means] if case.graded else means)
 
 
 def _rank_group(
@@ -283,10 +283,10 @@ def _rank_group(
     return entries
 
 
-def _standing(entry: Ranked) -> tuple[bool, float, float, str]:
-    """The best sorts first. Scores decide between monitors that pass equally often."""
+def _standing(entry: Ranked) -> tuple[bool, float, str]:
+    """The best sorts first."""
     score = round(entry.score or 0, 9)  # equal means may differ by a hair
-    return bool(entry.excluded), -score, -sum(entry.scores.values()), entry.monitor
+    return bool(entry.excluded), -score, entry.monitor
 
 
 def _common_cases(group: Sequence[_Entrant], wanted: set[str]) -> set[str]:

@@ -53,6 +53,7 @@ def scorecard_of(connection: Connection, chosen: Sequence[Run], label: str) -> S
         evalset_pin=latest.evalset_pin,
         setup=latest.setup,
         runs=[run.id for run in chosen],
+        judges=sorted({run.judge_model for run in chosen if run.judge_model}),
         first_run_at=chosen[-1].started_at,
         last_run_at=latest.started_at,
         figures=PooledMeasures(cases=len(taken), values=figures_of(pooled.of_cases(taken))),

@@ -20,6 +20,7 @@ from monitor.history.margin import (
 from monitor.history.pairing import MIN_PAIRED, Pair, graded_on_both, means_of
 
 SMALLEST_MARGIN = 0.001  # points; even this takes 300,000 cases
+GRADE_ALIKE = "To settle it, grade the same cases in the same way on both sides."
 
 
 def read_margin(written: str | None) -> float | None:
@@ -47,9 +48,9 @@ def weigh_switch(
     *,
     comparable: bool,
 ) -> Switch:
-    if not comparable:
+    if not comparable or a.other_judge(b):
         switch = Switch(decision="undecided", margin_points=points)
-        switch.summary = [_headline(switch)]
+        switch.summary = [_headline(switch), GRADE_ALIKE]
         return switch
     margin, checks, tested = points / 100, [], []
     for measure in measures:
@@ -58,13 +59,13 @@ def weigh_switch(
                 MarginCheck(measure=measure.topic, decision="undecided", summary=obstacle)
             )
         else:
-            losses, missed = _losses(b, shared, measure)
+            losses, missed = _losses(a, b, shared, measure)
             checks.append(_check(measure, losses, missed, margin, len(measures)))
             tested.append(losses)
     switch = Switch(decision=_overall(checks), margin_points=points, checks=checks)
     switch.summary = [_headline(switch), *(check.summary for check in checks)]
     if switch.decision == "undecided" and len(tested) < len(measures):
-        switch.summary.append("To settle it, grade the same cases in the same way on both sides.")
+        switch.summary.append(GRADE_ALIKE)
     elif switch.decision == "undecided":
         switch.more_cases = more_cases(tested, len(shared), margin)
         switch.more_runs = more_runs(tested, (len(a.runs), len(b.runs)), margin)
@@ -86,7 +87,9 @@ def _obstacle(a: Scorecard, b: Scorecard, shared: Sequence[Pair], measure: Measu
     return None
 
 
-def _losses(b: Scorecard, shared: Sequence[Pair], measure: Measure) -> tuple[Losses, int]:
+def _losses(
+    a: Scorecard, b: Scorecard, shared: Sequence[Pair], measure: Measure
+) -> tuple[Losses, int]:
     """Return them with the number of B's results that have no grade where A has one."""
     assert b.results  # only A can be a file
     asked, at_worst, missed = b.results.counts(), [], 0
@@ -95,6 +98,10 @@ def _losses(b: Scorecard, shared: Sequence[Pair], measure: Measure) -> tuple[Los
             new = pair.new.of(measure)
             at_worst.append(old.mean - (new.mean * new.graded / asked[pair.key] if new else 0))
             missed += asked[pair.key] - (new.graded if new else 0)
+    if not (a.evalset_pin and b.evalset_pin):  # a file may leave out the cases that failed to run
+        absent = a.cases.keys() - {pair.old_key for pair in shared}
+        left_out = [old.mean for key in absent if (old := a.cases[key].of(measure))]
+        at_worst, missed = at_worst + sorted(left_out), missed + len(left_out)
     old_means, new_means = means_of(graded_on_both(shared, measure), measure)
     return Losses(old_means, new_means, np.array(at_worst)), missed
 

@@ -133,7 +133,8 @@ def set_baseline(
     in_order = sorted(named, key=lambda run: (run.time, int(run.id)))
     chosen = list({run.id: run for run in in_order}.values())[-FULL_BASELINE:]
     for run in chosen:
-        if run.purpose not in runs.OF_RECORD or run.verdict in (None, "unmeasured"):
+        is_a_trial = run.purpose not in (*runs.OF_RECORD, "rejudged")
+        if is_a_trial or run.verdict in (None, "unmeasured"):
             raise InputError(f"run {run.id} is a trial, unfinished or unmeasured")
         if run.setup != setup:
             raise InputError(f"run {run.id} had another prompt or parameters than the latest run")

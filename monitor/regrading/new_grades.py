@@ -197,7 +197,7 @@ class Regrader:
                 continue
             requests = [] if case.hash in self._estimated else grader.asked_once(case)
             with suppress(ValueError):  # nobody is asked about a field that is missing
-                requests += [grader.question(case, part_of(reply, grader.field))] * grader.calls
+                requests += [grader.question(case, part_of(reply, grader))] * grader.calls
             judge = self.judges.get(grader.endpoint)
             for request in requests:
                 usd = judge.endpoint.estimate_usd(request) if judge else None

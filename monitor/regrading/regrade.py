@@ -29,7 +29,7 @@ async def preview(context: Context, plan: Plan) -> Regrader:
     await context.database.reading(monitors.get, plan.name)
     regrader = Regrader(context, plan)
     regrader.judges = {name: await context.endpoints.get(plan.config, name) for name in plan.judges}
-    for run in runs.oldest_first(context.database, runs.RunFilter(plan.name)):
+    for run in runs.oldest_first(context.database, runs.RunFilter(plan.name, with_copies=True)):
         if run.finished_at and regrader.is_going_on():
             await regrader.grades_of(run)
     return regrader
@@ -42,7 +42,7 @@ async def apply(regrader: Regrader, on_wait: Callable[[str], None]) -> RegradeRe
     await save_spending(database, regrader.judges.values(), refresh=True)
     report, done = regrader.report, await _regrade_in_use(regrader, on_wait)
     waiting: list[RunGrades] = []
-    for run in runs.oldest_first(database, runs.RunFilter(plan.name)):
+    for run in runs.oldest_first(database, runs.RunFilter(plan.name, with_copies=True)):
         if run.id in done or not run.finished_at or not regrader.is_going_on():
             continue
         paid = report.judge_cost_usd

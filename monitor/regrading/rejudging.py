@@ -12,7 +12,7 @@ from functools import partial
 
 from monitor.asking.context import Context
 from monitor.asking.evaluation import Evaluation
-from monitor.asking.judge_checks import runs_to_rejudge
+from monitor.asking.judge_checks import spread_sample
 from monitor.asking.plan import Plan
 from monitor.detection.coverage import MIN_GRADED
 from monitor.domain.regrade import NewGrade
@@ -25,27 +25,16 @@ from monitor.regrading.new_grades import has_reply
 from monitor.store import leases, results, runs
 from monitor.store.database import Connection
 
+Baselines = Sequence[Sequence[str]]  # of each topic whose grades have moved
 NewGrades = dict[tuple[str, int], NewGrade]  # by asked hash and repeat
 
 
-def judged_topics(plan: Plan) -> set[str]:
-    """Return accuracy and the scores, as far as a judge or an embedding has a say in them."""
-    topics = set()
-    for graders in plan.evalset.graders.values():
-        for grader in (one for one in graders if isinstance(one, Remote)):
-            if grader.gives_score:
-                topics.add(f"score.{grader.score_name}")
-            if not grader.gives_score or grader.pass_mark is not None:
-                topics.add("accuracy")
-    return topics
-
-
 async def rejudge(
-    context: Context, plan: Plan, run: Run, evaluation: Evaluation, baseline: Sequence[str]
+    context: Context, plan: Plan, run: Run, evaluation: Evaluation, baselines: Baselines
 ) -> str | None:
     """Store the copies, and name them on the run. Return why that cannot be done, if it cannot."""
     database = context.database
-    sample = await context.retrying(lambda: database.reading(_sample, plan, baseline))
+    sample = await context.retrying(lambda: database.reading(_sample, plan, baselines))
     found = {one: await _grade_again(context, plan, evaluation, one) for one in sample}
     statuses = Counter(grade.status for own in found.values() for grade in own.values())
     if not statuses:
@@ -57,13 +46,14 @@ async def rejudge(
     return None
 
 
-def _sample(connection: Connection, plan: Plan, baseline: Sequence[str]) -> list[str]:
-    """Whole runs from across the baseline, so that each case has a like grade."""
-    with_replies = runs.with_replies(connection, baseline)
-    stored = [run for run in baseline if run in with_replies]
-    wanted = runs_to_rejudge(len(plan.evalset.cases) * plan.monitor.repeats)
-    size = min(wanted, len(stored))
-    return [stored[(2 * part + 1) * len(stored) // (2 * size)] for part in range(size)]
+def _sample(connection: Connection, plan: Plan, baselines: Baselines) -> list[str]:
+    """One sample serves all the topics, unless their baselines have no run in common."""
+    with_replies = runs.with_replies(connection, [run for own in baselines for run in own])
+    first, *others = stored = [[run for run in own if run in with_replies] for own in baselines]
+    common = [run for run in first if all(run in other for other in others)]
+    size = len(plan.evalset.cases) * plan.monitor.repeats
+    samples = (spread_sample(own, size) for own in ([common] if common else stored))
+    return list(dict.fromkeys(run for sample in samples for run in sample))
 
 
 async def _grade_again(

@@ -1,7 +1,7 @@
 """Ending a run. Its totals, its verdict, the incidents and their alerts commit together."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -18,7 +18,6 @@ from monitor.domain.monitor import MonitorState
 from monitor.domain.run import Run
 from monitor.domain.totals import totals_of
 from monitor.monitors.roster import warm_up
-from monitor.regrading.rejudging import judged_topics
 from monitor.store import blind, leases, monitors, queue, results, run_data, runs
 from monitor.store.database import Connection
 
@@ -30,14 +29,14 @@ class Ending:
     problem: str | None = None
     over_budget: OverBudgetError | None = None
     follow_ups: Collection[str] = queue.FOLLOW_UPS
-    lax_judges: list[str] | None = None
+    lax_judges: dict[str, list[str]] | None = None
     unchecked_judge: str | None = None  # why it could not grade the baseline's replies again
 
 
 class JudgeInDoubt(NamedTuple):
-    """Judged grades have fallen. The run is not finished until the judge has been checked."""
+    """Judged grades have moved. The run is not finished until the judge has been checked."""
 
-    baseline: list[str]
+    baselines: list[Sequence[str]]
 
 
 def finish(context: Context, ending: Ending) -> Run | JudgeInDoubt:
@@ -64,7 +63,7 @@ def finish(context: Context, ending: Ending) -> Run | JudgeInDoubt:
             outcome = detector.observe(data, rules)
             if in_doubt := _in_doubt(ending.plan, run, outcome):
                 if not ending.unchecked_judge:
-                    return JudgeInDoubt(detector.state.baseline)
+                    return JudgeInDoubt([outcome.doubts[topic] for topic in sorted(in_doubt)])
                 outcome = _with_unchecked_judge(outcome, in_doubt, ending.unchecked_judge)
             _record(connection, context, ending, run, rules, outcome, monitor, detector)
         else:
@@ -120,10 +119,10 @@ def _commonest_failure(connection: Connection, run: Run, with_unsupported: bool)
 
 
 def _in_doubt(plan: Plan | None, run: Run, outcome: Assessment) -> set[str]:
-    """Return the topics whose fall may be the judge's doing."""
-    if not plan or run.rejudged or not outcome.fallen_topics:
+    """Return the topics whose change may be the judge's doing."""
+    if not plan or run.rejudged or not outcome.doubts:
         return set()
-    return judged_topics(plan).intersection(outcome.fallen_topics)
+    return plan.judged_topics().intersection(outcome.doubts)
 
 
 def _with_unchecked_judge(outcome: Assessment, topics: Collection[str], why: str) -> Assessment:

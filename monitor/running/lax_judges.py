@@ -15,7 +15,7 @@ from monitor.store.database import Connection
 
 async def find_lax_judges(
     context: Context, plan: Plan, run: Run, evaluation: Evaluation
-) -> list[str] | None:
+) -> dict[str, list[str]] | None:
     """Return those that pass everything, or None if that is not asked or cannot be told now."""
     if not controls_of(plan):
         return None
@@ -26,9 +26,9 @@ async def find_lax_judges(
     if not await context.retrying(lambda: database.reading(_is_due, plan, run, latest)):
         return None
     found = await judges_that_pass_everything(plan, evaluation)
-    if found is None and latest and latest[0].lax_judges:  # until it is shown to fail them
-        return latest[0].lax_judges
-    return found
+    if found is None:  # one that was lax stays so until it is shown to fail them
+        return (latest[0].lax_judges or None) if latest else None
+    return {name: sorted(plan.judged_topics(name)) for name in found}
 
 
 def _is_due(connection: Connection, plan: Plan, run: Run, latest: list[Run]) -> bool:

@@ -99,7 +99,7 @@ async def _perform(
             lax = await recorder.record_during(find_lax_judges(context, plan, run, evaluation))
             ending = replace(ending, lax_judges=lax)
         while isinstance(outcome := await _end(context, ending), JudgeInDoubt):
-            check = rejudge(context, plan, run, evaluation, outcome.baseline)
+            check = rejudge(context, plan, run, evaluation, outcome.baselines)
             ending = replace(ending, unchecked_judge=await recorder.record_during(check))
     except LeavingError:
         await database.writing(leases.release, run)

@@ -48,7 +48,7 @@ def load(connection: Connection, run: Run) -> RunData:
         setup=run.setup,
         model=run.model,
         judge=run.judge_model,
-        lax_judges=run.lax_judges or (),
+        lax_judges=run.lax_judges or {},
         rejudged=run.rejudged or {},
         refusal_revision=run.refusal_revision,
         served=run.served,

@@ -33,7 +33,7 @@ class RunFilter:
     since: datetime | None = None
     until: datetime | None = None
     of_record: bool = False  # and finished
-    with_copies: bool = False  # those of record then include the rejudged ones
+    with_copies: bool = False  # that a judge has graded again, which are no runs of the model
     is_measured: bool = False
     case: str | None = None  # only runs that asked the case with this id
 
@@ -71,8 +71,10 @@ def conditions_of(which: RunFilter) -> list[ColumnElement[bool]]:
         found.append(runs.c.started_at >= which.since)
     if which.until:
         found.append(runs.c.started_at < which.until)
+    if not which.with_copies:
+        found.append(runs.c.purpose != "rejudged")
     if which.of_record:
-        purposes = (*OF_RECORD, "rejudged") if which.with_copies else OF_RECORD
+        purposes = (*OF_RECORD, "rejudged")
         found += [runs.c.purpose.in_(purposes), runs.c.finished_at.is_not(None)]
     if which.is_measured:
         found.append(runs.c.verdict != "unmeasured")

@@ -51,7 +51,7 @@ def import_results(database: Database, file: ResultsFile) -> Imported:
                     ids[data.id] = _store(connection, monitor, data, outcome, ids)
                     imported.runs += 1
                     imported.results += len(data.keys)
-            if data.trigger != "rejudged":
+            if not data.is_a_copy:
                 previous = ids[data.id]
     return imported
 
@@ -78,7 +78,7 @@ def _store(
     run = Run(
         monitor=monitor,
         trigger="import",
-        purpose="rejudged" if data.trigger == "rejudged" else "import",
+        purpose="rejudged" if data.is_a_copy else "import",
         label=data.id,
         recorded_trigger=data.trigger,
         started_at=data.time,
@@ -86,7 +86,7 @@ def _store(
         verdict=outcome.verdict,
         revision=outcome.revision,
         watched=outcome.watched,
-        lax_judges=list(data.lax_judges) or None,
+        lax_judges={name: list(topics) for name, topics in data.lax_judges.items()} or None,
         rejudged={ids[run]: ids[copy] for run, copy in pairs} or None,
         setup=data.setup,
         refusal_revision=data.refusal_revision,

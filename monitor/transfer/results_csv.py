@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from monitor.cases import tables
 from monitor.config.detect import Rules
@@ -54,6 +55,7 @@ READERS: dict[str, Callable[[str], Any]] = {
     "trigger": cells.read_trigger,
     "run_details": lambda cell: json.loads(cell) if cell.strip() else None,
 }
+TOPICS_BY_NAME = TypeAdapter(dict[str, list[str]])
 SLICE_ROWS = 20_000
 MAX_FALLBACKS = 2**31  # of a database column
 CLOSING_FENCE = ["```"]  # the last row of a table copied from a chat
@@ -220,7 +222,7 @@ def _recorded(details: dict[str, Any]) -> dict[str, Any]:
         "price": Price.model_validate(price).model_dump(exclude_none=True) if price else None,
         "rules": Rules.model_validate(details.get("rules") or {}),
         "judge": str(judge) if judge else None,
-        "lax_judges": [str(name) for name in details.get("lax_judges") or ()],
+        "lax_judges": TOPICS_BY_NAME.validate_python(details.get("lax_judges") or {}),
         "rejudged": {
             str(run): str(copy) for run, copy in dict(details.get("rejudged") or {}).items()
         },

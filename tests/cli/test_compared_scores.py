@@ -82,7 +82,7 @@ def test_scores_rank_monitors_and_a_fallback_must_score_as_well(project, grader)
         run_scoring(project, score, name)
     ranked = project.json("rank")
     assert [one["monitor"] for one in ranked] == ["spare", "m", "poor"]
-    assert ranked[0]["score"] == pytest.approx(0.8 if grader == "close" else 1)
+    assert ranked[0]["score"] == pytest.approx(0.8 if grader == "close" else 0.9)
     assert ranked[0]["scores"] == {"fit": pytest.approx(0.8)}
     assert "80.0%" in project.cli("rank").out
     every = dict.fromkeys(("m", "poor", "spare"), Monitor(endpoint="main"))

@@ -107,8 +107,10 @@ def test_a_new_version_of_the_judge_that_grades_alike_excuses_nothing(project, s
     assert project.json("incidents")[0]["severity"] == "critical"
 
 
-def test_a_judge_that_cannot_be_checked_holds_no_alert_back(project, server, judge):
-    server.wrong, answer, judge.calls = range(12), server.answer, 0
+def test_a_judge_that_cannot_be_checked_holds_no_alert_back_and_is_tried_again(
+    project, server, judge
+):
+    judge.dislikes, answer, judge.calls = range(12), server.answer, 0
 
     def failing_after_the_run(body):
         judge.status = 200 if judge.calls < 40 else 500
@@ -118,14 +120,17 @@ def test_a_judge_that_cannot_be_checked_holds_no_alert_back(project, server, jud
     assert project.run(code=1)["problem"] is None
     (alert,) = server.alerts_of("failure")
     assert "The judge may be the cause, and was not checked: it failed" in alert["message"]
-    assert len(project.json("history")) == 5
+    server.answer, judge.status = answer, 200
+    project.cli("run", "m")
+    assert project.run()["verdict"] == "healthy"
+    assert metrics(project) == [("accuracy", "resolved"), ("judge", "resolved")]
 
 
 def test_a_judge_that_begins_to_pass_everything_shows_no_recovery(project, server, judge):
     server.wrong = range(16)
     project.run(code=1)
     judge.is_lax = True
-    assert project.run(3, code=1)["lax_judges"] == ["judge"]
+    assert project.run(3, code=1)["lax_judges"] == {"judge": ["accuracy"]}
     (warning,) = server.alerts_of("warning")
     assert "the judge passes replies that must fail (judge)" in warning["title"]
     assert metrics(project) == [("accuracy", "open")]
@@ -139,3 +144,34 @@ def test_every_tenth_run_tries_the_judge_even_if_no_grade_has_moved(project, jud
     assert verdicts == ["healthy"] * 6 + ["unwatched"]
     assert judge.calls == 7 * 40 + 5
     assert "passes replies that must fail" in project.cli("baseline", "show", "m").out
+
+
+def test_a_more_lenient_judge_shows_no_recovery(project, server, judge):
+    judge.dislikes = range(12)
+    project.run(2)
+    server.wrong = range(28, 40)
+    project.run(3, code=1)
+    judge.dislikes = ()
+    assert project.run(3, code=1)["accuracy"] == 0.7  # as in the baseline
+    assert not server.alerts_of("success")
+    assert len(server.alerts_of("failure")) == 1
+    assert "judge has become more lenient" in server.alerts[-1]["title"]
+
+
+def test_a_judge_may_drift_twice_from_a_baseline_that_was_set(project, server, judge):
+    project.json("baseline", "set", "m", 1, 2, 3)
+    for disliked in (10, 20):
+        judge.dislikes = range(disliked)
+        project.run(2)
+    assert metrics(project) == [("judge", "resolved")] * 2
+    assert len(project.json("history")) == 8  # without the copies
+    project.json("baseline", "set", "m", *project.json("baseline", "show", "m")["runs"])
+
+
+def test_sides_with_different_judges_decide_no_switch(project, judge):
+    judge.version = "judge-2"
+    project.run()
+    assert project.json("compare", 3, 4, "--margin", 10)["decision"] == "safe"
+    found = project.cli("compare", 4, 5, "--margin", 10)
+    assert found.code == 3
+    assert "A was judged by judge-1 and B by judge-2" in found.out

@@ -126,3 +126,15 @@ def test_a_case_that_is_blind_only_for_the_reference_stays_out_of_the_report(pro
     assert 0 < len(visible) < 4
     for name in ("file.html", "stored.html"):
         assert set(re.findall(r"(?:reply-|Say )(\d)", Path(name).read_text())) == visible
+
+
+def test_cases_that_a_file_leaves_out_count_against_it(project):
+    rows = [
+        f"{side},1,2026-01-01,c{n},1"
+        for side, size in (("a", 200), ("b", 170))
+        for n in range(size)
+    ]
+    Path("r.csv").write_text("\n".join(["monitor,run,time,case,correct", *rows]))
+    project.json("import", "r.csv")
+    found = project.json("compare", "a", "b", "--margin", 2, code=3)
+    assert found["switch"]["checks"][0]["missed"] == 30

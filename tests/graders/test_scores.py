@@ -6,7 +6,7 @@ import pytest
 
 from monitor.cases.load import load_evalset
 from monitor.errors import InputError
-from tests.grade import grade_all
+from tests.grade import grade_all, load_cases
 from tests.graders.test_judges import judge_that
 
 SCALE = {"type": "judge", "endpoint": "big", "rubric": "Is helpful.", "scale": 5}
@@ -19,6 +19,8 @@ ORDER = {"id": 7, "buyer": {"name": "Ann", "city": None}, "items": [{"sku": "a",
     [
         ("It misses 2 of 3 steps.\nSCORE: 4", 0.75),
         ("4/5", 0.75),
+        ("Grade (out of 5): 4", 0.75),
+        ("Rating 3 is wrong for this hotel.\nSCORE: 1", 0),
         ("1", 0),
         ("**Score: 4**", 0.75),
         ("Score: **4**/5", 0.75),
@@ -179,7 +181,8 @@ def own(grade, tmp_path):
         ("np.float32(0.5)", None, 0.5, "returned 0.5"),
         ("np.bool_(True)", True, None, "returned True"),
         ("Decimal('0.7')", None, 0.7, "returned 0.7"),
-        ("1.0, 'why'", None, 1, "why"),
+        ("1.0, 'why'", True, None, "why"),
+        ("0.7, 'why'", None, None, "give a score as Grade("),
         ("1, 'why'", True, None, "why"),
         ("Grade(False, 'why', score=Decimal('0.7'))", False, 0.7, "why"),
         ("np.nan", None, None, "is nan, not a number from 0 to 1"),
@@ -206,3 +209,36 @@ def test_two_functions_need_labels_for_their_scores(own):
     found = own("0.7", {}, {})
     assert (found.is_given, "`label`" in found.reason) == (False, True)
     assert own("0.7", {"label": "a"}, {"label": "b"}).scores == {"a": 0.7, "b": 0.7}
+
+
+def test_a_failure_stands_although_the_reply_breaks_a_scorer(own, grade):
+    own("1 / 0")
+    found = grade(["exact", "own:f", "f1"], "a b", expected="a")
+    assert (found.correct, found.scores.keys()) == (False, {"f1"})
+
+
+def test_a_function_that_cannot_read_nothing_still_scores_a_missing_field_as_0(own, tmp_path):
+    own("len(reply.text.split()[0]) / 10")
+    grader = {"type": "own:f", "field": "docs"}
+    cases = load_cases(tmp_path, *({"input": str(n), "grader": grader} for n in range(3)))
+    replies = iter(["{}", '{"docs": "abcde"}', "{}"])
+    found = grade_all(cases, lambda case: next(replies))
+    assert [(one.correct, one.scores.get("own:f")) for one in found] == [
+        (None, None),
+        (None, 0.5),
+        (None, 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected", "reply", "score"),
+    [
+        ({}, ["a1", "b2"], '{"a1": false, "b2": 0.9}', 0.5),
+        ({}, [101, 102], "101,102", 1),
+        ({"field": "docs"}, ["a", "b"], '```json\n{"docs": ["a"], "b": 1}\n```', 0.5),
+    ],
+)
+def test_recall_reads_what_a_reply_means(grade, options, expected, reply, score):
+    assert grade({"type": "recall", **options}, reply, expected=expected).scores == {
+        "recall": score
+    }

@@ -55,6 +55,6 @@ def test_a_silent_swap_opens_an_incident_about_a_score(project):
             for _ in range(MOST_RUNS):
                 if incidents := run():
                     break
-    runs = len(project.json("history", "m")) - BASELINE_RUNS
+    runs = len(project.json("history")) - BASELINE_RUNS
     print(f"{runs} runs after the swap:", [one["evidence"]["measure"] for one in incidents])
     assert incidents

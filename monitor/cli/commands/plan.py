@@ -122,7 +122,7 @@ def _print_judge_checks(monitor: str, costs: "JudgeCheckCosts") -> None:
             + (f", or {dollars(monthly)} a month." if monthly else ".")
         )
     say(
-        f"Before an incident opens or worsens, {monitor} has its judge grade "
+        f"Before it tells of a change in grades, {monitor} has its judge grade "
         f"{count(costs.rejudged_runs, 'baseline run')} again: "
         f"{count(costs.rejudged_results, 'result')}, at {price(costs.rejudging_usd)}."
     )
