@@ -15,7 +15,7 @@ MAX_SWAY = 0.5
 # A calm endpoint, an ordinary one and a restless one. Such a sway is lost in the noise of passes,
 # but is most of that of a fine score, so a few calm runs must not rule it out.
 SWAYS = np.array([0, 0.1, 0.2]) ** 2
-FINEST_STEPS = 20  # of a score, such as the words or fields that it counts
+BEND_SLACK = 5  # since a few runs show their variance only roughly
 MAX_LINGER = 0.9  # 50 runs cannot tell a higher correlation from a real change
 MOST_SHARING = 3  # runs that can share one spell of bad luck by being back to back
 
@@ -37,14 +37,14 @@ def overdispersion(
     own_swings = np.concatenate([earlier_swings, swings(losses)])
     by_chance, reach = _chance_and_reach(losses)
     of_scores = SWAYS * (reach**2 - by_chance**2) / max(by_chance, 1e-9)
-    passing = _passing_excess(own_swings, windows, of_scores)
+    passing = _passing_excess(own_swings, windows, of_scores.clip(max=losses.shape[1]))
     lingering = _lingering_excess(losses, windows)
     excess = passing + lingering
     if not excess.any():
         return 1 + excess
     # What lingers from run to run does not average out over a window.
     correlation = (lingering / excess.clip(1e-9)).clip(max=MAX_LINGER)
-    excess = excess.clip(max=MAX_SWAY * reach**2 / max(by_chance, 1e-9))
+    excess = excess.clip(max=_most_excess(losses, by_chance, reach))
     pairs = (1 - windows / windows[:, None]).clip(0) * correlation[:, None] ** windows
     back_to_back = (1 + is_confirmation[::-1].cumsum()[windows - 1]).clip(max=MOST_SHARING)
     found: Floats = 1 + excess * np.maximum(1 + 2 * pairs.sum(1), back_to_back)
@@ -55,12 +55,25 @@ def _chance_and_reach(losses: Floats) -> tuple[float, float]:
     """Return the variance of a run's total by chance, and how far a sway of 1 moves that total.
 
     A sway moves a case by its mean times 1 less its mean. For passes that is its variance too. A
-    score moves as far with less variance, but one that hardly varies is not swayed.
+    score moves as far with less variance, but only where cases usually move from run to run.
     """
-    flips = np.sort(np.nansum(np.diff(losses, axis=0) ** 2, axis=1))
-    by_chance = float(flips[(len(flips) - 1) // 2] / 2)
-    reach = by_chance + float(np.nansum(column_means(losses * (1 - losses))))
-    return by_chance, min(reach, FINEST_STEPS * by_chance)
+    steps = np.nan_to_num(np.diff(losses, axis=0))
+    by_chance, moving = (
+        float(np.sort(each)[(len(each) - 1) // 2])
+        for each in ((steps**2).sum(1) / 2, (steps != 0).sum(1) / max(steps.shape[1], 1))
+    )
+    of_scores = float(np.nansum(column_means(losses * (1 - losses))))
+    return by_chance, by_chance + min(2 * moving, 1) * of_scores
+
+
+def _most_excess(losses: Floats, by_chance: float, reach: float) -> float:
+    """Scores may sway more than passes. But a sway comes and goes, and a steady slide does not."""
+    most = MAX_SWAY * reach**2 / max(by_chance, 1e-9)
+    if len(losses) > 2:
+        bends = np.nansum(np.diff(losses, 2, axis=0), axis=1)
+        variance = float((bends**2).mean()) / 6  # of a run's total, about a straight line
+        most = min(most, BEND_SLACK * variance / max(by_chance, 1e-9))
+    return max(most, MAX_SWAY * by_chance)
 
 
 def _passing_excess(swings: Floats, windows: Counts, plausible: Floats) -> Floats:

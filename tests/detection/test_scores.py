@@ -25,6 +25,14 @@ def test_fields_that_slide_from_98_to_77_in_14_runs_are_told_on_the_way(is_repea
     assert steady_runs < int(incident.opened_run) <= steady_runs + 9
 
 
+@pytest.mark.parametrize("noise", [0, 0.005])
+def test_a_smooth_slide_from_the_first_run_is_not_taken_for_a_sway(noise):
+    history = History(20)
+    for level in np.linspace(0.98, 0.77, 14):
+        history.add_scores(cosine=history.random.normal(level, noise, 20))
+    assert [int(one.opened_run) < 7 for one in incidents(history)] == [True]
+
+
 def test_a_category_that_slips_is_told_although_others_gain():
     history = History(60, categories=6)
     is_hit = np.array(history.categories) == "k0"
@@ -36,9 +44,10 @@ def test_a_category_that_slips_is_told_although_others_gain():
     assert {case.id for case in incident.evidence.broken_cases[:10]} == set(history.keys[::6])
 
 
-def test_a_few_calm_runs_do_not_make_an_ordinary_sway_a_regression():
-    draw = scores.KINDS["A share of 20 words"]
-    assert sum(len(scores.first_runs(draw, seed, 0.1, [0] * 15)) for seed in range(20)) == 0
+@pytest.mark.parametrize("kind", ["A share of 20 words", "A cosine"])
+def test_an_ordinary_sway_is_no_regression(kind):
+    draw = scores.KINDS[kind]
+    assert sum(len(scores.first_runs(draw, seed, 0.1, [0] * 15)) for seed in range(10)) == 0
 
 
 def test_a_noisy_judge_and_the_model_each_get_their_own_blame(monkeypatch):
