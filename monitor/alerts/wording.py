@@ -96,7 +96,7 @@ def _notes(event: Event) -> list[str]:
             return [
                 _judge_check(figures.judge),
                 "The model is now compared with those new grades.",
-                f"Its part is {part}, which {fate}.",
+                f"The model's part is {part}, which {fate}.",
             ]
         case findings.LaxJudges(names) if names:
             return [

@@ -143,6 +143,11 @@ def version_marks(shown: Sequence[RunSummary]) -> list[Mark]:
     ]
 
 
+def judge_marks(periods: Sequence[IncidentPeriod]) -> list[Mark]:
+    drifts = (one for one in periods if one.incident.metric == "judge")
+    return [Mark(one.start, one.incident.summary, "judge change") for one in drifts]
+
+
 def measured(some: Sequence[RunSummary]) -> list[RunSummary]:
     return [run for run in some if run.verdict != "unmeasured"]
 

@@ -98,7 +98,7 @@ def monitor_page(
     measured = trends.measured(found[:limit])
     periods = trends.periods_of(connection, incidents.page(connection, name))
     periods = [one for one in periods if one.overlaps(which.since, which.until)]
-    marks, probe_chart = trends.version_marks(shown), None
+    marks, probe_chart = trends.version_marks(shown) + trends.judge_marks(periods), None
     noted_since = found[limit].time if len(found) > limit else which.since
     noted = notes.note_marks(connection, name, noted_since, which.until)
     if probe := probe_status.probe_of(connection, site.context.config, monitor.endpoint):
