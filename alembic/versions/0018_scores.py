@@ -15,6 +15,7 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("score_only", sa.Integer()))
     op.add_column("runs", sa.Column("lax_judges", sa.JSON(none_as_null=True)))
     op.add_column("runs", sa.Column("rejudged", sa.JSON(none_as_null=True)))
+    op.add_column("runs", sa.Column("unchecked_judge", sa.JSON(none_as_null=True)))
     op.add_column("incidents", sa.Column("topic", sa.Text()))
     op.execute("UPDATE incidents SET topic = metric")
     op.drop_index("incidents_open", "incidents")

@@ -29,6 +29,11 @@ DEFECTS = {
     defects.LOOP: "a loop of repeated text",
     defects.OTHER_SCRIPT: "characters of an unexpected script",
 } | {script: f"unexpected {script} characters" for script in defects.SCRIPTS}
+UNCHECKED = {
+    "no_replies": "the baseline's replies are not stored",
+    "budget": "a budget is spent",
+    "failed": "it failed on too many of the baseline's replies",
+}
 OUTLOOKS = {
     "worse": "An incident is open.",
     "doubt": "That may be a drop, and the next runs will tell.",
@@ -124,10 +129,8 @@ def _notes(event: Event) -> list[str]:
 
 def _judge_notes(event: Event) -> list[str]:
     check = event.finding.figures.judge
-    if isinstance(event.finding, findings.RateChange) and event.finding.unchecked_judge:
-        return [
-            f"The judge may be the cause, and was not checked: {event.finding.unchecked_judge}."
-        ]
+    if why := event.finding.figures.unchecked_judge:
+        return [f"The judge may be the cause, and was not checked: {UNCHECKED[why]}."]
     if not check:
         return []
     if not check.has_moved:

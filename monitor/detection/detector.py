@@ -171,13 +171,13 @@ class Detector:
         return state.refusals.observe(step)
 
     def _note_baseline(self) -> None:
-        """The runs that are normal in accuracy and in every score, or else the newest baseline."""
+        """The runs that are normal in accuracy and in every score, or else one baseline."""
         state, matrix = self.state, self.matrix
         last = [matrix[state.last_run]] if state.last_run else []
         given = [one for one in state.qualities for run in last if one.measure.of(run) is not None]
         first, *others = each = [one.levels.baseline_runs for one in given or [state.accuracy]]
         common = [run for run in first if all(run in other for other in others)]
-        if not common and all(each):  # a copy with a judge's new grades has its original's time
+        if not common and all(each):  # one with today's grades, or the one that began last
             common = max(each, key=lambda runs: (matrix[runs[0]].is_a_copy, matrix[runs[0]].time))
         state.baseline = self._sharing_cases(common)
 

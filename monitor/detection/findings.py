@@ -25,7 +25,6 @@ class RateChange(Finding):
     """Of accuracy, a score, refusals or errors."""
 
     category: str | None = None
-    unchecked_judge: str | None = None  # why it could not grade the baseline's replies again
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Whether a judge grades the same replies as it used to."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from monitor.detection.case_matrix import CaseMatrix
@@ -15,15 +17,14 @@ from monitor.domain.metrics import Measure
 MOVED, LIKELY = 2.58, 1.64
 
 
-def check_judge(step: Step, measure: Measure, levels: Levels) -> RejudgedSample | None:
-    """Compare runs of the baseline with their copies, if today's judge has graded any.
+def check_judge(
+    step: Step, measure: Measure, levels: Levels, rejudged: Mapping[str, str]
+) -> RejudgedSample | None:
+    """Compare some runs with their copies, which today's judge has graded. None if none pair.
 
     If the judge is the same, a reply's two grades are as likely in either order.
     """
-    matrix, copies = step.matrix, step.run.rejudged.items()
-    rejudged = {run: copy for run, copy in copies if run in levels.baseline}
-    if not rejudged or measure.metric == "refusals":
-        return None
+    matrix = step.matrix
     then, now = (matrix.rows(measure.source, runs) for runs in ([*rejudged], [*rejudged.values()]))
     if not (paired := ~np.isnan(then + now)).any():
         return None
@@ -37,7 +38,7 @@ def check_judge(step: Step, measure: Measure, levels: Levels) -> RejudgedSample 
         before=round(float(then[paired].mean()), 6),
         after=round(float(now[paired].mean()), 6),
         has_moved=bool(is_clear and _matters(matrix, now - then, step.rules.detect.min_drop)),
-        rejudged=rejudged,
+        rejudged=dict(rejudged),
     )
 
 

@@ -37,6 +37,7 @@ THIN_RUNS = 10  # a baseline with fewer shows little of how runs vary
 THIN_GAIN = 0.05
 GAIN_HANDICAP = log(10)  # a baseline that is raised by luck would make false alerts
 FURTHER_DROP = 0.05  # that is told during an incident, as is one that grows it by half
+RECHECK_RUNS = 8  # at most, between checks of a judge that hold a recovery back
 CLEAR = 2  # standard errors
 PLAIN_DROP = 0.1 - ROUNDING  # the end of one this large can be seen in a single run
 # A rise needs less evidence than a drop, since its runs must also be shown to be back. But each
@@ -50,12 +51,15 @@ class Regression(Alarm):
     good_runs: list[str] = field(default_factory=list)  # of a recovery that is still in doubt
     good_runs_needed: int = 1
     has_lost_its_cases: bool = False
-    runs_unchecked: int | None = 0  # since it was last told, until a judge grades the baseline anew
+    # Since it was last told, until a judge has graded the baseline again with a clear outcome.
+    runs_unchecked: int | None = 0
+    awaits_judge: bool = False  # which may have moved, so no recovery can be believed
 
     @property
     def is_due_a_check(self) -> bool:
-        """After 1, 2, 4 runs and so on, so that a check that keeps failing costs little."""
-        return (self.runs_unchecked or 0).bit_count() == 1
+        """Ever more seldom, so that a check that keeps failing costs little."""
+        runs = self.runs_unchecked or 0
+        return runs.bit_count() == 1 or (self.awaits_judge and runs % RECHECK_RUNS == 0)
 
 
 @dataclass
@@ -97,14 +101,17 @@ class RateWatch(Watch):
             found = {}
         if fall and step.matrix[fall.earlier[-1]].has_lax_judge(self.topic):
             fall = None  # its grades were no level to fall from
-        baseline = levels.baseline
-        sample = check_judge(step, self.measure, levels)
+        baseline, sample = levels.baseline, self._check_judge(step)
         if sample and sample.has_moved:
-            return self._on_like_grades(step, sample, found)
+            if not has_split:
+                self._begin_with_judge(step, sample, found)
+            return self._on_like_grades(step, sample)
+        if levels.baseline != baseline:  # it has other grades than the level that fell
+            fall = None
         events = self._compare(step, fall, found)
-        self._note_check(events, sample)
+        self._note_check(step, events, sample)
         is_news = has_split or events or (self.alarm and self.alarm.is_due_a_check)
-        if is_news and baseline and not sample and not step.run.has_lax_judge(self.topic):
+        if is_news and baseline and not sample and step.run.is_judge_unasked(self.topic):
             events.append(Event("doubt", self.topic, None, GradesMoved(baseline)))
         return events
 
@@ -275,9 +282,7 @@ class RateWatch(Watch):
         """The runs that may be back are those since a likely rise, or else the whole level."""
         matrix, levels = step.matrix, self.levels
         alarm.good_runs = []
-        if step.run.has_lax_judge(
-            self.topic
-        ):  # its grades would show a recovery, whatever the model does
+        if alarm.awaits_judge or step.run.has_lax_judge(self.topic):
             return []
         was_lost = alarm.has_lost_its_cases
         alarm.has_lost_its_cases = not all(one.is_witnessed(step, levels) for one in alarm.drops)
@@ -319,36 +324,62 @@ class RateWatch(Watch):
 
     # Where a judge gives the grades
 
-    def _on_like_grades(
+    def _check_judge(self, step: Step) -> RejudgedSample | None:
+        """Return what today's judge made of this baseline's replies, if it graded any."""
+        levels, run, alarm = self.levels, step.run, self.alarm
+        if alarm and self.topic in run.unchecked_judge:
+            alarm.awaits_judge = run.unchecked_judge[self.topic] != "no_replies"
+            alarm.runs_unchecked = alarm.runs_unchecked or 0
+        if not run.rejudged or not levels.baseline or self.metric == "refusals":
+            return None
+        own = {old: copy for old, copy in run.rejudged.items() if old in levels.baseline}
+        sample = check_judge(step, self.measure, levels, own or run.rejudged)
+        if not own:  # another topic's baseline, or the one before an undo
+            if alarm and sample and sample.has_moved:
+                alarm.awaits_judge, alarm.runs_unchecked = True, 0
+            return None
+        if not sample and self.measure.of(step.matrix[next(iter(own.values()))]) is not None:
+            levels.baseline = list(own.values())  # a regrade has reached only the copies
+        if alarm:
+            alarm.awaits_judge = False
+        return sample
+
+    def _begin_with_judge(
         self, step: Step, sample: RejudgedSample, found: dict[int, Candidate]
-    ) -> list[Event]:
+    ) -> None:
+        """Leave out of the current level the runs that may have the old grades."""
+        likely = found.get(WORSE if sample.after < sample.before else BETTER)
+        if len(self.levels.current) > 1:
+            is_known = likely and likely.log_e >= SUBSTANTIAL
+            self.levels.begin(step.matrix, likely.split.size if likely and is_known else 1)
+
+    def _on_like_grades(self, step: Step, sample: RejudgedSample) -> list[Event]:
         """The judge has moved, so the runs that it has graded again become the baseline."""
         levels = self.levels
-        # The current level may still hold runs from before the move.
-        likely = found.get(WORSE if sample.after < sample.before else BETTER)
-        if likely and likely.log_e >= SUBSTANTIAL:
-            levels.begin(step.matrix, likely.split.size)
         levels.baseline, since = list(sample.rejudged.values()), levels.current[0]
         for drop in self.alarm.drops if self.alarm else ():
             drop.earlier = []  # the levels that they fell from have the old grades
         gap = levels.compare(step.matrix, levels.baseline, levels.since_baseline())
         model = split_figures(self.measure, gap)
         events = self._compare(step, None, {})
-        self._note_check(events, sample)
+        self._note_check(step, events, sample)
         figures = Figures(
             before=model.before, after=model.after, low=model.low, high=model.high, judge=sample
         )
         notice = JudgeMoved(bool(self.alarm), figures=figures)
         return [Event("notice", "judge", since, notice), *events]
 
-    def _note_check(self, events: list[Event], sample: RejudgedSample | None) -> None:
-        if self.alarm and sample:
-            self.alarm.runs_unchecked = None
-        elif self.alarm and self.alarm.runs_unchecked is not None:
-            self.alarm.runs_unchecked += 1
+    def _note_check(self, step: Step, events: list[Event], sample: RejudgedSample | None) -> None:
+        if (alarm := self.alarm) and alarm.runs_unchecked is not None:
+            alarm.runs_unchecked += 1
+            # A judge that seems to explain half of the drop is asked again, if that is not clear.
+            half = max((drop.size for drop in alarm.drops), default=0) / 2
+            if sample and (sample.has_moved or sample.before - sample.after < half):
+                alarm.runs_unchecked = None
         for event in events:
+            figures = event.finding.figures
+            figures.unchecked_judge = step.run.unchecked_judge.get(self.topic)
             if sample and isinstance(event.finding, RateChange):
-                figures = event.finding.figures
                 figures.judge = sample
                 if figures.edit and figures.edit.cause == "judge":  # its part is known now
                     figures.edit = None

@@ -13,7 +13,7 @@ from monitor.domain.baseline import Decision
 from monitor.domain.columns import Columns, Counts, Floats, ratio
 from monitor.domain.incident import Edit
 from monitor.domain.price import Rates
-from monitor.domain.run import Identity, Served
+from monitor.domain.run import Identity, Served, WhyUnchecked
 
 REVISION_MARK = "\x1f"
 
@@ -30,9 +30,10 @@ class RunData(Columns):
     setup: str | None = None
     model: str | None = None  # as it was asked for
     judge: str | None = None  # the version that judged the most replies
-    # These two are as on the Run:
+    # These three are as on the Run:
     lax_judges: Mapping[str, Sequence[str]] = field(default_factory=dict)
     rejudged: Mapping[str, str] = field(default_factory=dict)
+    unchecked_judge: Mapping[str, WhyUnchecked] = field(default_factory=dict)
     refusal_revision: int | None = None
     served: Sequence[Served] = ()  # the most common first
     served_by: Counts | None = None  # see `places_in`; None stands for the first of `served`
@@ -50,6 +51,10 @@ class RunData(Columns):
 
     def has_lax_judge(self, topic: str) -> bool:
         return any(topic in topics for topics in self.lax_judges.values())
+
+    def is_judge_unasked(self, topic: str) -> bool:
+        """Whether it could still be of use to have its judge grade the baseline again."""
+        return topic not in self.unchecked_judge and not self.has_lax_judge(topic)
 
     def values(self, name: str, price: Rates | None = None) -> Floats:
         """At any list, a cost keeps its `markup`, so that a dearer service tier shows."""

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field, computed_field
 
 from monitor.domain.record import Internal, Record
+from monitor.domain.run import WhyUnchecked
 
 Severity = Literal["info", "warning", "critical"]  # in rising order
 # `closed` is an end with no recovery, as when the baseline moves. A `notice` is over at once.
@@ -109,6 +110,7 @@ class Figures(Record):
     markup_change: float | None = None  # of what was charged, over the standard list
     edit: Edit | None = None  # that the change came with
     judge: RejudgedSample | None = None  # if it has moved, the other figures are on like grades
+    unchecked_judge: WhyUnchecked | None = None
     examples: list[Example] = Field(default_factory=list)  # of `input` and `defects`
 
 

@@ -17,6 +17,8 @@ Verdict = Literal[
 # Only `monitor` runs feed detection. A `rejudged` one is a copy of a run in the baseline, with
 # the same replies and a later judge's grades.
 Purpose = Literal["monitor", "gate", "dev", "import", "abandoned", "rejudged"]
+# Why a judge did not grade the baseline's replies again.
+WhyUnchecked = Literal["no_replies", "budget", "failed"]
 
 Identity = tuple[str | None, ...]  # model, fingerprint, weights and upstream
 
@@ -194,6 +196,7 @@ class Run(Totals, RunConfig, RunSummary, Leased):
     lax_judges: dict[str, list[str]] | None = None
     # By run of the baseline, the copy that was graded again before this run got its verdict.
     rejudged: dict[str, str] | None = None
+    unchecked_judge: dict[str, WhyUnchecked] | None = None  # by topic, where that could not be done
 
     recorded_trigger: Internal[str | None] = None  # and its trigger there
     over_budget: Internal[bool | None] = None

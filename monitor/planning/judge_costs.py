@@ -23,7 +23,7 @@ class JudgeCheckCosts(Record):
     control_round_usd: float | None
     control_rounds_per_month: float = 0
     controls_monthly_usd: float | None = None
-    rejudged_runs: int  # each time an incident would open or worsen
+    rejudged_runs: int  # each time its grades change
     rejudged_results: int
     rejudging_usd: float | None
 

@@ -17,7 +17,7 @@ from monitor.asking.plan import Plan
 from monitor.detection.coverage import MIN_GRADED
 from monitor.domain.regrade import NewGrade
 from monitor.domain.result import Result
-from monitor.domain.run import Run, RunConfig
+from monitor.domain.run import Run, RunConfig, WhyUnchecked
 from monitor.domain.totals import totals_of
 from monitor.graders.grading import revision_of
 from monitor.graders.remote import Remote
@@ -31,17 +31,16 @@ NewGrades = dict[tuple[str, int], NewGrade]  # by asked hash and repeat
 
 async def rejudge(
     context: Context, plan: Plan, run: Run, evaluation: Evaluation, baselines: Baselines
-) -> str | None:
+) -> WhyUnchecked | None:
     """Store the copies, and name them on the run. Return why that cannot be done, if it cannot."""
     database = context.database
     sample = await context.retrying(lambda: database.reading(_sample, plan, baselines))
     found = {one: await _grade_again(context, plan, evaluation, one) for one in sample}
     statuses = Counter(grade.status for own in found.values() for grade in own.values())
     if not statuses:
-        return "the baseline's replies are not stored"
+        return "no_replies"
     if statuses["ungraded"] > (1 - MIN_GRADED) * statuses.total():
-        # Not the judge's own words, which may quote a blind case.
-        return str(evaluation.over_budget or "it failed on too many of the baseline's replies")
+        return "budget" if evaluation.over_budget else "failed"
     await context.retrying(lambda: database.writing(_store, context, plan, run, found))
     return None
 
@@ -89,11 +88,13 @@ def _store(
 ) -> None:
     leases.renew(connection, run, context.lease)
     copies = {source: _copy(connection, plan, source, new) for source, new in found.items() if new}
-    runs.save(connection, runs.get(connection, run.id).model_copy(update={"rejudged": copies}))
+    stored = runs.get(connection, run.id)
+    stored.rejudged = (stored.rejudged or {}) | copies  # a run that is resumed may have some
+    runs.save(connection, stored)
 
 
 def _copy(connection: Connection, plan: Plan, source: str, new: NewGrades) -> str:
-    """It keeps the original's times, so retention drops the text of both together."""
+    """It keeps the original's times, from which retention counts."""
     original = runs.get(connection, source)
     copy = Run(
         **{name: getattr(original, name) for name in RunConfig.model_fields},

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from monitor.alerts.incidents import reconcile, record_events
@@ -13,9 +13,9 @@ from monitor.asking.plan import Plan
 from monitor.clock import now
 from monitor.config.detect import Rules
 from monitor.detection.detector import Detector
-from monitor.detection.findings import Assessment, RateChange
+from monitor.detection.findings import Assessment
 from monitor.domain.monitor import MonitorState
-from monitor.domain.run import Run
+from monitor.domain.run import Run, WhyUnchecked
 from monitor.domain.totals import totals_of
 from monitor.monitors.roster import warm_up
 from monitor.store import blind, leases, monitors, queue, results, run_data, runs
@@ -30,13 +30,13 @@ class Ending:
     over_budget: OverBudgetError | None = None
     follow_ups: Collection[str] = queue.FOLLOW_UPS
     lax_judges: dict[str, list[str]] | None = None
-    unchecked_judge: str | None = None  # why it could not grade the baseline's replies again
+    unchecked_judge: dict[str, WhyUnchecked] = field(default_factory=dict)
 
 
 class JudgeInDoubt(NamedTuple):
     """Judged grades have moved. The run is not finished until the judge has been checked."""
 
-    baselines: list[Sequence[str]]
+    baselines: dict[str, Sequence[str]]  # by topic
 
 
 def finish(context: Context, ending: Ending) -> Run | JudgeInDoubt:
@@ -45,7 +45,7 @@ def finish(context: Context, ending: Ending) -> Run | JudgeInDoubt:
     with database.read() as connection:
         run = _with_totals(connection, ending.run.id, ending.plan)
         run.problem = ending.problem or _commonest_failure(connection, run, not run.graded)
-        run.lax_judges = ending.lax_judges
+        run.lax_judges, run.unchecked_judge = ending.lax_judges, ending.unchecked_judge or None
         data = run_data.load(connection, run)
         stored = StoredDetector.read(connection, name)
     run.over_budget = ending.over_budget is not None
@@ -61,10 +61,9 @@ def finish(context: Context, ending: Ending) -> Run | JudgeInDoubt:
             settings = context.config.monitors.get(name) or (ending.plan and ending.plan.monitor)
             rules = settings.rules if settings else Rules()
             outcome = detector.observe(data, rules)
-            if in_doubt := _in_doubt(ending.plan, run, outcome):
-                if not ending.unchecked_judge:
-                    return JudgeInDoubt([outcome.doubts[topic] for topic in sorted(in_doubt)])
-                outcome = _with_unchecked_judge(outcome, in_doubt, ending.unchecked_judge)
+            judged = ending.plan.judged_topics() if ending.plan and outcome.doubts else set()
+            if in_doubt := sorted(judged & outcome.doubts.keys()):
+                return JudgeInDoubt({topic: outcome.doubts[topic] for topic in in_doubt})
             _record(connection, context, ending, run, rules, outcome, monitor, detector)
         else:
             run.set_verdict("learning" if data.is_measured else "unmeasured")
@@ -116,23 +115,6 @@ def _commonest_failure(connection: Connection, run: Run, with_unsupported: bool)
     failures = results.of_run(connection, run.id, statuses=statuses)
     reasons = Counter(filter(None, (one.as_shown().reason for one in failures))).most_common(1)
     return f"{len(failures)} not graded" + (f", as in: {reasons[0][0]}" if reasons else "")
-
-
-def _in_doubt(plan: Plan | None, run: Run, outcome: Assessment) -> set[str]:
-    """Return the topics whose change may be the judge's doing."""
-    if not plan or run.rejudged or not outcome.doubts:
-        return set()
-    return plan.judged_topics().intersection(outcome.doubts)
-
-
-def _with_unchecked_judge(outcome: Assessment, topics: Collection[str], why: str) -> Assessment:
-    events = [
-        replace(event, finding=replace(event.finding, unchecked_judge=why))
-        if event.topic in topics and isinstance(event.finding, RateChange)
-        else event
-        for event in outcome.events
-    ]
-    return replace(outcome, events=events)
 
 
 def _record(

@@ -13,7 +13,7 @@ from monitor.asking.plan import Plan
 from monitor.clock import now
 from monitor.domain.reply_ids import REMEMBERED
 from monitor.domain.result import Result
-from monitor.domain.run import Run, RunSummary
+from monitor.domain.run import Run, RunSummary, WhyUnchecked
 from monitor.regrading.regrade import refresh_baseline
 from monitor.regrading.rejudging import rejudge
 from monitor.running.finish import Ending, JudgeInDoubt, abandon, finish
@@ -98,9 +98,14 @@ async def _perform(
         if plan.judges and run.purpose == "monitor":
             lax = await recorder.record_during(find_lax_judges(context, plan, run, evaluation))
             ending = replace(ending, lax_judges=lax)
+        has_asked = False
         while isinstance(outcome := await _end(context, ending), JudgeInDoubt):
-            check = rejudge(context, plan, run, evaluation, outcome.baselines)
-            ending = replace(ending, unchecked_judge=await recorder.record_during(check))
+            why: WhyUnchecked | None = "no_replies"  # for a topic that the copies have left out
+            if not has_asked:
+                check = rejudge(context, plan, run, evaluation, [*outcome.baselines.values()])
+                why, has_asked = await recorder.record_during(check), True
+            if why:
+                ending.unchecked_judge.update(dict.fromkeys(outcome.baselines, why))
     except LeavingError:
         await database.writing(leases.release, run)
         return None

@@ -50,6 +50,7 @@ def load(connection: Connection, run: Run) -> RunData:
         judge=run.judge_model,
         lax_judges=run.lax_judges or {},
         rejudged=run.rejudged or {},
+        unchecked_judge=run.unchecked_judge or {},
         refusal_revision=run.refusal_revision,
         served=run.served,
         served_by=places_in(run.served, identities) if identity else None,

@@ -235,7 +235,7 @@ def relabel(connection: Connection, run_ids: Sequence[str], revision: str | None
 
 def find_stored(connection: Connection, monitor: str, label: str, time: datetime) -> str | None:
     """The id of a results CSV's run, if it was imported before or was run here."""
-    same = or_(runs.c.label == label, runs.c.id == label)
+    same = or_(runs.c.label == label, runs.c.label.is_(None) & (runs.c.id == label))
     query = select(runs.c.id).where(runs.c.monitor == monitor, runs.c.started_at == time, same)
     found: str | None = connection.scalar(query)
     return found

@@ -127,6 +127,7 @@ runs = Table(
     Column("score_only", Integer),
     Column("lax_judges", Json),
     Column("rejudged", Json),
+    Column("unchecked_judge", Json),
     Index("runs_slot", "monitor", "slot", unique=True),
     Index("runs_by_time", "started_at", "id"),
     Index("runs_by_monitor", "monitor", "started_at", "id"),

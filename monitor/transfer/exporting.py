@@ -31,7 +31,7 @@ FIELDS = [{"model_version": "served_model"}.get(name, name) for name in LABELS]
 # On a run's first row, as JSON: what `backtest` needs to decide as the live detector did.
 DETAILS = (
     *("model", "evalset", "evalset_pin", "metadata", "price", "rules", "judge_model"),
-    *("refusal_revision", "lax_judges", "rejudged"),
+    *("refusal_revision", "lax_judges", "rejudged", "unchecked_judge"),
 )
 
 RUN_COLUMNS = (

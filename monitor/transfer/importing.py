@@ -88,6 +88,7 @@ def _store(
         watched=outcome.watched,
         lax_judges={name: list(topics) for name, topics in data.lax_judges.items()} or None,
         rejudged={ids[run]: ids[copy] for run, copy in pairs} or None,
+        unchecked_judge=dict(data.unchecked_judge) or None,
         setup=data.setup,
         refusal_revision=data.refusal_revision,
         metadata=dict(data.metadata),

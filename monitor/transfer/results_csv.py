@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import Field
 
 from monitor.cases import tables
 from monitor.config.detect import Rules
@@ -33,6 +33,8 @@ from monitor.domain.columns import (
     Floats,
 )
 from monitor.domain.defects import MAX_SCAN
+from monitor.domain.record import Record
+from monitor.domain.run import WhyUnchecked
 from monitor.domain.totals import served_mix
 from monitor.errors import InputError, suggest
 from monitor.files import ENCODING_FLAG, open_text
@@ -55,7 +57,6 @@ READERS: dict[str, Callable[[str], Any]] = {
     "trigger": cells.read_trigger,
     "run_details": lambda cell: json.loads(cell) if cell.strip() else None,
 }
-TOPICS_BY_NAME = TypeAdapter(dict[str, list[str]])
 SLICE_ROWS = 20_000
 MAX_FALLBACKS = 2**31  # of a database column
 CLOSING_FENCE = ["```"]  # the last row of a table copied from a chat
@@ -80,6 +81,14 @@ class ResultColumns:
     coded: dict[str, Coded]
     measures: dict[str, Floats]
     scores: dict[str, Floats]
+
+
+class RecordedChecks(Record):
+    """What a run's details say about checks of its judges."""
+
+    lax_judges: dict[str, list[str]] = Field(default_factory=dict)
+    rejudged: dict[str, str] = Field(default_factory=dict)
+    unchecked_judge: dict[str, WhyUnchecked] = Field(default_factory=dict)
 
 
 class ResultsFile:
@@ -222,10 +231,7 @@ def _recorded(details: dict[str, Any]) -> dict[str, Any]:
         "price": Price.model_validate(price).model_dump(exclude_none=True) if price else None,
         "rules": Rules.model_validate(details.get("rules") or {}),
         "judge": str(judge) if judge else None,
-        "lax_judges": TOPICS_BY_NAME.validate_python(details.get("lax_judges") or {}),
-        "rejudged": {
-            str(run): str(copy) for run, copy in dict(details.get("rejudged") or {}).items()
-        },
+        **dict(RecordedChecks.model_validate({key: one for key, one in details.items() if one})),
         "refusal_revision": int(details.get("refusal_revision") or 0) or None,
         "model": str(model) if model else None,
         "details": details | {"changes": read_changes(details.get("baseline_changes") or [])},

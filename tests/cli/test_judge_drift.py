@@ -1,9 +1,12 @@
 """A judge that changes under the same name is not the model's regression."""
 
 import json
+from contextlib import closing
 
 import pytest
 
+from monitor.store import results
+from monitor.store.migrate import open_database
 from tests.fakes import chunk, events
 
 
@@ -175,3 +178,60 @@ def test_sides_with_different_judges_decide_no_switch(project, judge):
     found = project.cli("compare", 4, 5, "--margin", 10)
     assert found.code == 3
     assert "A was judged by judge-1 and B by judge-2" in found.out
+
+
+def test_a_recovery_waits_for_a_judge_that_cannot_be_checked(project, server, judge):
+    judge.dislikes = range(12)
+    project.run(2)
+    server.wrong = range(28, 40)
+    project.run(3, code=1)
+    judge.dislikes, judge.calls, answer = (), 0, server.answer
+
+    def failing_after_the_run(body):
+        judge.status = 200 if judge.calls < 43 else 500
+        return answer(body)
+
+    server.answer = failing_after_the_run
+    assert project.run(code=1)["unchecked_judge"] == {"accuracy": "failed"}
+    server.answer, judge.status = answer, 200
+    project.run(2, code=1)
+    assert not server.alerts_of("success")
+    assert "judge has become more lenient" in server.alerts[-1]["title"]
+
+
+def test_an_undo_across_a_drift_brings_the_incident_back(project, server, judge):
+    judge.dislikes = range(12)
+    project.run(2)
+    server.wrong = range(28, 40)
+    project.run(3, code=1)
+    project.json("baseline", "accept", "m")
+    judge.dislikes = ()
+    project.run(2)
+    assert "accuracy" in project.json("baseline", "undo", "m")["reopened"]
+    project.run(3, code=1)
+
+
+def test_an_import_keeps_every_copy(project, server, judge, monkeypatch):
+    judge.dislikes = range(10)
+    project.run()
+    server.wrong = range(30, 40)
+    project.run(code=1)
+    live = [one["summary"] for one in project.json("backtest")]
+    (project.folder / "all.csv").write_text(project.cli("export").out)
+    monkeypatch.setenv("DRIFTBELL_DATABASE_URL", "sqlite:///other.db")
+    assert project.json("import", "all.csv")["skipped_runs"] == 0
+    assert [one["summary"] for one in project.json("backtest")] == live
+
+
+def test_a_regrade_that_reaches_only_the_copies_remembers_the_drift(project, judge):
+    judge.dislikes = range(10)
+    project.run()
+    database = open_database("sqlite:///driftbell.db", "write")
+    with closing(database), database.write() as connection:
+        for run in "12345":
+            results.drop_replies(connection, run)
+    project.monitor["evalset"]["grader"]["rubric"] = "Is right."
+    project.save()
+    project.json("regrade", "m", "--yes")
+    project.run(2)
+    assert metrics(project) == [("judge", "resolved")]
