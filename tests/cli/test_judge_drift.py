@@ -86,7 +86,7 @@ def test_both_parts_are_given_and_the_model_can_recover_alone(project, server, j
 
 def test_a_judge_that_moves_during_an_incident_makes_it_no_worse(project, server, judge):
     server.wrong = range(28, 40)
-    project.run(3, code=1)
+    project.run(2, code=1)
     judge.dislikes = range(10)
     project.run(2, code=1)
     assert len(server.alerts_of("failure")) == 1
@@ -133,7 +133,7 @@ def test_a_judge_that_begins_to_pass_everything_shows_no_recovery(project, serve
     server.wrong = range(16)
     project.run(code=1)
     judge.is_lax = True
-    assert project.run(3, code=1)["lax_judges"] == {"judge": ["accuracy"]}
+    assert project.run(2, code=1)["lax_judges"] == {"judge": ["accuracy"]}
     (warning,) = server.alerts_of("warning")
     assert "the judge passes replies that must fail (judge)" in warning["title"]
     assert metrics(project) == [("accuracy", "open")]
@@ -151,11 +151,11 @@ def test_every_tenth_run_tries_the_judge_even_if_no_grade_has_moved(project, jud
 
 def test_a_more_lenient_judge_shows_no_recovery(project, server, judge):
     judge.dislikes = range(12)
-    project.run(2)
+    project.run()
     server.wrong = range(28, 40)
-    project.run(3, code=1)
+    project.run(2, code=1)
     judge.dislikes = ()
-    assert project.run(3, code=1)["accuracy"] == 0.7  # as in the baseline
+    assert project.run(2, code=1)["accuracy"] == 0.7  # as in the baseline
     assert not server.alerts_of("success")
     assert len(server.alerts_of("failure")) == 1
     assert "judge has become more lenient" in server.alerts[-1]["title"]
@@ -182,9 +182,9 @@ def test_sides_with_different_judges_decide_no_switch(project, judge):
 
 def test_a_recovery_waits_for_a_judge_that_cannot_be_checked(project, server, judge):
     judge.dislikes = range(12)
-    project.run(2)
+    project.run()
     server.wrong = range(28, 40)
-    project.run(3, code=1)
+    project.run(2, code=1)
     judge.dislikes, judge.calls, answer = (), 0, server.answer
 
     def failing_after_the_run(body):
@@ -201,14 +201,14 @@ def test_a_recovery_waits_for_a_judge_that_cannot_be_checked(project, server, ju
 
 def test_an_undo_across_a_drift_brings_the_incident_back(project, server, judge):
     judge.dislikes = range(12)
-    project.run(2)
+    project.run()
     server.wrong = range(28, 40)
-    project.run(3, code=1)
+    project.run(2, code=1)
     project.json("baseline", "accept", "m")
     judge.dislikes = ()
-    project.run(2)
+    project.run()
     assert "accuracy" in project.json("baseline", "undo", "m")["reopened"]
-    project.run(3, code=1)
+    project.run(2, code=1)
 
 
 def test_an_import_keeps_every_copy(project, server, judge, monkeypatch):
@@ -233,5 +233,5 @@ def test_a_regrade_that_reaches_only_the_copies_remembers_the_drift(project, jud
     project.monitor["evalset"]["grader"]["rubric"] = "Is right."
     project.save()
     project.json("regrade", "m", "--yes")
-    project.run(2)
+    project.run()
     assert metrics(project) == [("judge", "resolved")]
