@@ -17,8 +17,8 @@ from monitor.detection.coverage import cover, expected_cases, floor_of, sharing_
 from monitor.detection.evalue import MAX_WINDOW
 from monitor.detection.figures import as_measured, effect_of
 from monitor.detection.findings import Assessment, Event, Reset, VersionChange
+from monitor.detection.grades import GradeWatch
 from monitor.detection.limits import LimitWatch
-from monitor.detection.rates import RateWatch
 from monitor.detection.run_data import RunData
 from monitor.detection.state import State, Stored
 from monitor.detection.watch import FULL_BASELINE, Step
@@ -125,12 +125,12 @@ class Detector:
             for watch in state.scores
             if watch.alarm or watch.measure.name in run.scores or self._is_recent(watch)
         ]
-        state.scores += [RateWatch.of_score(name) for name in run.scores if name not in watched]
+        state.scores += [GradeWatch.of_score(name) for name in run.scores if name not in watched]
         limited = {watch.score for watch in state.limits}
         for name in sorted(rules.limits.scores.keys() - limited):
             state.limits.append(LimitWatch("score", score=name))
 
-    def _is_recent(self, watch: RateWatch) -> bool:
+    def _is_recent(self, watch: GradeWatch) -> bool:
         runs = watch.levels.current[-MAX_WINDOW:]
         return any(watch.measure.name in self.matrix[run].scores for run in runs)
 

@@ -17,18 +17,14 @@ from monitor.detection.findings import (
     CasesGone,
     Event,
     Gain,
-    GradesMoved,
-    JudgeMoved,
     RateChange,
     Recovery,
 )
-from monitor.detection.judges import check_judge
 from monitor.detection.levels import KNOWN_START, LARGE_CHANGE, ROUNDING, Candidate, Levels
 from monitor.detection.scan import BETTER, WORSE, Split
 from monitor.detection.watch import Alarm, Standing, Step, Watch, runs_from
-from monitor.domain.columns import SHORTFALL
-from monitor.domain.incident import Figures, Present, RejudgedSample
-from monitor.domain.metrics import MEASURES, Measure, score_measure
+from monitor.domain.incident import Present
+from monitor.domain.metrics import MEASURES, Measure
 
 # All are judgement.
 SUBSTANTIAL = log(3)
@@ -70,50 +66,28 @@ class RateWatch(Watch):
     standing: Standing = "same"
     is_suspect: bool = False  # there is evidence of a drop, but not enough
     recoveries: list[int] = field(default_factory=list)  # how many runs ago each recent one was
-    floor: float | None = None  # the baseline's level, if no drop from it could show
-
-    @classmethod
-    def of_score(cls, name: str) -> "RateWatch":
-        return cls("score", Levels(SHORTFALL + name))
 
     @property
     def measure(self) -> Measure:
-        if self.metric == "score":
-            return score_measure(self.levels.outcome.removeprefix(SHORTFALL))
         return MEASURES[self.metric]
 
-    @property
-    def topic(self) -> str:
-        return self.measure.topic
-
     def observe(self, step: Step) -> list[Event]:
+        _, fall, found = self._add_run(step)
+        return self._compare(step, fall, found)
+
+    def _add_run(self, step: Step) -> tuple[bool, Split | None, dict[int, Candidate]]:
+        """Return whether a level has begun, its fall if it fell, and else the likeliest splits."""
         levels = self.levels
         levels.add(step.matrix, step.run.id)
         self.recoveries = [age + 1 for age in self.recoveries if age < MAX_WINDOW]
         found = levels.candidates(step)
-        fall = None
         strongest = max(found.values(), key=lambda one: one.log_e, default=None)
-        has_split = bool(strongest and strongest.log_e >= step.bar.log_e)
-        if strongest and has_split:
-            levels.begin(step.matrix, strongest.split.size)
-            if found[WORSE].log_e >= step.bar.log_e:
-                fall = strongest.split.within(found[WORSE].split.category)
-            found = {}
-        if fall and step.matrix[fall.earlier[-1]].has_lax_judge(self.topic):
-            fall = None  # its grades were no level to fall from
-        baseline, sample = levels.baseline, self._check_judge(step)
-        if sample and sample.has_moved:
-            if not has_split:
-                self._begin_with_judge(step, sample, found)
-            return self._on_like_grades(step, sample)
-        if levels.baseline != baseline:  # it has other grades than the level that fell
-            fall = None
-        events = self._compare(step, fall, found)
-        self._note_check(step, events, sample)
-        is_news = has_split or events or (self.alarm and self.alarm.is_due_a_check)
-        if is_news and baseline and not sample and step.run.is_judge_unasked(self.topic):
-            events.append(Event("doubt", self.topic, None, GradesMoved(baseline)))
-        return events
+        if not strongest or strongest.log_e < step.bar.log_e:
+            return False, None, found
+        levels.begin(step.matrix, strongest.split.size)
+        if found[WORSE].log_e < step.bar.log_e:
+            return True, None, {}
+        return True, strongest.split.within(found[WORSE].split.category), {}
 
     def _compare(self, step: Step, fall: Split | None, found: dict[int, Candidate]) -> list[Event]:
         """Compare the current level with the baseline. `fall` began it, if it is new and lower."""
@@ -321,68 +295,6 @@ class RateWatch(Watch):
     def _rebase(self, runs: list[str]) -> None:
         self.levels.rebase(runs)
         self.alarm, self.standing, self.is_suspect = None, "same", False
-
-    # Where a judge gives the grades
-
-    def _check_judge(self, step: Step) -> RejudgedSample | None:
-        """Return what today's judge made of this baseline's replies, if it graded any."""
-        levels, run, alarm = self.levels, step.run, self.alarm
-        if alarm and self.topic in run.unchecked_judge:
-            alarm.awaits_judge = run.unchecked_judge[self.topic] != "no_replies"
-            alarm.runs_unchecked = alarm.runs_unchecked or 0
-        if not run.rejudged or not levels.baseline or self.metric == "refusals":
-            return None
-        own = {old: copy for old, copy in run.rejudged.items() if old in levels.baseline}
-        sample = check_judge(step, self.measure, levels, own or run.rejudged)
-        if not own:  # another topic's baseline, or the one before an undo
-            if alarm and sample and sample.has_moved:
-                alarm.awaits_judge, alarm.runs_unchecked = True, 0
-            return None
-        if not sample and self.measure.of(step.matrix[next(iter(own.values()))]) is not None:
-            levels.baseline = list(own.values())  # a regrade has reached only the copies
-        if alarm:
-            alarm.awaits_judge = False
-        return sample
-
-    def _begin_with_judge(
-        self, step: Step, sample: RejudgedSample, found: dict[int, Candidate]
-    ) -> None:
-        """Leave out of the current level the runs that may have the old grades."""
-        likely = found.get(WORSE if sample.after < sample.before else BETTER)
-        if len(self.levels.current) > 1:
-            is_known = likely and likely.log_e >= SUBSTANTIAL
-            self.levels.begin(step.matrix, likely.split.size if likely and is_known else 1)
-
-    def _on_like_grades(self, step: Step, sample: RejudgedSample) -> list[Event]:
-        """The judge has moved, so the runs that it has graded again become the baseline."""
-        levels = self.levels
-        levels.baseline, since = list(sample.rejudged.values()), levels.current[0]
-        for drop in self.alarm.drops if self.alarm else ():
-            drop.earlier = []  # the levels that they fell from have the old grades
-        gap = levels.compare(step.matrix, levels.baseline, levels.since_baseline())
-        model = split_figures(self.measure, gap)
-        events = self._compare(step, None, {})
-        self._note_check(step, events, sample)
-        figures = Figures(
-            before=model.before, after=model.after, low=model.low, high=model.high, judge=sample
-        )
-        notice = JudgeMoved(bool(self.alarm), figures=figures)
-        return [Event("notice", "judge", since, notice), *events]
-
-    def _note_check(self, step: Step, events: list[Event], sample: RejudgedSample | None) -> None:
-        if (alarm := self.alarm) and alarm.runs_unchecked is not None:
-            alarm.runs_unchecked += 1
-            # A judge that seems to explain half of the drop is asked again, if that is not clear.
-            half = max((drop.size for drop in alarm.drops), default=0) / 2
-            if sample and (sample.has_moved or sample.before - sample.after < half):
-                alarm.runs_unchecked = None
-        for event in events:
-            figures = event.finding.figures
-            figures.unchecked_judge = step.run.unchecked_judge.get(self.topic)
-            if sample and isinstance(event.finding, RateChange):
-                figures.judge = sample
-                if figures.edit and figures.edit.cause == "judge":  # its part is known now
-                    figures.edit = None
 
 
 def _worsening(step: Step, alarm: Regression, gap: Split, fall: Split | None) -> Split | None:

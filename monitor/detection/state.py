@@ -16,6 +16,7 @@ from monitor.detection.coverage import Coverage
 from monitor.detection.defects import DefectWatch
 from monitor.detection.errors import ErrorWatch
 from monitor.detection.fallbacks import FallbackWatch
+from monitor.detection.grades import GradeWatch
 from monitor.detection.inputs import InputWatch
 from monitor.detection.levels import Levels
 from monitor.detection.limits import LimitWatch
@@ -29,8 +30,8 @@ Stored = dict[str, Any]
 
 @dataclass
 class State:
-    accuracy: RateWatch = field(default_factory=lambda: RateWatch("accuracy", Levels("wrong")))
-    scores: list[RateWatch] = field(default_factory=list)
+    accuracy: GradeWatch = field(default_factory=lambda: GradeWatch("accuracy", Levels("wrong")))
+    scores: list[GradeWatch] = field(default_factory=list)
     refusals: RateWatch = field(default_factory=lambda: RateWatch("refusals", Levels("refused")))
     availability: AvailabilityWatch = field(default_factory=AvailabilityWatch)
     behaviour: BehaviourWatch = field(default_factory=BehaviourWatch)
@@ -72,8 +73,7 @@ class State:
         return rates | {"accuracy": self.baseline} | {one.topic: one.baseline for one in others}
 
     @property
-    def qualities(self) -> list[RateWatch]:
-        """The watches over grades."""
+    def qualities(self) -> list[GradeWatch]:
         return [self.accuracy, *self.scores]
 
     @property
