@@ -88,7 +88,7 @@ class Plan:
     def judged_topics(self, endpoint: str | None = None) -> set[str]:
         """Return accuracy and the scores, as far as that judge, or any, has a say in them."""
         topics = set()
-        for grader in (one for own in self.evalset.graders.values() for one in own):
+        for grader in self.evalset.every_grader:
             if isinstance(grader, Remote) and endpoint in (None, grader.endpoint):
                 if grader.gives_score:
                     topics.add(SCORE + grader.score_name)
@@ -186,7 +186,7 @@ def _asked_by_fields(monitor: Monitor, endpoint: EndpointConfig) -> EvalSetSpec 
 
 
 def _endpoints_of(evalset: EvalSet, kind: type[Remote]) -> tuple[str, ...]:
-    graders = (grader for own in evalset.graders.values() for grader in own)
+    graders = evalset.every_grader
     return tuple(sorted({grader.endpoint for grader in graders if isinstance(grader, kind)}))
 
 
@@ -209,7 +209,7 @@ def _check_embedders(plan: Plan) -> None:
 
 def _check_floors(plan: Plan) -> None:
     """A floor under a score that no grader gives would never be checked."""
-    graders = (grader for own in plan.evalset.graders.values() for grader in own)
+    graders = plan.evalset.every_grader
     names = {grader.score_name for grader in graders if grader.gives_score is not False}
     for name in plan.monitor.limits.scores:
         if name not in names:

@@ -27,6 +27,11 @@ class EvalSet:
     def is_stale(self) -> bool:
         return any(stamp_of(file) != stamp for file, stamp in self.files.items())
 
+    @property
+    def every_grader(self) -> list[Grader]:
+        """Once for each case that has it."""
+        return [grader for own in self.graders.values() for grader in own]
+
     def lacking_references(self) -> dict[str, str]:
         """Return the ids of cases that await a recorded answer, with the grader that needs it."""
         return {
@@ -38,4 +43,4 @@ class EvalSet:
 
     @property
     def one_of_each_grader(self) -> list[Grader]:
-        return list({type(one): one for own in self.graders.values() for one in own}.values())
+        return list({type(one): one for one in self.every_grader}.values())

@@ -43,14 +43,26 @@ class Columns:
 
     @staticmethod
     def of(results: Sequence[Result]) -> "Columns":
+        names = ("status", "correct", "scores", *QUANTITIES)
+        fields = {name: [getattr(one, name) for one in results] for name in names}
+        return Columns.of_fields(fields, QUANTITIES)
+
+    @staticmethod
+    def of_fields(fields: Mapping[str, Sequence[Any]], measures: Sequence[str] = ()) -> "Columns":
+        """From each result's `status`, `correct`, `scores` and these measures."""
         return Columns(
-            status=np.array([STATUS_CODES[one.status] for one in results], np.int8),
-            correct=np.array([-1 if one.correct is None else one.correct for one in results], "i1"),
-            scores=score_columns([one.scores for one in results]),
-            measures={
-                name: np.array([getattr(one, name) for one in results], np.float64)
-                for name in QUANTITIES
-            },
+            status=np.array([STATUS_CODES[one] for one in fields["status"]], np.int8),
+            correct=np.array([-1 if one is None else one for one in fields["correct"]], np.int8),
+            scores=score_columns(fields["scores"]),
+            measures={name: np.array(fields[name], np.float64) for name in measures},
+        )
+
+    def where(self, chosen: Mask) -> "Columns":
+        return Columns(
+            status=self.status[chosen],
+            correct=self.correct[chosen],
+            scores={name: values[chosen] for name, values in self.scores.items()},
+            measures={name: values[chosen] for name, values in self.measures.items()},
         )
 
     @property

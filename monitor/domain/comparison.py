@@ -30,11 +30,7 @@ class PooledResults:
     run: Counts  # an index into the runs
 
     def of_cases(self, keys: Collection[str]) -> Columns:
-        chosen, every = np.isin(self.case, [self.places[key] for key in keys]), self.columns
-        measures = {name: values[chosen] for name, values in every.measures.items()}
-        return Columns(
-            status=every.status[chosen], correct=every.correct[chosen], measures=measures
-        )
+        return self.columns.where(np.isin(self.case, [self.places[key] for key in keys]))
 
     def counts(self) -> dict[str, int]:
         """Return each case's number of results, graded or not."""

@@ -10,12 +10,10 @@ import numpy as np
 from pydantic import ValidationError
 
 from monitor.domain.columns import (
-    STATUS_CODES,
     Columns,
     Floats,
     row_means,
     row_quantiles,
-    score_columns,
 )
 from monitor.domain.comparison import CaseTally, MeanGrade, PooledMeasures, PooledResults, Scorecard
 from monitor.domain.metrics import MEASURES
@@ -80,12 +78,7 @@ def _pool(parts: Sequence[dict[str, Sequence[Any]]]) -> PooledResults:
     case = np.array([places.get(key, -1) for key in whole["case_hash"]], int)
     run = np.repeat(np.arange(len(parts)), [len(part["case_hash"]) for part in parts])
     kept = case >= 0
-    columns = Columns(
-        status=np.array([STATUS_CODES[one] for one in whole["status"]], np.int8)[kept],
-        correct=np.array([-1 if one is None else one for one in whole["correct"]], np.int8)[kept],
-        scores={name: own[kept] for name, own in score_columns(whole["scores"]).items()},
-        measures={name: np.array(whole[name], np.float64)[kept] for name in SOURCES},
-    )
+    columns = Columns.of_fields(whole, SOURCES).where(kept)
     return PooledResults(columns, places, case[kept], run[kept])
 
 

@@ -10,6 +10,7 @@ from monitor.asking.evaluation import Evaluation, Question
 from monitor.asking.plan import Plan
 from monitor.config.schedule import runs_per_month
 from monitor.domain.case import Case
+from monitor.domain.columns import mean_scores, score_columns
 from monitor.domain.price import cost
 from monitor.domain.record import Record
 from monitor.domain.request import Request
@@ -225,10 +226,7 @@ def _judges_share(results: list[Result]) -> float:
 
 
 def _mean_scores(results: list[Result]) -> dict[str, float]:
-    names = sorted({name for result in results for name in result.scores})
-    return {
-        name: fmean(one.scores[name] for one in results if name in one.scores) for name in names
-    }
+    return mean_scores(score_columns([result.scores for result in results]))
 
 
 def _blind_judge(judges: list[JudgeCheck]) -> str | None:

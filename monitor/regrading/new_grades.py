@@ -7,8 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from monitor.asking.budget import MeteredEndpoint, OverBudgetError, save_spending
 from monitor.asking.context import Context
 from monitor.asking.evaluation import grade
@@ -16,7 +14,7 @@ from monitor.asking.failures import OF_A_REGRADE, FailureStreak
 from monitor.asking.plan import Plan
 from monitor.asking.stored_references import StoredReferences
 from monitor.domain.case import Case
-from monitor.domain.columns import STATUS_CODES, Columns, mean_scores, score_columns
+from monitor.domain.columns import Columns, mean_scores
 from monitor.domain.hashes import digest
 from monitor.domain.metrics import MEASURES
 from monitor.domain.regrade import (
@@ -272,13 +270,7 @@ def _regraded(connection: Connection, found: RunGrades) -> Columns:
     stored = results.columns(connection, found.run.id, _GRADE)
     grades = {row[:2]: row[2:] for row in zip(*stored.values(), strict=True)}
     grades |= {one[:2]: (one.status, one.correct, one.scores) for one in found.grades}
-    statuses, correct, scores = zip(*grades.values(), strict=True)
-    return Columns(
-        status=np.array([STATUS_CODES[one] for one in statuses], np.int8),
-        correct=np.array([-1 if one is None else one for one in correct], np.int8),
-        scores=score_columns(scores),
-        measures={},
-    )
+    return Columns.of_fields(dict(zip(_GRADE[2:], zip(*grades.values(), strict=True), strict=True)))
 
 
 def has_reply(result: Result) -> bool:

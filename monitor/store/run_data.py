@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from monitor.config.detect import Rules
 from monitor.detection.detector import Detector
 from monitor.detection.run_data import RunData, key_of, places_in
-from monitor.domain.columns import DETECTED_FROM, STATUS_CODES, score_columns
+from monitor.domain.columns import DETECTED_FROM, Columns
 from monitor.domain.run import Run
 from monitor.store import decisions, monitors, results, runs
 from monitor.store.database import Database
@@ -40,10 +40,7 @@ def load(connection: Connection, run: Run) -> RunData:
         case_ids=_shared(found["case"]),
         categories=_shared(found["category"]),
         repeats=np.array(found["repeat"], np.int32),
-        status=np.array([STATUS_CODES[status] for status in found["status"]], np.int8),
-        correct=np.array([-1 if one is None else one for one in found["correct"]], np.int8),
-        scores=score_columns(found["scores"]),
-        measures={name: np.array(found[name], np.float64) for name in DETECTED_FROM},
+        **vars(Columns.of_fields(found, DETECTED_FROM)),
         trigger=run.recorded_trigger or run.trigger,
         setup=run.setup,
         model=run.model,

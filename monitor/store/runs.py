@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
-from statistics import fmean
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Select, func, insert, or_, select, update
 
 from monitor.clock import now
+from monitor.domain import columns
 from monitor.domain.record import Record
 from monitor.domain.run import Purpose, Run, RunSummary
 from monitor.errors import NotFoundError
@@ -160,9 +160,7 @@ def score_names(connection: Connection, which: RunFilter) -> list[str]:
 def mean_scores(connection: Connection, which: RunFilter) -> dict[str, float]:
     """Each score's mean over the runs that have it."""
     query = select(runs.c.scores).where(*conditions_of(which), runs.c.scores.is_not(None))
-    found = connection.scalars(query).all()
-    names = sorted({name for scores in found for name in scores})
-    return {name: fmean(one[name] for one in found if name in one) for name in names}
+    return columns.mean_scores(columns.score_columns(connection.scalars(query).all()))
 
 
 def latest_grades(connection: Connection, monitor: str, limit: int) -> list[RunSummary]:
