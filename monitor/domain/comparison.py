@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, FiniteFloat, PrivateAttr, model_validator
+from pydantic import AwareDatetime, Field, FiniteFloat, PrivateAttr, model_validator
 
 from monitor.domain.columns import UNSUPPORTED, Columns, Counts, Mask
 from monitor.domain.metrics import MEASURES, Measure, score_measure
@@ -95,6 +95,9 @@ class ComparedRuns(Record):
     setup: str | None
     runs: list[str]  # newest first
     judges: list[str] = Field(default_factory=list)  # the versions that graded them
+    # When the earliest and the latest were graded, and when their monitor saw its judge drift.
+    graded_between: tuple[AwareDatetime, AwareDatetime] | None = None
+    judge_drifts: list[AwareDatetime] = Field(default_factory=list)
     first_run_at: datetime | None = None  # older baseline files do not say
     last_run_at: datetime | None = None
 
@@ -109,10 +112,14 @@ class ComparedRuns(Record):
 
     def other_judge(self, other: "ComparedRuns") -> str | None:
         """Say so if the two sides' grades are known not to be alike."""
-        if not (self.judges and other.judges) or self.judges == other.judges:
-            return None
-        ours, theirs = (" and ".join(side.judges) for side in (self, other))
-        return f"A was judged by {ours} and B by {theirs}, so their grades may not be alike."
+        if self.judges and other.judges and self.judges != other.judges:
+            ours, theirs = (" and ".join(side.judges) for side in (self, other))
+            return f"A was judged by {ours} and B by {theirs}, so their grades may not be alike."
+        times = [*(self.graded_between or ()), *(other.graded_between or ())]
+        for drift in sorted(self.judge_drifts + other.judge_drifts):
+            if times and min(times) < drift <= max(times):
+                return f"The judge drifted at {moment(drift)}, so the grades are not all alike."
+        return None
 
     @property
     def address(self) -> str:

@@ -21,7 +21,7 @@ from monitor.domain.run import Run
 from monitor.errors import InputError
 from monitor.files import read_text
 from monitor.history.run_names import runs_named
-from monitor.store import results
+from monitor.store import incidents, results
 from monitor.store.database import Connection
 
 COMPARED = (
@@ -44,6 +44,9 @@ def scorecard_of(connection: Connection, chosen: Sequence[Run], label: str) -> S
     pooled, newest = _pool(parts), parts[0]
     tallies = _tallies(pooled, newest)
     taken = tallies.keys() - pooled.unsupported()
+    drifts = incidents.judge_drifts(connection, latest.monitor)
+    # A copy has its original's time, and grades that are taken to be from after the last drift.
+    times = [max([run.time, *drifts]) if run.purpose == "rejudged" else run.time for run in chosen]
     return Scorecard(
         label=label,
         monitor=latest.monitor,
@@ -52,6 +55,8 @@ def scorecard_of(connection: Connection, chosen: Sequence[Run], label: str) -> S
         setup=latest.setup,
         runs=[run.id for run in chosen],
         judges=sorted({run.judge_model for run in chosen if run.judge_model}),
+        graded_between=(min(times), max(times)),
+        judge_drifts=drifts,
         first_run_at=chosen[-1].started_at,
         last_run_at=latest.started_at,
         figures=PooledMeasures(cases=len(taken), values=figures_of(pooled.of_cases(taken))),

@@ -9,7 +9,7 @@ from monitor.domain.incident import Incident
 from monitor.domain.monitor import MonitorState
 from monitor.errors import NotFoundError
 from monitor.store.database import records, row_of, select_as
-from monitor.store.tables import incidents, probe_change_monitors, probe_changes
+from monitor.store.tables import incidents, probe_change_monitors, probe_changes, runs
 
 
 def get(connection: Connection, incident_id: str) -> Incident:
@@ -57,6 +57,13 @@ def ended_between(connection: Connection, since: datetime, until: datetime) -> l
     ended = incidents.c.resolved_at
     query = select_as(Incident, incidents).where(ended >= since, ended < until)
     return records(connection, Incident, query.order_by(incidents.c.id.desc()))
+
+
+def judge_drifts(connection: Connection, monitor: str) -> list[datetime]:
+    """Return when the first run after each of them began."""
+    query = select(runs.c.started_at).join(incidents, incidents.c.since_run == runs.c.id)
+    query = query.where(incidents.c.monitor == monitor, incidents.c.metric == "judge")
+    return sorted(set(connection.scalars(query)))
 
 
 def open_by_topic(connection: Connection, monitor: str) -> dict[str, Incident]:

@@ -235,3 +235,16 @@ def test_a_regrade_that_reaches_only_the_copies_remembers_the_drift(project, jud
     project.json("regrade", "m", "--yes")
     project.run()
     assert metrics(project) == [("judge", "resolved")]
+
+
+def test_a_known_drift_between_the_sides_decides_no_switch(on_both, project, judge):
+    project.cli("baseline", "export", "m", "-o", "old.json")
+    judge.dislikes = range(10)
+    project.run()
+    gate = ("run", "m", "--margin", 10, "--against")
+    for command in (("compare", 4, 5, "--margin", 10), (*gate, "old.json")):
+        found = project.cli(*command)
+        assert (found.code, "The judge drifted at" in found.out) == (3, True)
+    project.cli("baseline", "export", "m", "-o", "new.json")
+    assert project.json(*gate, "new.json")["decision"] == "safe"
+    assert project.json("compare", 3, 4, "--margin", 10)["decision"] == "safe"
