@@ -239,6 +239,13 @@ def find_stored(connection: Connection, monitor: str, label: str, time: datetime
     return found
 
 
+def find_by_content(connection: Connection, monitor: str, content_hash: str) -> str | None:
+    """The id of the run that these results made when they were first pushed or imported."""
+    query = select(runs.c.id).where(runs.c.monitor == monitor, runs.c.content_hash == content_hash)
+    found: str | None = connection.scalar(query)
+    return found
+
+
 def versions(connection: Connection, which: RunFilter) -> list[VersionSpan]:
     """The last seen first."""
     group = runs.c["monitor", "model_version", "revision"]

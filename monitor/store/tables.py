@@ -128,6 +128,7 @@ runs = Table(
     Column("lax_judges", Json),
     Column("rejudged", Json),
     Column("unchecked_judge", Json),
+    Column("content_hash", CleanText),
     Index("runs_slot", "monitor", "slot", unique=True),
     Index("runs_by_time", "started_at", "id"),
     Index("runs_by_monitor", "monitor", "started_at", "id"),
