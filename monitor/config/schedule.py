@@ -1,5 +1,6 @@
 """Cron and interval schedules. A slot is one moment at which a schedule fires."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -9,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator
 
-from monitor.config.section import parse_duration
+from monitor.config.section import SECONDS, parse_duration
 from monitor.errors import suggest
 
 MACROS = {
@@ -21,6 +22,15 @@ MACROS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+# Each field of a cron line: what it counts, how many of them it has, and one of them in seconds.
+FIELDS = (
+    ("seconds", 60, 1),
+    ("minutes", 60, SECONDS["m"]),
+    ("hours", 24, SECONDS["h"]),
+    ("days", 31, SECONDS["d"]),
+    ("months", 12, 30 * SECONDS["d"]),
+    ("days", 7, SECONDS["d"]),
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +85,22 @@ def parse_schedule(text: str, timezone: str = "UTC", anchor: datetime | None = N
             f"'{text}' is not a schedule ({cause}); write cron, such as \"0 */6 * * *\", "
             'or an interval, such as "every 30m"'
         ) from None
+    _check_steps(text, cron.expression)
     return cron
+
+
+def _check_steps(text: str, expression: str) -> None:
+    """A step starts again with each hour, day and so on, so a longer one is never taken."""
+    for field, (unit, size, seconds) in zip(expression.split()[::-1], FIELDS[::-1], strict=False):
+        for step in map(int, re.findall(r"/(\d+)", field)):
+            if step > size:
+                period = step * seconds
+                letter = next(one for one in "dhms" if period % SECONDS[one] == 0)
+                raise ValueError(
+                    f"'{text}' would run more often than every {step} {unit}, since a step in "
+                    f'that field is at most {size}; write "every {period // SECONDS[letter]}'
+                    f'{letter}"'
+                )
 
 
 def _check_schedule(text: str) -> str:

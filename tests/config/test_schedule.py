@@ -29,3 +29,26 @@ def slots(text, start, number, zone="UTC"):
 )
 def test_schedules_have_their_standard_meaning(text, start, zone, expected):
     assert slots(text, start, 2, zone) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("*/90 * * * *", "every 90m"),
+        ("5,0-59/120 * * * *", "every 2h"),
+        ("0 */48 * * *", "every 2d"),
+        ("0 3/36 * * *", "every 36h"),
+        ("0 0 */45 * *", "every 45d"),
+        ("0 0 1 */18 *", "every 540d"),
+        ("0 0 * * mon/14", "every 14d"),
+        ("*/90 * * * * *", "every 90s"),
+    ],
+)
+def test_a_step_past_its_field_is_refused_with_the_interval(text, advice):
+    with pytest.raises(ValueError, match=f'write "{advice}"'):
+        parse_schedule(text)
+
+
+def test_a_step_of_the_whole_field_means_what_it_says():
+    start = datetime(2026, 1, 1, tzinfo=UTC)
+    assert parse_schedule("*/60 */24 * * *").next_slot(start) == start.replace(day=2)
