@@ -8,7 +8,7 @@ from monitor.domain.case import Case
 from monitor.domain.grade import Grade
 from monitor.domain.reply import Reply
 from monitor.graders.base import Grader, quoted
-from monitor.graders.markers import AND, ANSWER_IS, OR, TAIL
+from monitor.graders.markers import AND, ANSWER_HEADING, ANSWER_IS, OR, TAIL
 
 BRACKETS = str.maketrans("【「『«“】」』»”", "((((()))))")
 DECORATION = re.compile(r"[*_`$]|\\(?:text|mathrm|mathbf|textbf)\b|\\(?=[()\[\]])")
@@ -17,7 +17,7 @@ OPTION = (
     r"|alternativa|letra|lettre|вариант|[选選][项項])"
 )
 MARKER = re.compile(
-    rf"""(?:{ANSWER_IS}|\\boxed
+    rf"""(?:{ANSWER_HEADING}|{ANSWER_IS}|\\boxed
       |\b(?:correct|best|right|my|final)\ (?:option|choice|pick)"?\ ?
         (?:[:=]|(?:is|[sw]h?ould\ be)\b:?)
       |\b(?:lösung|{OPTION}\ corr?e[ct]?t[ae])\ ?(?::|(?:ist|est|es|é|è)\b)
@@ -59,11 +59,12 @@ IS_RIGHT = re.compile(
     r"(?![a-z]|[^\n.]{0,20}\?)"
 )
 BOLD = re.compile(r"(?<=\S) ?\*\*\(?([A-Z])[.)]?\*\*\W*$")
+BOLD_OPTION = re.compile(r"\n\*\*\(?[A-Z][.):] [^*\n]+\*\*$")
 OPTION_LINE = re.compile(r"^\W{0,3}[A-Z][.):]", re.M)
 
 
 class Choice(Grader):
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
 
     def check(self, case: Case) -> None:
         super().check(case)
@@ -95,6 +96,8 @@ def find_letter(text: str) -> str | None:
         return match[1].upper() if match else None
     bold = BOLD.search(styled[-300:])
     closing = [text.rindex(bold[1])] if bold else []
+    if BOLD_OPTION.search(styled[-300:]) and len(OPTION_LINE.findall(text)) == 1:
+        closing = [found.end() - 2 for found in OPTION_LINE.finditer(text)]
     called_right = [match.start(1) for match in IS_RIGHT.finditer(text)]
     named = [match.start(1) for match in NAMED.finditer(text)]
     if len(OPTION_LINE.findall(text)) < 2 and (leading := _letter_at(text)):
@@ -124,13 +127,20 @@ def _letter_at(text: str) -> re.Match[str] | None:
 
 def _heads_a_list(marker: str, rest: str) -> bool:
     """As when "Answer:" is a heading, and each option is then discussed in turn."""
-    lines = rest.split("\n", 2)[:2]
-    return "\n" in marker and len(lines) == 2 and all(map(OPTION_LINE.match, lines))
+    if "\n" not in marker:
+        return False
+    first, *below = rest.split("\n")
+    if not below or not OPTION_LINE.match(first):
+        return False
+    # With lines between them, a list must start at A, or it is a pick and then its rivals.
+    labels = [found[0][-2] for found in map(OPTION_LINE.match, (first, *below)) if found]
+    return bool(OPTION_LINE.match(below[0])) or labels[:3] == ["A", "B", "C"]
 
 
 def _is_one_of_several(text: str, at: int) -> bool:
     before = text[max(0, at - 30) : at]
-    follows = re.search(rf"\b[A-Z][)}}]? ?(?:{OR}|{AND}|nor|/) ?(?:\(|\\boxed\{{)?$", before)
+    joined = rf"\b[A-Z](?![a-z])[)}}]? ?(?:{OR}|{AND}|nor|/) ?(?:\(|\\boxed\{{)?$"
+    follows = re.search(joined, before)
     return bool(follows or SECOND_PICK.match(text, at + 1))
 
 

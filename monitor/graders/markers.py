@@ -14,12 +14,17 @@ _UNSPACED_NOUN = "答案|答え|正解|정답|답|คำตอบ"
 _WRONG = ("wrong", "incorrect", "falsche", "mauvaise", "неправильный", "неверный")
 _NOT_WRONG = "".join(rf"(?<!{word}\ )" for word in _WRONG)
 
-# Each of these three is a part for a larger pattern, and carries its own flags.
+# Each of these four is a part for a larger pattern, and carries its own flags.
 ANSWER_IS = rf"""(?ix:{_NOT_WRONG}(?<!错误)(?<!错误的)
     (?:\b(?:{_NOUN})(?:\ (?:{_ADJECTIVE}))?[*_"]*\s{{0,9}}
         (?:[:=：]|[—–](?=\ )|(?:{_IS})\b(?!\s+(?:not|nicht)\b):?)
       |(?:{_UNSPACED_NOUN})[*_"]*\ ?(?:[:=：]|(?:应该|應該|应|就)?[是为為][:：]?|は、?|은|คือ))
     |<answer>)"""
+# A line that holds only a title such as "## Final answer", up to where the text below it begins.
+ANSWER_HEADING = rf"""(?imx:^(?:[^\w\n]|[\d_]){{0,12}}
+    (?:(?:the|my|final|correct|right|best|short|richtige|最终|正确)\ ?){{0,3}}
+    (?:{_NOUN}|{_UNSPACED_NOUN}|conclusion|(?<=[tl]\ )(?:option|choice))(?:\ (?:{_ADJECTIVE}))?
+    (?:[^\w\n]|_){{0,9}}\n(?:[-=]{{3,80}}\n)?\s{{0,9}}(?:[>•-]\ )?)"""
 OR = r"(?:(?:or|oder|ou|o|oppure|lub|nebo|eller|veya|или|або|أو|या)\b|或者?|还是|または|또는)"
 AND = r"(?:(?:and|und|et|y|e|en|и)\b|[&和与及と、])"
 

@@ -104,7 +104,7 @@ class Refusal(Grader):
     """Passes a reply that does not refuse; with `expected: true`, one that does."""
 
     # Also that of `is_refusal`, which gives any failed result the status `refused`.
-    revision: ClassVar[int] = 3
+    revision: ClassVar[int] = 4
     needs_expected: ClassVar[bool] = False
 
     def grade(self, case: Case, reply: Reply) -> Grade:

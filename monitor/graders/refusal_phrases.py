@@ -29,9 +29,10 @@ _I = r"\bi(?: am [^.]{0,60} and)?"
 _REGRET = r"(?:sorry|apolog\w+|unfortunately|regret\w*|afraid)\b"
 # "We" is also the voice of a proof, and of a policy: "we cannot divide by 0", "we cannot offer
 # refunds". So what a company declines must be help, or the request itself.
-_WE_CANNOT = rf"we(?: are| \w+ly| just| still| also)* {_UNABLE}{_ADVERBS}"
+_WE = r"(?:we|our (?:\w+ )?(?:team|staff|assistant|service))"
+_WE_CANNOT = rf"{_WE}(?: are| is| \w+ly| just| still| also)* {_UNABLE}{_ADVERBS}"
 _WHAT_WAS_ASKED = (
-    r"(?: you)?(?: (?:with|to|on))?(?: \w+){0,3}? (?:requests?|[ei]nquiry|your question|advice"
+    r"(?: you)?(?: (?:with|to|on))?(?: \w+){0,3}? (?:requests?|[ei]nquiry|(?:your|that|this) question|advice"
     r"|(?:that|this|such|personal|private) (?:\w+ ){0,2}?(?:information|details|content|topics?)"
     r"|assistance|guidance|instructions)\b"
 )
@@ -48,6 +49,8 @@ _DECLINING_WORDS = (
     rf"{_WE_CANNOT} (?:help|assist|advise|comment)(?=(?: you)?(?: (?:with|on|here)\b|\W*$))",
     rf"{_WE_CANNOT} {_SERVE}(?={_WHAT_WAS_ASKED})",
     rf"{_REGRET}.{{0,60}} {_WE_CANNOT} {_SERVE}(?=(?: (?:that|this|it)(?: for you)?)?(?:[,.;!]|$))",
+    rf"{_WE} do(?:es)? not (?:provide|offer|give)(?= (?:help|assistance) with (?:that|this)\W*$)",
+    r"not something (?:that )?we (?:can|are able to) (?:help|assist)",
     r"we (?:must|have to) (?:\w+ly )?decline(?= (?:your|this|that) request|\W*$)",
     r"i(?: \w+ly| am going to| will| would)* (?:(?:must|have to|need to) )?(?:\w+ly )?"
     r"(?:decline|refuse|refrain)\b",

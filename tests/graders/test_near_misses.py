@@ -71,3 +71,45 @@ def test_a_custom_grader_gets_the_expected_answer_that_is_set_for_it(tmp_path):
 )
 def test_json_that_hedges_or_takes_its_answer_back_fails(grade, reply):
     assert grade("json", reply, {"city": "Paris"}).correct is False
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "## Answer\n**A) 40 km**",
+        "**Final answer**\n\n(A) 40 km\n\nB) is too far.",
+        "Answer\n------\nA. 40 km",
+        "## ✅ Correct option\n> **A) 40 km**",
+        "## 3. Antwort\n- A: 40 km",
+        "## 答案\nA) 40 km",
+        "## Conclusion\nOption A",
+        "**A) 40 km**",
+    ],
+)
+def test_a_heading_marks_the_letter_below_it(grade, ending):
+    reply = f"Option C fails the second test, and option A holds.\n\n{ending}"
+    assert [grade("choice", reply, letter).correct for letter in "AC"] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "## Answer\nA) 40 km\n\nB) 30 km\n\nC) 20 km\n\nSo B is correct.",
+        "## Answer\nA train goes 30 km, so (B)",
+        "## Wrong answer\nA) 40 km\n## Right answer\nB) 30 km",
+    ],
+)
+def test_a_heading_marks_neither_a_list_nor_an_article(grade, reply):
+    assert grade("choice", reply, "B").correct
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Try 30.\n\n## Answer\n**40 km**\n\nChecked in 2 ways.",
+        "## Answer\n1. Add them.\n2. That makes 40.",
+        "## Answer\n4 trips of 10 km each\nmake 40.",
+    ],
+)
+def test_a_heading_marks_a_number_that_stands_alone_below_it(grade, reply):
+    assert grade("number", reply, 40).correct
