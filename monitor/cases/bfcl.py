@@ -3,8 +3,10 @@
 from typing import Any
 
 from monitor.cases.fields import Fields
+from monitor.cases.left_out import Unusable
 from monitor.domain.values import as_text, structure_in
 from monitor.errors import InputError
+from monitor.graders.registry import RULES
 
 # It names types as Python, Java and JavaScript do. No API takes those.
 TYPES = {
@@ -18,13 +20,16 @@ TYPES = {
 JSON_TYPE = {name: kind for kind, names in TYPES.items() for name in names}
 
 
-def translate(fields: Fields, has_grader: bool) -> Fields:
+def translate(fields: Fields, has_grader: bool, needs_expected: bool) -> Fields:
     """Any other record comes back as it is."""
     if len(fields.candidates("input")) != 1:
         return fields
     match structure_in(fields.get("input")):
         case [[{"role": _}, *_] as turns]:
             fields = fields.with_roles(input=turns)
+            has_no_function = structure_in(fields.values.get("function")) == []
+            if has_no_function and needs_expected and not fields.candidates("expected"):
+                raise Unusable("the question offers no function, so no reply could call one")
         case [[{"role": _}, *_], *_]:
             raise InputError(
                 "the question has several rounds, as in BFCL's multi-turn sets; "
@@ -35,7 +40,7 @@ def translate(fields: Fields, has_grader: bool) -> Fields:
     if fields.candidates("tools") or not functions or not all(map(_is_function, functions)):
         return fields
     tools = [
-        one | {"name": _name(one["name"]), "parameters": _schema(one["parameters"])}
+        one | {"name": _name(one["name"]), "parameters": json_schema(one["parameters"])}
         for one in functions
     ]
     fields = fields.with_roles(["function"], tools=tools)
@@ -49,7 +54,7 @@ def translate(fields: Fields, has_grader: bool) -> Fields:
                 "the case has no expected calls, since BFCL keeps them in another file; "
                 "add them as `expected`, a list of {name, arguments}"
             )
-    return fields if has_grader else fields.with_roles(grader="tool_call")
+    return fields if has_grader else fields.with_roles(grader={"type": "tool_call", RULES: "BFCL"})
 
 
 def _is_function(value: Any) -> bool:
@@ -60,7 +65,8 @@ def _name(name: str) -> str:
     return name.replace(".", "_")  # APIs refuse a dot in a tool's name
 
 
-def _schema(schema: Any) -> Any:
+def json_schema(schema: Any) -> Any:
+    """With JSON Schema's names for the types, which Gemini writes in capitals."""
     if not isinstance(schema, dict):
         return schema
     schema = {key: value for key, value in schema.items() if key != "optional"}
@@ -69,9 +75,9 @@ def _schema(schema: Any) -> Any:
         if schema["type"] is None:  # "any"
             del schema["type"]
     if isinstance(properties := schema.get("properties"), dict):
-        schema["properties"] = {name: _schema(one) for name, one in properties.items()}
+        schema["properties"] = {name: json_schema(one) for name, one in properties.items()}
     if "items" in schema:
-        schema["items"] = _schema(schema["items"])
+        schema["items"] = json_schema(schema["items"])
     return schema
 
 

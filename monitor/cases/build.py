@@ -1,18 +1,29 @@
 """From records to cases that are ready to run. Every mistake shows here, before a paid call."""
 
-import logging
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from monitor.cases import bfcl, logs, programs, promptfoo
-from monitor.cases.exchanges import Unusable
+from monitor.cases import (
+    bfcl,
+    blocks,
+    image_parts,
+    langfuse,
+    logs,
+    otel,
+    programs,
+    promptfoo,
+    truths,
+)
 from monitor.cases.fields import USUAL_NAMES, Fields, folded
+from monitor.cases.grader_settings import GraderSettings, has_references
 from monitor.cases.images import CaseImage, ImageReader
+from monitor.cases.left_out import LeftOut
 from monitor.cases.multiple_choice import MultipleChoice
+from monitor.cases.promptfoo_files import Files
 from monitor.cases.prompts import (
     attach_images,
     build_messages,
@@ -34,18 +45,20 @@ from monitor.domain.case import DEFAULT_MAX_STEPS, Case
 from monitor.domain.hashes import canonical, digest, is_blind
 from monitor.domain.values import RawCase, as_text, check_depth, is_empty, structure_in
 from monitor.errors import InputError
-from monitor.formats import count
 from monitor.graders.base import Grader
 from monitor.graders.registry import BuiltGrader, Registry
-
-log = logging.getLogger(__name__)
 
 NOT_THE_QUESTION = ("id", "category", "grader", "expected")
 
 
 class CaseBuilder:
-    def __init__(self, spec: EvalSetSpec, registry: Registry, images: ImageReader) -> None:
-        self._spec, self._registry, self._images = spec, registry, images
+    def __init__(
+        self, spec: EvalSetSpec, registry: Registry, file: Path | str, folder: Path
+    ) -> None:
+        """Paths in the cases start at `folder`."""
+        self._spec, self._registry, self._images = spec, registry, ImageReader(folder)
+        self._assertions = promptfoo.Assertions(Files(folder, spec.encoding), spec.grader)
+        self.left_out = LeftOut(file)
         self._default: Any = spec.grader or "exact"
         self._variables = variables_in(spec)
         self._names = names_in(spec.prompt, spec.system)
@@ -53,44 +66,57 @@ class CaseBuilder:
         self.graders: dict[str, Sequence[Grader]] = {}
         self.unused_fields: Counter[str] = Counter()  # cases that have each, by its name
 
-    def build(self, records: Iterable[RawCase], file: Path | str) -> tuple[Case, ...]:
+    def build(self, records: Sequence[RawCase]) -> tuple[Case, ...]:
         cases, lines = [], dict[str, int | None]()
-        records, left_out = list(records), dict[str, list[int | None]]()
+        records = self._exchanges_in(records)
         multiple_choice = MultipleChoice(self._spec, records)
         for position, record in enumerate(records, 1):
-            try:
+            with self.left_out.reading(record.line):
                 case = self._case(record, position, multiple_choice)
-            except Unusable as error:
-                left_out.setdefault(error.cause, []).append(record.line)
-                continue
-            except InputError as error:
-                raise InputError(error.cause, file, record.line) from None
-            if case.id in lines:
-                cause = f"duplicate id '{case.id}', first used on line {lines[case.id]}"
-                raise InputError(cause, file, record.line)
-            lines[case.id] = record.line
-            cases.append(case)
-        for cause, (first, *more) in left_out.items():
-            if not cases:
-                raise InputError(f"no entry makes a case; in this one, {cause}", file, first)
-            entries = count(1 + len(more), "request")
-            log.warning("%s: left out %s, from line %s, because %s", file, entries, first, cause)
+                if case.id in lines:
+                    raise InputError(
+                        f"duplicate id '{case.id}', first used on line {lines[case.id]}"
+                    )
+                lines[case.id] = record.line
+                cases.append(case)
+        if not cases:
+            raise self.left_out.nothing_is_left()
+        self.left_out.warn()
         return _with_merged_categories(cases)
+
+    def _exchanges_in(self, records: Sequence[RawCase]) -> Sequence[RawCase]:
+        """A file of traces has other entries than cases. Any other comes back as it is."""
+        takes_input = self._spec.prompt is None or "input" in self._names
+        with self.left_out.reading(records[0].line):
+            is_telemetry = otel.is_telemetry(records[0].values)
+        if is_telemetry and takes_input and "input" not in self._spec.fields:
+            return otel.exchanges(records, self.left_out)
+        if langfuse.is_export(records):
+            return langfuse.exchanges(
+                records,
+                self.left_out,
+                is_laid_out=bool(self._spec.fields or self._variables),
+                needs_answer=logs.need_expected(self._registry.checks(self._default)),
+            )
+        return records
 
     def _case(self, record: RawCase, position: int, multiple_choice: MultipleChoice) -> Case:
         values = record.values
         check_depth(values)
         if promptfoo.is_promptfoo(values):
-            is_judge = isinstance(self._default, dict) and self._default.get("type") == "judge"
-            values = promptfoo.translate(values, self._default if is_judge else None)
+            values = self._assertions.translate(values)
         values = programs.translate(values, self._spec)
         read = Fields(values, self._spec.fields)
         fields, options = self._translate(read, multiple_choice)
-        checks = self._checks(fields)
+        written, settings = fields.get("grader") or self._default, GraderSettings(fields)
+        if has_references(written):
+            written = settings.filled(written)
+        checks = self._registry.checks(written)
         given_id, category = fields.get("id"), fields.get("category")
         images = self._images.read(self._unless_variable(fields, "images"))
         expected = fields.get("expected")
-        if expected is read.get("expected"):  # as the file has it, and not translated
+        # As the file has it, and not translated.
+        if any(expected is read.values.get(key) for key in fields.candidates("expected")):
             expected = _expected(fields, record, checks)
         case = Case(
             id=f"case-{position}" if given_id is None else as_text(given_id).strip(),
@@ -106,7 +132,9 @@ class CaseBuilder:
         case = self._with_tools(case, fields)
         _check_gradable(case, fields, checks)
         has_prompt = self._spec.prompt is not None
-        self.unused_fields.update(unused_fields(fields, checks, self._names, has_prompt))
+        self.unused_fields.update(
+            unused_fields(fields, checks, self._names | settings.names, has_prompt)
+        )
         asking = fields.with_roles(fields.unhashed - self._variables) if fields.unhashed else fields
         question = asked = digest(_question(asking, images, bool(case.tool_results)))
         if options:  # not to be paired with the question asked without them
@@ -131,11 +159,20 @@ class CaseBuilder:
         """Other tools' shapes in our own fields, and any options to send after the question."""
         # A template that lays out a record's fields itself is left to do so.
         wraps_input = "input" in self._names and "input" not in fields.values
-        if self._spec.prompt is None or wraps_input or fields.candidates("input"):
-            if "function" not in self._variables:
-                has_grader = self._spec.grader is not None or fields.get("grader") is not None
-                fields = bfcl.translate(fields, has_grader)
-            fields = logs.unwrap(fields, self._checks(fields), self._variables)
+        has_input = self._spec.prompt is None or wraps_input or fields.candidates("input")
+        if has_input and "function" not in self._variables:
+            has_grader = self._spec.grader is not None or fields.get("grader") is not None
+            fields = bfcl.translate(fields, has_grader, logs.need_expected(self._checks(fields)))
+        checks = self._checks(fields)
+        if truth := truths.find_truth(fields, checks, self._variables):
+            fields = fields.choosing("expected", truth)
+        fields = image_parts.choose_field(fields, self._variables)
+        if has_input:
+            fields = logs.unwrap(fields, checks, self._variables)
+        if truth:
+            fields = truths.without_earlier_reply(fields, self._variables)
+        fields = blocks.translate(fields, self._variables, self._spec.prompt is not None)
+        fields = image_parts.place(fields, self._images, self._unless_variable(fields, "images"))
         return multiple_choice.translate(fields, self._checks(fields))
 
     def _with_tools(self, case: Case, fields: Fields) -> Case:

@@ -6,10 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from monitor.cases.exchanges import is_turns
 from monitor.cases.fields import ROLE_OF
+from monitor.cases.logs import CONVERSATIONS
+from monitor.cases.otel import is_telemetry
 from monitor.config.templates import name_key
 from monitor.config.yaml_reader import Unquoted, YamlList, YamlMapping, read_documents
-from monitor.domain.values import JSON, MAX_VALUES, TOO_DEEP, RawCase, read_decimal
+from monitor.config.yaml_types import NULLS, typed
+from monitor.domain.values import JSON, MAX_VALUES, TOO_DEEP, RawCase
 from monitor.errors import InputError
 
 USUAL_KEYS = ("cases", "examples", "samples", "tests", "data", "items", "rows", "questions")
@@ -17,9 +21,6 @@ SETTINGS = ("prompt", "system", "fields", "grader", "blind", "pin", "chunk_budge
 NOT_A_CASE = "a case must be an object of fields, such as input and expected"
 # Between cases nothing can be misread, so stray commas, comments and byte-order marks may pass.
 BETWEEN = re.compile(r"(?:[\s,:\ufeff]++|(?://|#)[^\n]*+)*+")
-NULLS = ("", "~", "null")
-INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
-DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)")
 
 
 def json_records(text: str, path: Path) -> Iterator[RawCase]:
@@ -95,26 +96,10 @@ def _field(value: Any) -> Any:
     return typed(value, in_mapping=False)
 
 
-def typed(value: Any, in_mapping: bool) -> Any:
-    """Inside lists and mappings, which may be a schema or expected JSON, JSON's types apply."""
-    if isinstance(value, dict):
-        return {key: typed(item, True) for key, item in value.items()}
-    if isinstance(value, list):
-        return [typed(item, in_mapping) for item in value]
-    if not isinstance(value, Unquoted):
-        return value
-    word = value.lower() if in_mapping else value
-    if word in ("true", "false"):
-        return word == "true"
-    if value in NULLS:
-        return None
-    if INTEGER.fullmatch(value):
-        return int(value)
-    return read_decimal(str(value)) if DECIMAL.fullmatch(value) else str(value)
-
-
 def _wrapped_key(document: dict[str, Any], path: Path, line: int) -> str | None:
     """The key that holds the cases, or None when the object is a case itself."""
+    if is_telemetry(document) or _is_one_exchange(document):
+        return None
     lists = [
         key
         for key, value in document.items()
@@ -136,6 +121,14 @@ def _wrapped_key(document: dict[str, Any], path: Path, line: int) -> str | None:
             f"the cases could be under {names}; keep one, or name it 'cases'", path, line
         )
     return (usual or lists)[0]
+
+
+def _is_one_exchange(document: dict[str, Any]) -> bool:
+    """Its lists are the turns of a conversation or the steps of a trace, and not cases."""
+    match document:
+        case {"observations": [{"traceId": _} | {"trace_id": _} | {"type": "GENERATION"}, *_]}:
+            return True
+    return any(is_turns(document.get(key)) for key in (*CONVERSATIONS, "contents", "request"))
 
 
 def _refuse_settings(document: dict[str, Any], path: Path, line: int) -> None:

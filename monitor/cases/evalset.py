@@ -21,6 +21,7 @@ class EvalSet:
     encoding: str | None = None  # of its cases file, if the set names one
     # Fields that no prompt or grader uses, with the number of cases that have each.
     unused_fields: Mapping[str, int] = field(default_factory=dict)
+    left_out: Mapping[str, int] = field(default_factory=dict)  # entries of a log, by cause
     # Those that it was read from, each with its stamp from before it was read.
     files: Mapping[Path, object] = field(default_factory=dict)
 

@@ -1,116 +1,115 @@
-"""Requests and replies in the notations of Chat, Responses and Anthropic, as a case's fields."""
+"""Requests and replies of Chat, Responses, Anthropic, Bedrock and Gemini, as a case's fields."""
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
-from monitor.domain.values import as_text, is_empty, structure_in
+from monitor.cases.bfcl import json_schema
+from monitor.cases.left_out import Unusable
+from monitor.cases.turns import LANGCHAIN_TYPES, REASONING, Turn, read_turns, text_of
+from monitor.domain.values import is_empty, structure_in, texts_in
 from monitor.errors import InputError
 
-Turn = dict[str, Any]
+SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
+# What a request may hold beside its turns. Any other key makes the object a program's own data.
+REQUEST_KEYS = {
+    *("messages", "contents", "input", *SYSTEM_KEYS, "tools", "functions", "toolConfig"),
+    *("tool_choice", "function_call", "parallel_tool_calls", "response_format", "text"),
+    *("temperature", "top_p", "top_k", "seed", "stop", "stop_sequences", "stream", "metadata"),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "anthropic_version"),
+    *("generationConfig", "generation_config", "safetySettings", "inferenceConfig"),
+}
+REASON_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+CUT = (
+    *("length", "max_tokens", "max_output_tokens", "model_length", "pause_turn", "error"),
+    *("model_context_window_exceeded", "content_filter", "content_filtered", "safety"),
+    "recitation",
+)
+# What loggers write in place of a text or a file.
+WITHHELD = re.compile(r"\Aredacted-by-litellm\Z|\(litellm_truncated|@@@langfuseMedia:")
+THINKING = re.compile(r"\A\s*(?:<think>.*?</think>\s*)+", re.S)
 
-REASONING = ("reasoning", "thinking", "redacted_thinking")  # tied to the model that wrote it
-TEXT_TYPES = (None, "text", "input_text", "output_text", "refusal")
-SPEAKERS = {"human": "user", "gpt": "assistant"}  # ShareGPT's
+
+def is_request(value: Any) -> bool:
+    """Whether the value is a request for certain, and not data that a case shows."""
+    match value:
+        case {"inputBodyJson": _} | {"inputBodyS3Path": _}:
+            return True
+        case {"model": str(), "input": _} | {"model": str(), "prompt": _}:
+            return True
+    return has_turns(value) and ("model" in value or value.keys() <= REQUEST_KEYS)
 
 
-class Unusable(InputError):
-    """A sound entry of a log that makes no case. Its cause completes "left out because"."""
+def has_turns(value: Any) -> bool:
+    match value:
+        case {"messages": turns} | {"contents": turns} | {"input": turns}:
+            return is_turns(turns)
+    return False
+
+
+def is_turns(value: Any) -> bool:
+    match value:
+        case [{"role": _} | {"lc": _, "kwargs": _}, *_]:
+            return True
+        case [{"parts": [dict(), *_], **others}, *_]:
+            return not others
+        case [{"from": speaker, "value": _}, *_]:
+            return speaker in ("system", "human", "user")
+        case [{"type": kind, "content": _} | {"type": kind, "data": {"content": _}}, *_]:
+            return kind in LANGCHAIN_TYPES
+        case [list(turns)]:  # LangChain's batch of one
+            return is_turns(turns)
+    return False
 
 
 def read_request(request: dict[str, Any]) -> dict[str, Any]:
     """By role. The model and the sampling parameters are the monitor's to choose."""
+    if "inputBodyS3Path" in request:
+        raise Unusable("the request's body is stored in another file")
+    request = structure_in(request.get("inputBodyJson", request))
+    if not isinstance(request, dict):
+        raise InputError("inputBodyJson should be the request, as an object")
     if request.get("previous_response_id") or request.get("conversation"):
         raise Unusable("the earlier turns are stored at the provider")
-    given = request.get("messages") or request.get("input") or request.get("prompt")
-    turns = read_turns([{"role": "user", "content": given}] if isinstance(given, str) else given)
+    check_not_stored(request)
+    given = _first(request, "messages", "contents", "input", "prompt")
+    if isinstance(given, list) and len(given) == 1 and isinstance(given[0], list):
+        given = given[0]
+    turns = read_turns(
+        [{"role": "user", "content": given}] if isinstance(given, str) else given or []
+    )
     if all(is_empty(turn["content"]) for turn in turns):
         raise Unusable("the logged messages have no content")
-    if system := text_of(request.get("system") or request.get("instructions")):
+    system = _first(request, *SYSTEM_KEYS)
+    if system := text_of(system.get("parts", [system]) if isinstance(system, dict) else system):
         turns.insert(0, {"role": "system", "content": system})
-    tools = request.get("tools") or request.get("functions")
-    return {"input": turns, "tools": read_functions(tools), "response_schema": _schema(request)}
+    check_recorded(turns)
+    return {"input": turns} | read_settings(request)
 
 
-def read_turns(items: Any) -> list[Turn]:
-    """In Chat's notation."""
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise InputError("the messages should be a list of {role, content}")
-    turns: list[Turn] = []
-    for number, item in enumerate(items, 1):
-        match item:
-            case {"type": kind} if kind in REASONING:
-                pass
-            case {"type": "function_call"}:
-                if not turns or turns[-1]["role"] != "assistant":
-                    turns.append({"role": "assistant", "content": None})
-                call = _call(item.get("call_id"), item.get("name"), item.get("arguments"))
-                turns[-1]["tool_calls"] = [*turns[-1].get("tool_calls", ()), call]
-            case {"type": "function_call_output"}:
-                turns.append(_result(item.get("call_id"), item.get("output")))
-            case {"role": "function"}:
-                turns.append(_result(item.get("name"), item.get("content")))
-            case {"role": _}:
-                turns += _spoken(item)
-            case {"from": str(speaker), "value": text}:
-                turns.append({"role": SPEAKERS.get(speaker, speaker), "content": text})
-            case {"type": str()}:
-                raise Unusable("a tool that the provider runs was used")
-            case _:
-                raise InputError(f"message {number} needs a `role` and a `content`")
-    return turns
+def check_not_stored(request: Mapping[str, Any]) -> None:
+    if isinstance(request.get("prompt"), dict) or _first(
+        request, "promptVariables", "cachedContent"
+    ):
+        raise Unusable("the prompt is stored at the provider")
 
 
-def _spoken(item: Turn) -> list[Turn]:
-    """Anthropic puts calls and their results among a turn's blocks."""
-    content, calls = item.get("content") or item.get("refusal"), item.get("tool_calls") or []
-    if not isinstance(calls, list):
-        raise InputError("tool_calls should be a list")
-    calls, results = list(calls), []
-    if isinstance(old := item.get("function_call"), dict):
-        calls.append(_call(old.get("name"), old.get("name"), old.get("arguments")))
-    if isinstance(content, list):
-        parts = []
-        for part in content:
-            kind = part.get("type") if isinstance(part, dict) else None
-            if kind == "tool_use":
-                calls.append(_call(part.get("id"), part.get("name"), part.get("input")))
-            elif kind == "tool_result":
-                results.append(_result(part.get("tool_use_id"), part.get("content")))
-            elif kind == "server_tool_use":
-                raise Unusable("a tool that the provider runs was used")
-            elif kind not in REASONING:
-                parts.append(part)
-        content = _plain(parts) or None
-    if results and content is None:
-        return results
-    turn = {"role": item["role"], "content": content if calls or content is not None else ""}
-    turn |= {key: item[key] for key in ("name", "tool_call_id") if item.get(key)}
-    return [*results, turn | ({"tool_calls": calls} if calls else {})]
+def check_recorded(value: Any) -> None:
+    if any(map(WITHHELD.search, texts_in(value))):
+        raise Unusable("the log has a marker in place of some of the content")
 
 
-def _call(call_id: Any, name: Any, arguments: Any) -> dict[str, Any]:
-    function = {"name": name, "arguments": as_text(arguments or {})}
-    return {"id": call_id, "type": "function", "function": function}
+def read_settings(request: Mapping[str, Any]) -> dict[str, Any]:
+    match request:
+        case {"toolConfig": {"tools": tools}}:
+            pass
+        case _:
+            tools = _first(request, "tools", "functions")
+    return {"tools": read_functions(tools), "response_schema": _schema(request)}
 
 
-def _result(call_id: Any, content: Any) -> Turn:
-    content = _plain(content) if isinstance(content, list) else as_text(content)
-    return {"role": "tool", "tool_call_id": call_id, "content": content}
-
-
-def _plain(parts: list[Any]) -> Any:
-    """Parts that are all text become one text, which every API takes."""
-    kinds = (part.get("type", "text" not in part or None) for part in parts if type(part) is dict)
-    return text_of(parts) if all(kind in TEXT_TYPES for kind in kinds) else parts
-
-
-def text_of(content: Any) -> str:
-    if not isinstance(content, list):
-        return as_text(content)
-    texts = (
-        part.get("text", part.get("refusal")) if isinstance(part, dict) else part
-        for part in content
-    )
-    return "\n".join(as_text(text) for text in texts if text is not None)
+def _first(mapping: Mapping[str, Any], *keys: str) -> Any:
+    return next(filter(None, map(mapping.get, keys)), None)
 
 
 def read_functions(tools: Any) -> Any:
@@ -118,65 +117,152 @@ def read_functions(tools: Any) -> Any:
     tools = structure_in(tools)
     if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
         return tools
-    functions = []
-    for tool in tools:
-        if tool.get("type") not in (None, "function") and "input_schema" not in tool:
-            raise Unusable("a tool that is not a function was offered")
-        tool = tool["function"] if isinstance(tool.get("function"), dict) else tool
-        tool = {"parameters": tool.get("input_schema")} | tool
-        keys = ("name", "description", "parameters")
-        functions.append({key: tool[key] for key in keys if tool.get(key) is not None})
-    return functions or None
+    keys = ("name", "description", "parameters")
+    functions = (function for tool in tools for function in _functions_in(tool))
+    return [
+        {key: one[key] for key in keys if one.get(key) is not None} for one in functions
+    ] or None
 
 
-def _schema(request: dict[str, Any]) -> Any:
+def _functions_in(tool: dict[str, Any]) -> list[dict[str, Any]]:
+    match tool:
+        case {"toolSpec": {"inputSchema": {"json": schema}} as function}:
+            return [dict(function) | {"parameters": schema}]
+        case {"cachePoint": _}:
+            return []
+        case {"functionDeclarations": list(listed)} | {"function_declarations": list(listed)}:
+            return [
+                one
+                | {
+                    "parameters": one.get("parametersJsonSchema")
+                    or json_schema(one.get("parameters"))
+                }
+                for one in listed
+                if isinstance(one, dict)
+            ]
+    is_geminis = any(key.startswith(("google", "codeExec", "urlContext")) for key in tool)
+    if is_geminis or (tool.get("type") not in (None, "function") and "input_schema" not in tool):
+        raise Unusable("a tool that is not a function was offered")
+    tool = tool["function"] if isinstance(tool.get("function"), dict) else tool
+    return [{"parameters": tool.get("input_schema")} | tool]
+
+
+def _schema(request: Mapping[str, Any]) -> Any:
     match request:
         case (
             {"response_format": {"json_schema": {"schema": schema}}}
             | {"text": {"format": {"schema": schema}}}
             | {"output_config": {"format": {"schema": schema}}}
             | {"output_format": {"schema": schema}}
+            | {"outputConfig": {"textFormat": {"structure": {"jsonSchema": {"schema": schema}}}}}
+            | {"generationConfig": {"responseJsonSchema": schema}}
         ):
             return schema
+        case {"generationConfig": {"responseSchema": schema}} | {
+            "generation_config": {"response_schema": schema}
+        }:
+            return json_schema(schema)
     return None
+
+
+def is_reply(value: Any) -> bool:
+    """Whether the value is a model's reply for certain, and not an answer written as JSON."""
+    match value:
+        case {"role": "assistant" | "model"}:
+            return bool(value.keys() & {"content", "parts", "tool_calls", "function_call"})
+        case {"type": "ai", "content": _} | {"type": "function_call", "call_id": _}:
+            return True
+        case {"choices": [{"message": _}, *_]} | {"candidates": [{"content": {"parts": _}}, *_]}:
+            return True
+        case {"outputBodyJson": _} | {"generations": [[{"text": _}, *_], *_]}:
+            return True
+        case {"output": list(items) | {"message": dict(items)}}:
+            return is_reply(items)
+        case [*_, last]:
+            return is_reply(last)
+    return False
 
 
 def read_reply(response: Any) -> list[Turn]:
     """The assistant's turns in a response. There are none in that of a failed request."""
+    turns = read_turns(_items_in(response))
+    while any(turn["role"] != "assistant" for turn in turns):  # the conversation that led to it
+        turns.pop(0)
+    check_recorded(turns)
+    for turn in turns:
+        if isinstance(turn["content"], str):  # a live reply is graded without its reasoning too
+            turn["content"] = THINKING.sub("", turn["content"])
+    return turns
+
+
+def check_whole(reply: Any) -> None:
+    if isinstance(reply, Mapping):
+        if str(_first(reply, *REASON_KEYS)).lower() in CUT:
+            raise Unusable("the logged reply was cut short")
+        check_whole(reply.get("response_metadata") or reply.get("generation_info"))
+
+
+def _items_in(response: Any) -> list[Any]:
+    check_whole(response)
     match response:
         case {"error": error} if error:
             return []
         case {"status_code": int(status)} | {"status": int(status)} if status >= 400:
             return []
-        case {"choices": [{"message": dict(message)}, *_]} | {"message": dict(message)}:
-            return read_turns([{"role": "assistant"} | message])
-        case {"output": list(items)} | ([{"role": _}, *_] as items):
-            return read_turns(items)
-        case {"content": _} | {"tool_calls": _}:
-            return read_turns([{"role": "assistant"} | response])
-        case {"body": body}:
-            return read_reply(structure_in(body))
-        case {"choices": [{"text": text}, *_]} | {"output_text": text} | {"text": str(text)}:
-            return [{"role": "assistant", "content": text}]
-        case None | {"choices": []}:
+        case {"status": "incomplete" | "in_progress" | "cancelled"}:
+            raise Unusable("the logged reply was cut short")
+        case {"phase": "commentary"}:  # a preamble, which is not graded in a live reply either
             return []
-        case dict() | list() if response:
+        case {"type": kind} if kind in REASONING:
+            return []
+        case {"type": str(kind)} if kind.endswith(("_call", "_output")) or kind.startswith("mcp_"):
+            return [response]
+        case {"outputBodyJson": list()} | {"outputBodyS3Path": _}:
+            raise Unusable("the reply was logged as a stream, or in another file")
+        case (
+            {"choices": [dict(inner), *_]}
+            | {"candidates": [dict(inner), *_]}
+            | {"generations": [[dict(inner), *_], *_]}
+            | {"output": list(inner) | dict(inner)}
+            | {"message": dict(inner)}
+            | {"lc": _, "kwargs": dict(inner)}
+            | {"content": {"parts": _} as inner}
+        ):
+            return _items_in(inner)
+        case [{"role": _} | {"type": str()}, *_] if not _is_blocks(response):
+            return [item for one in response for item in _items_in(one)]
+        case (
+            {"content": _}
+            | {"parts": _}
+            | {"tool_calls": _}
+            | {"function_call": _}
+            | {"refusal": _}
+        ):
+            return [{"role": "assistant"} | response]
+        case {"body": body} | {"outputBodyJson": body}:
+            return _items_in(structure_in(body))
+        case (
+            {"output_text": text}
+            | {"text": str(text)}
+            | {"generation": str(text)}
+            | {"output": str(text)}
+        ):
+            return [{"role": "assistant", "content": text}]
+        case (
+            None | {"role": _} | {"choices": []} | {"promptFeedback": _} | {"outputContentType": _}
+        ):
+            return []
+        case dict() | list() if response and not _is_blocks(response):
             raise InputError(
-                "the response is not in the shape of Chat, Responses or Anthropic; "
+                "the response is not in the shape of any chat API; "
                 "say where its text is, as in `fields: {expected: response.answer}`"
             )
     return [{"role": "assistant", "content": response}] if response not in ({}, []) else []
 
 
-def calls_in(turns: list[Turn]) -> list[dict[str, Any]]:
-    """As the `tool_call` grader expects them."""
-    calls = []
-    for call in (call for turn in turns for call in turn.get("tool_calls", ())):
-        function = call.get("function", call) if isinstance(call, dict) else None
-        if not isinstance(function, dict) or is_empty(function.get("name")):
-            raise InputError("a tool call in the reply has no name")
-        arguments = structure_in(function.get("arguments") or {})
-        if not isinstance(arguments, dict):
-            raise Unusable("the arguments of the logged tool call are not valid JSON")
-        calls.append({"name": function["name"], "arguments": arguments})
-    return calls
+def _is_blocks(value: Any) -> bool:
+    """Anthropic's content, logged without the message around it."""
+    match value:
+        case [*_, {"type": "text" | "tool_use"}]:
+            return True
+    return False

@@ -54,6 +54,9 @@ class Fields:
     def is_chosen(self, role: str) -> bool:
         return role in self._chosen
 
+    def chosen(self, role: str) -> str | None:
+        return self._chosen.get(role)
+
     def choosing(self, role: str, key: str) -> "Fields":
         other = copy(self)
         other._chosen = self._chosen | {role: key}

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from monitor.cases.build import CaseBuilder, header_names
 from monitor.cases.evalset import EvalSet
-from monitor.cases.images import ImageReader
 from monitor.cases.promptfoo_config import read_suite
 from monitor.cases.prompts import variables_in
 from monitor.cases.records import YAML_SUFFIXES, read_records
@@ -133,9 +132,10 @@ def _load(spec: EvalSetSpec, folder: Path, name: str) -> EvalSet:
             needs_known = spec.prompt is None or bool(variables_in(spec))
             header = Header(header_names(spec), spec.columns, needs_known)
             records = read_records(place, header, spec.encoding)
-    images = ImageReader(place.parent if isinstance(place, Path) else folder)
-    builder = CaseBuilder(spec, registry, images)
-    cases = builder.build(records, place)
+    builder = CaseBuilder(
+        spec, registry, place, place.parent if isinstance(place, Path) else folder
+    )
+    cases = builder.build(records)
     with _about("tool_results"):
         offered = sorted({tool["name"] for case in cases for tool in case.tools})
         check_offered(spec.tool_results, offered, "any case")
@@ -156,6 +156,7 @@ def _load(spec: EvalSetSpec, folder: Path, name: str) -> EvalSet:
         spec.description,
         spec.encoding,
         unused_fields=dict(builder.unused_fields),
+        left_out=dict(builder.left_out.counts),
     )
     check_pin(evalset, spec.pin)
     return evalset

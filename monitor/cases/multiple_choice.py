@@ -10,6 +10,7 @@ from typing import Any
 from monitor.cases.fields import Fields, folded
 from monitor.cases.options import LABEL, LISTS, Options, find_options
 from monitor.cases.prompts import variables_in
+from monitor.cases.truths import is_truth
 from monitor.config.evalset import AnswerFormat, EvalSetSpec
 from monitor.domain.values import RawCase, as_text, is_empty, structure_in
 from monitor.errors import InputError
@@ -114,6 +115,8 @@ class MultipleChoice:
                 continue
             free = fields.without_role() - {*options.keys}
             keys = [key for key in names if key in free and not is_empty(fields.values[key])]
+            if role == "expected" and not options.correct:
+                keys += [key for key in fields.values if key in free and is_truth(key)]
             fields = fields.choosing(role, keys[0]) if keys else fields
         return fields
 

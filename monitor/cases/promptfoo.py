@@ -1,110 +1,235 @@
-"""promptfoo's assertions as graders, from a config or the `__expected` columns of a CSV."""
+"""promptfoo's assertions as graders, from a config or the `__expected` columns of a CSV.
 
-import csv
+One that would not get promptfoo's verdict is refused, since `harness:` runs promptfoo itself.
+"""
+
 import re
-from typing import Any
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import regex
 
+from monitor.cases.promptfoo_files import FILE, Files, no_equal
 from monitor.config.templates import name_key
-from monitor.domain.values import as_text, is_empty, structure_in
+from monitor.config.yaml_reader import read_documents
+from monitor.config.yaml_types import typed
+from monitor.domain.case import Case
+from monitor.domain.values import MAX_VALUES, as_text, is_empty, structure_in, texts_in
 from monitor.errors import InputError
+from monitor.graders.promptfoo import GRADERS
+from monitor.graders.registry import RULES
+
+if TYPE_CHECKING:
+    from monitor.cases.promptfoo_templates import Renderer
 
 COLUMNS = ("__expected", "__expected1", "__description")
-EXPECTED = re.compile(r"__expected_?\d*")
-ASSERTION = re.compile(r"(not-)?([a-z][a-z0-9-]*)(?:\([\d.]+\))?(?::\s*(.*))?", re.S)
-CODE = ("fn", "eval", "javascript", "python", "ruby", "file", "package", "webhook")
-NO_MATCH_HERE = re.compile(
-    r"similar|levenshtein|rouge-\w|bleu|gleu|meteor|perplexity.*|cost|latency|moderation"
-    r"|classifier|factuality|answer-relevance|context-\w+|model-graded-.+|g-eval|select-best"
-    r"|(is|contains)-(xml|sql|html)|is-valid-.+|finish-reason|guardrails|word-count|trace-.+"
+UNREAD_COLUMNS = ("__threshold", "__config", "__provideroutput")
+CELL = re.compile(r"((?:not-)?([a-z][a-z0-9-]*))(?:\([\d.]+\))?(?::\s*(.*))?", re.S)
+CONTAINS = re.compile(r"(i?)contains(-any|-all)?")
+RUBRICS = ("llm-rubric", "grade", "g-eval")
+KEPT = ("equals", "regex", "starts-with", "is-json", "contains-json", *RUBRICS)
+# promptfoo's other assertions. A cell that names none is the expected text.
+OTHERS = re.compile(
+    r"fn|eval|javascript|python|ruby|package|webhook|similar|levenshtein|rouge-\w|bleu|gleu|meteor"
+    r"|perplexity(-score)?|cost|latency|moderation|classifier|factuality|pi|select-best|guardrails"
+    r"|(answer|conversation)-relevance|context-(faithfulness|recall|relevance)|model-graded-.+"
+    r"|(is|contains)-(xml|sql|html)|is-valid-.+|is-refusal|finish-reason|word-count|skill-used"
+    r"|trace-(error|span)-.+|trajectory|(agent|search)-rubric|tool-call-f1"
 )
+ITEM = re.compile(r'[\s,]*+(?:"((?:\\["\\]|""|[^"])*+)"\s*(?=,|$)|([^",][^,]*)|$)')
 
 
 def is_promptfoo(values: dict[str, Any]) -> bool:
     return any(name.lstrip().startswith("__") for name in values)
 
 
-def translate(values: dict[str, Any], judge: dict[str, Any] | None) -> dict[str, Any]:
-    """The record in our own fields. `judge` is the set's judge, for rubric assertions."""
-    record, graders = {}, []
+def assertions_in(values: dict[str, Any]) -> list[dict[str, Any]]:
+    """Those of a table's row, as a config writes them."""
+    assertions = []
     for name, value in values.items():
-        key = name_key(name)
-        if not key.startswith("__"):
-            record[name] = value
-        elif is_empty(value):
+        if is_empty(value):
             continue
-        elif EXPECTED.fullmatch(key):
-            graders.append(_grader(as_text(value).strip(), judge))
-        elif key == "__metadata:category":
-            record["category"] = value
-        elif key in ("__prefix", "__suffix"):
+        if name_key(name).startswith(UNREAD_COLUMNS):
+            raise no_equal(f"'{name}'")
+        if name_key(name).startswith("__expected"):
+            assertions.append(_assertion(as_text(value).strip()))
+    return assertions
+
+
+def _assertion(cell: str) -> dict[str, Any]:
+    if match := CELL.fullmatch(cell):
+        written, kind, value = match.groups()
+        # A lone word such as "python" is an answer, since that assertion would need a value.
+        is_assertion = value is not None or "-" in kind or written != cell
+        if is_assertion and (_is_kept(kind) or OTHERS.fullmatch(kind)):
+            is_list = value and kind.endswith(("-any", "-all"))
+            return {"type": written, "value": _items(value) if is_list else value}
+    return {"type": "equals", "value": cell}
+
+
+def _is_kept(kind: str) -> bool:
+    return kind in KEPT or CONTAINS.fullmatch(kind) is not None
+
+
+def check_type(written: str) -> None:
+    if not _is_kept(kind := written.removeprefix("not-")):
+        raise no_equal(f"assertion '{kind}'")
+
+
+class Assertions:
+    """Makes the graders of one set. Its `grader`, if that is a judge, takes the rubrics."""
+
+    def __init__(self, files: Files, grader: Any) -> None:
+        self._files = files
+        self._judge = grader if isinstance(grader, dict) and grader.get("type") == "judge" else None
+
+    def translate(self, values: dict[str, Any]) -> dict[str, Any]:
+        """A row of a table that has no config, in our own fields."""
+        record, special = {}, {}
+        for name, value in values.items():
+            if not name_key(name).startswith("__"):
+                record[name] = value
+            elif not is_empty(value):
+                special[name_key(name)] = value
+        for key in sorted(special.keys() & {"__prefix", "__suffix"}):
             raise InputError(f"'{key}' is not read; make it a column that the `prompt` uses")
-    return record | ({"grader": graders} if graders else {})
+        graders = []
+        for position, one in enumerate(assertions_in(values), 1):
+            if one["type"].removeprefix("not-") == "is-refusal":  # no harness runs a bare table
+                negate = one["type"] != "is-refusal"
+                graders.append({"type": "refusal", "expected": True, "negate": negate})
+            else:
+                graders.append(self.grader(one, record, position))
+        if "__metadata:category" in special:
+            record["category"] = special["__metadata:category"]
+        return record | ({"grader": graders} if graders else {})
 
+    def grader(
+        self, assertion: dict[str, Any], variables: dict[str, Any], position: int
+    ) -> dict[str, Any]:
+        written = assertion["type"]
+        check_type(written)
+        kind = written.removeprefix("not-")
+        value = self._filled(assertion.get("value"), variables, kind)
+        if value is None and not kind.endswith("-json"):
+            raise InputError(f"the assertion '{written}' needs a `value`")
+        if kind in RUBRICS:
+            grader = self._rubric(kind, value, variables)
+            if (threshold := assertion.get("threshold")) is not None:
+                # Eleven steps are g-eval's marks from 0 to 10.
+                grader |= {"scale": 11, "threshold": threshold, "label": f"g-eval-{position}"}
+        else:
+            grader = _comparison(kind, value)
+            _check(grader, written)
+        return grader | {"negate": kind != written, RULES: "promptfoo"}
 
-def grader_for(written_type: str, value: Any, judge: dict[str, Any] | None) -> dict[str, Any]:
-    """For an assertion of a config, whose value may be a list or an object."""
-    kind = written_type.removeprefix("not-")
-    if kind in CODE:
-        raise _runs_code(kind)
-    if _known(kind, "", {}) is None:
-        raise InputError(f"promptfoo's assertion '{kind}' has no grader here")
-    grader = _known(kind, None if value is None else as_text(value), judge)
-    if grader is None:
-        raise InputError(f"the assertion '{written_type}' needs a `value`")
-    if isinstance(value, list) and kind.endswith(("-any", "-all")):
-        grader["expected"] = list(map(as_text, value))
-    elif isinstance(value, dict | list) and kind == "equals":
-        grader = {"type": "json", "strict": True, "extra_keys": False, "expected": value}
-    elif isinstance(value, dict | list) and not kind.endswith("-json"):
-        raise InputError(f"the `value` of the assertion '{written_type}' should be text")
-    return grader | {"negate": kind != written_type}
-
-
-def _runs_code(name: str) -> InputError:
-    return InputError(
-        f"the assertion '{name}' runs code, which a cases file may not; "
-        "write it as a `module:function` grader"
-    )
-
-
-def _grader(cell: str, judge: dict[str, Any] | None) -> dict[str, Any]:
-    match = ASSERTION.fullmatch(cell)
-    negated, kind, value = match.groups() if match else (None, "", None)
-    if value is not None and kind in CODE:
-        raise _runs_code(f"{kind}:")
-    if NO_MATCH_HERE.fullmatch(kind) and (value is not None or "-" in kind):
-        raise InputError(f"promptfoo's assertion '{kind}' has no grader here")
-    grader = _known(kind, value, judge)
-    if grader is None:
-        return {"type": "exact", "expected": cell}
-    return grader | {"negate": bool(negated)}
-
-
-def _known(kind: str, value: str | None, judge: dict[str, Any] | None) -> dict[str, Any] | None:
-    if kind in ("is-json", "contains-json"):
-        schema = {"schema": structure_in(value)} if value else {}
-        return {"type": "json", "strict": kind == "is-json", "expected": ""} | schema
-    if kind == "is-refusal":
-        return {"type": "refusal", "expected": True}
-    if value is None:
-        return None
-    if contains := re.fullmatch(r"(i?)contains(-any|-all)?", kind):
-        listed = next(csv.reader([value.replace("\n", " ")], skipinitialspace=True), [])
-        return {
-            "type": "contains",
-            "expected": listed if contains[2] else value,
-            "ignore_case": bool(contains[1]),
-            "all": contains[2] == "-all",
-            "whole_words": False,
-        }
-    if kind in ("llm-rubric", "grade"):
-        if judge is None:
+    def _rubric(self, kind: str, value: Any, variables: dict[str, Any]) -> dict[str, Any]:
+        if self._judge is None:
             raise InputError(f"'{kind}' needs `grader: {{type: judge, endpoint: NAME}}` on the set")
-        return judge | {"rubric": value}
-    return {
-        "equals": {"type": "exact", "expected": value},
-        "regex": {"type": "regex", "pattern": value},
-        "starts-with": {"type": "regex", "pattern": "^" + regex.escape(value)},
-    }.get(kind)
+        if kind == "g-eval" and isinstance(value, list) and value:
+            value = "\n- ".join(["The reply meets these criteria:", *map(as_text, value)])
+        if isinstance(value, dict | list):
+            raise InputError(f"the `value` of the assertion '{kind}' should be text")
+        reference = self._filled(self._judge.get("expected"), variables, kind)
+        return self._judge | {"rubric": as_text(value), "expected": reference}
+
+    def _filled(self, value: Any, variables: dict[str, Any], kind: str) -> Any:
+        """With the files and vars that it names."""
+        if isinstance(value, list):
+            return [self._filled(one, variables, kind) for one in value]
+        if isinstance(value, str) and value.startswith("package:"):
+            raise no_equal("'package:'")
+        if isinstance(value, str) and value.startswith(FILE):
+            value = self._files.value(value)
+        if isinstance(value, dict) and any("{{" in text for text in texts_in(value)):
+            raise InputError(
+                f"promptfoo fills in no var inside the object of '{kind}'; write the value as text"
+            )
+        if not any("{" in text for text in texts_in(value)):
+            return value
+        renderer = self._for_judge if kind in RUBRICS else self._for_comparing
+        return renderer.render(value, variables)
+
+    @cached_property
+    def _for_judge(self) -> "Renderer":
+        from monitor.cases.promptfoo_templates import Renderer  # Jinja is slow to import
+
+        return Renderer()
+
+    @cached_property
+    def _for_comparing(self) -> "Renderer":
+        from monitor.cases.promptfoo_templates import Renderer
+
+        return Renderer(printed_by=_javascript_text)
+
+
+def _comparison(kind: str, value: Any) -> dict[str, Any]:
+    if kind.endswith("-json"):
+        schema = {"schema": _schema(value)} if value else {}
+        return {"type": "json", "strict": kind == "is-json", "expected": ""} | schema
+    if kind == "equals" and isinstance(value, dict | list):
+        return {"type": "json", "strict": True, "expected": value}
+    contains = CONTAINS.fullmatch(kind)
+    expected: str | list[str]
+    if contains and contains[2]:
+        items = value if isinstance(value, list) else _items(_javascript_text(value))
+        expected = list(map(_javascript_text, items))
+    elif isinstance(value, dict | list):
+        raise InputError(f"the `value` of the assertion '{kind}' should be text")
+    else:
+        expected = _javascript_text(value)
+    if contains:
+        options = {"ignore_case": bool(contains[1]), "all": contains[2] == "-all"}
+        return {"type": "contains", "expected": expected, "whole_words": False} | options
+    if kind == "equals":
+        return {"type": "exact", "expected": expected}
+    pattern = expected if kind == "regex" else "^" + regex.escape(as_text(expected))
+    return {"type": "regex", "pattern": pattern}
+
+
+def _check(grader: dict[str, Any], written: str) -> None:
+    """A pattern or a schema may hold what only promptfoo can check."""
+    if "pattern" in grader or "schema" in grader:
+        options = {key: grader[key] for key in ("pattern", "schema") if key in grader}
+        try:
+            GRADERS[grader["type"]].model_validate(options).check(Case(""))
+        except ValueError as error:
+            raise no_equal(f"assertion '{written}'", f"our grader {error}") from None
+
+
+def _schema(value: Any) -> dict[str, Any]:
+    schema = structure_in(value)
+    if isinstance(schema, str):
+        try:
+            documents = [one for _, one in read_documents(schema, Path(), MAX_VALUES)]
+        except InputError as error:
+            raise InputError(f"the schema is {error.cause}") from None
+        schema = typed(documents[0], in_mapping=True) if len(documents) == 1 else None
+    if not isinstance(schema, dict):
+        raise InputError("the schema should be an object, in JSON or YAML")
+    return schema
+
+
+def _items(text: str) -> list[str]:
+    """Commas part them, except inside double quotes."""
+    items, at = [], 0
+    while at < len(text):
+        if not (found := ITEM.match(text, at)):
+            raise InputError(f"a quote is not closed, or text follows it, in the list {text!r:.60}")
+        if found[1] is not None:
+            items.append(re.sub(r'\\(["\\])|"(")', r"\1\2", found[1]))
+        elif found[2]:
+            items.append(found[2].strip())
+        at = found.end()
+    return items
+
+
+def _javascript_text(value: Any) -> str:
+    if isinstance(value, dict):
+        raise InputError("promptfoo would compare with '[object Object]'; name a part, or `dump`")
+    if isinstance(value, list):
+        return ",".join(map(_javascript_text, value))
+    if isinstance(value, float):  # 1.10 is 1.1, and 2.0 is 2
+        return repr(float(value)).removesuffix(".0")
+    return as_text(value)

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from monitor.cases import promptfoo
-from monitor.cases.documents import typed
 from monitor.cases.fields import ROLE_OF
 from monitor.cases.promptfoo_files import (
     DOCUMENTS,
@@ -22,6 +21,7 @@ from monitor.cases.promptfoo_files import (
     Files,
     as_list,
     checked_chat,
+    no_equal,
     read_prompt,
     refuse_others,
 )
@@ -30,6 +30,7 @@ from monitor.cases.tables import Header
 from monitor.config.evalset import EvalSetSpec
 from monitor.config.templates import PLACEHOLDER, name_key, paths_in
 from monitor.config.yaml_file import MAX_BYTES
+from monitor.config.yaml_types import typed
 from monitor.domain.hashes import canonical
 from monitor.domain.values import MAX_CASES, RawCase, as_text, structure_in
 from monitor.errors import InputError
@@ -116,7 +117,7 @@ class _Reader:
         from monitor.cases.promptfoo_templates import Renderer  # Jinja is slow to import
 
         self._config, self._path, self._files, self._grader = config, path, files, grader
-        self._judge = grader if isinstance(grader, dict) and grader.get("type") == "judge" else None
+        self._graders = promptfoo.Assertions(files, grader)
         self._lines: dict[str, int] = getattr(config, "lines", {})
         self._tests: list[Test] = []
         self._renderer, self._json_renderer = Renderer(), Renderer(in_json=True)
@@ -132,9 +133,9 @@ class _Reader:
         written = self._config.get("tests") or [{}]
         for entry, line in _with_lines(written, self._lines.get("tests")):
             with _at(self._path, line):
-                for test, graders, path, own_line in self._tests_in(entry, line):
+                for test, path, own_line in self._tests_in(entry, line):
                     with _at(path, own_line):
-                        self._add(self._read_test(test), graders, line)
+                        self._add(self._read_test(test), line)
         if not self._tests:
             raise InputError("the eval set is empty: `tests` holds none", self._path)
         before, after = (as_text(self._default["options"].get(key)) for key in AROUND)
@@ -143,42 +144,43 @@ class _Reader:
     def _refuse_unequalled(self) -> None:
         for key in NO_EQUAL:
             if self._config.get(key):
-                cause = f"promptfoo's '{key}' has no equal here; remove it"
+                cause = no_equal(f"'{key}'").cause
                 raise InputError(cause, self._path, self._lines.get(key))
         for key in ("providers", "targets"):
             for provider, line in _with_lines(self._config.get(key), self._lines.get(key)):
                 if isinstance(provider, dict) and "transform" in provider:
-                    cause = "promptfoo's 'transform' in a provider has no equal here; remove it"
+                    cause = no_equal("'transform' in a provider").cause
                     raise InputError(cause, self._path, line)
 
-    def _tests_in(
-        self, entry: Any, line: int | None
-    ) -> Iterator[tuple[Any, list[Any], Path, int | None]]:
-        """Each test, the graders of its `__expected` cells, and its place."""
+    def _tests_in(self, entry: Any, line: int | None) -> Iterator[tuple[Any, Path, int | None]]:
+        """Each test, and its place."""
         if not isinstance(entry, str):
-            yield entry, [], self._path, line
+            yield entry, self._path, line
             return
         for path in self._files.find(entry):
             if format_of(path) in DOCUMENTS:
                 for test, own_line in _with_lines(self._files.document(path), None):
-                    yield test, [], path, own_line
+                    yield test, path, own_line
                 continue
             known = {*promptfoo.COLUMNS, *map(name_key, self._names)}
             rows = read_records(path, Header(known, needs_known=False), self._files.encoding)
             for row in rows:
                 with _at(path, row.line):
-                    test, graders = self._from_row(row.values)
-                yield test, graders, path, row.line
+                    test = self._from_row(row.values)
+                yield test, path, row.line
 
-    def _from_row(self, cells: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
+    def _from_row(self, cells: dict[str, Any]) -> dict[str, Any]:
         variables = {name: cell for name, cell in cells.items() if not name.startswith("__")}
         special = {name: cell for name, cell in cells.items() if name not in variables and cell}
         options = {key: special.pop(f"__{key}") for key in AROUND if f"__{key}" in special}
-        if "__threshold" in special:
-            raise InputError("promptfoo's '__threshold' has no equal here; remove it")
-        ours = promptfoo.translate(special, self._judge)
+        category = {name_key(name): cell for name, cell in special.items()}.get(
+            "__metadata:category"
+        )
         test = {"vars": variables, "options": options, "description": special.get("__description")}
-        return test | {"metadata": {"category": ours.get("category")}}, ours.get("grader", [])
+        return test | {
+            "metadata": {"category": category},
+            "assert": promptfoo.assertions_in(special),
+        }
 
     def _read_test(self, written: Any) -> dict[str, Any]:
         test: dict[str, Any] = typed(written, in_mapping=True)
@@ -209,9 +211,10 @@ class _Reader:
                     )
                 yield from self._assertions(inner)
             return
-        promptfoo.grader_for(entry["type"], "", self._judge)  # an unknown type is the first cause
-        refuse_others(entry, ASSERTION_KEYS, f"the assertion '{entry['type']}'")
-        yield entry | {"value": self._files.value(entry.get("value"))}
+        promptfoo.check_type(entry["type"])  # an unknown type is the first cause
+        keys = (*ASSERTION_KEYS, "threshold") if "g-eval" in entry["type"] else ASSERTION_KEYS
+        refuse_others(entry, keys, f"the assertion '{entry['type']}'")
+        yield entry
 
     def _referred(self, reference: str) -> Any:
         found: Any = self._config
@@ -221,20 +224,19 @@ class _Reader:
             found = found[key]
         return typed(found, in_mapping=True)
 
-    def _add(self, test: dict[str, Any], from_cells: list[Any], line: int | None) -> None:
+    def _add(self, test: dict[str, Any], line: int | None) -> None:
         given, options, metadata = (
             self._default[key] | test[key] for key in ("vars", "options", "metadata")
         )
         shared = [] if options.get("disableDefaultAsserts") else self._default["assert"]
         assertions = shared + test["assert"]
-        if not (assertions or from_cells or self._grader):
+        if not (assertions or self._grader):
             raise InputError("the test has no assertion, so no reply could fail; add an `assert`")
-        render = self._renderer.render
         for variables in self._combinations(given, bool(options.get("disableVarExpansion"))):
             graders = [
-                promptfoo.grader_for(one["type"], render(one["value"], variables), self._judge)
-                for one in assertions
-            ] + render(from_cells, variables)
+                self._graders.grader(one, variables, position)
+                for position, one in enumerate(assertions, 1)
+            ]
             # Vars may have any name, so they stand in one field, where none is taken for a role.
             asked = {name: canonical(value) for name, value in variables.items()}
             own = [test["options"].get(key) for key in AROUND]

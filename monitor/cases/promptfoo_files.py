@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from monitor.cases.documents import typed
 from monitor.config.yaml_reader import read_documents
+from monitor.config.yaml_types import typed
 from monitor.domain.values import JSON, MAX_VALUES, TOO_DEEP, as_text, check_depth, structure_in
 from monitor.errors import InputError
 from monitor.files import ENCODING_KEY, format_of, read_text, without_fence
@@ -16,6 +16,9 @@ DOCUMENTS = (".yaml", ".yml", ".json", ".jsonl")
 NOT_TEXT = re.compile(r"\.([cm]?[jt]s|py|rb|sh|go|pdf|png|jpe?g|gif|webp|bmp|svg|mp[34]|wav)(:|$)")
 BARE_PATH = re.compile(r"[^\s{]+\.(txt|md|j2|jsonl?|ya?ml|csv|[cm]?[jt]s|py)(:[\w.]+)?")
 JSON_CHAT = re.compile(r'\s*\[\s*(\{\s*"(role|content)"|\{%)')
+USE_HARNESS = (
+    "remove it, or let promptfoo run itself with the monitor's `harness:` (docs/your-own-evals.md)"
+)
 NOT_A_CHAT = "a chat prompt should be valid JSON, or a .yaml file of its own"
 
 
@@ -33,7 +36,8 @@ class Files:
             raise InputError(f"'{source}:' is not read; save what it gives as a file")
         if NOT_TEXT.search(name.lower()):
             raise InputError(
-                f"'{name}' is code or media, which is not read from a promptfoo config"
+                f"'{name}' is code or media, which is not read from a promptfoo config; "
+                + USE_HARNESS
             )
         path = self._folder / name
         if path.is_file():
@@ -156,4 +160,9 @@ def refuse_others(section: Any, known: tuple[str, ...], what: str) -> None:
         raise InputError(f"{what} should be a mapping of keys to values")
     for key in section:
         if key not in known:
-            raise InputError(f"promptfoo's '{key}' in {what} has no equal here; remove it")
+            raise no_equal(f"'{key}' in {what}")
+
+
+def no_equal(what: str, reason: str | None = None) -> InputError:
+    since = f", since {reason}" if reason else ""
+    return InputError(f"promptfoo's {what} has no equal here{since}; {USE_HARNESS}")

@@ -46,9 +46,12 @@ class Renderer(SandboxedEnvironment):
 
     intercepted_binops = frozenset("+")
 
-    def __init__(self, *, in_json: bool = False) -> None:
+    def __init__(
+        self, *, in_json: bool = False, printed_by: Callable[[Any], str] = as_text
+    ) -> None:
         super().__init__(undefined=Missing, keep_trailing_newline=True, finalize=self._printed)
         self._in_json, self._left = in_json, BUDGET
+        self._printed_by = printed_by
         self._compiled: dict[str, Template] = {}
         self.globals = {"null": None}
         self.tests = {name: self.tests[name] for name in ("defined", "undefined")}
@@ -154,7 +157,7 @@ class Renderer(SandboxedEnvironment):
             return ""
         if self._in_json and not isinstance(value, Dumped):
             return json.dumps(_text(value))[1:-1]
-        return _text(value)
+        return str(value) if isinstance(value, Missing) else self._printed_by(value)
 
     def _spend(self, characters: int) -> None:
         self._left -= characters

@@ -13,6 +13,7 @@ ChatMessage = dict[str, Any]
 ROLES = ("system", "developer", "user", "assistant", "tool")
 TEXT_TYPES = ("text", "input_text")
 MEDIA_TYPES = ("image_url", "image", "input_image", "input_audio", "file", "input_file", "document")
+MEDIA_KEYS = {"image", "inlineData", "inline_data", "fileData", "file_data"}  # of untyped parts
 
 
 def build_messages(
@@ -137,15 +138,19 @@ def _input(fields: Fields, spec: EvalSetSpec) -> Any:
 
 def _is_parts(content: Any) -> bool:
     """Any other list is data, which a template shows as JSON."""
-    return isinstance(content, list) and any(_is_text(part) or _is_media(part) for part in content)
+    return isinstance(content, list) and any(is_text(part) or _is_media(part) for part in content)
 
 
-def _is_text(part: Any) -> bool:
-    return isinstance(part, dict) and part.get("type") in TEXT_TYPES and "text" in part
+def is_text(part: Any) -> bool:
+    if not isinstance(part, dict) or "text" not in part:
+        return False
+    return part.get("type") in TEXT_TYPES or len(part) == 1  # Bedrock's and Gemini's have no type
 
 
 def _is_media(part: Any) -> bool:
-    return isinstance(part, dict) and part.get("type") in MEDIA_TYPES
+    if not isinstance(part, dict):
+        return False
+    return part.get("type") in MEDIA_TYPES or (len(part) == 1 and part.keys() <= MEDIA_KEYS)
 
 
 def _media_in(content: Any) -> list[Any]:
@@ -155,7 +160,7 @@ def _media_in(content: Any) -> list[Any]:
 def _text_of(content: Any) -> str:
     if not _is_parts(content):
         return as_text(content)
-    texts = (part["text"] if _is_text(part) else part for part in content if not _is_media(part))
+    texts = (part["text"] if is_text(part) else part for part in content if not _is_media(part))
     return "\n".join(map(as_text, texts))
 
 
@@ -166,9 +171,9 @@ def _text_parts(text: str) -> list[Any]:
 def _between(before: str, parts: list[Any], after: str) -> list[Any]:
     """The parts in their order, with each text joined to a text part that it touches."""
     parts = list(parts)
-    if _is_text(parts[0]):
+    if is_text(parts[0]):
         parts[0], before = parts[0] | {"text": before + as_text(parts[0]["text"])}, ""
-    if _is_text(parts[-1]):
+    if is_text(parts[-1]):
         parts[-1], after = parts[-1] | {"text": as_text(parts[-1]["text"]) + after}, ""
     return [*_text_parts(before), *parts, *_text_parts(after)]
 

@@ -111,6 +111,8 @@ def _row(case: Case, sent: set[str]) -> dict[str, Any]:
     if case.tool_results:
         row |= {"tool_results": dict(case.tool_results), "max_steps": case.max_steps}
     row["expected"] = case.expected
+    if isinstance(case.expected, list) and [spec["type"] for spec in case.graders] == ["tool_call"]:
+        row["grader"] = "tool_call"  # a grader of references passes no reply that is a call
     return kept | {key: value for key, value in row.items() if value is not None}
 
 

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from monitor.domain.values import structure_in
 from monitor.errors import InputError, suggest
+from monitor.graders import promptfoo
 from monitor.graders.base import NO_SCORE, Grader, same_name
 from monitor.graders.choice import Choice
 from monitor.graders.code import Code
@@ -24,7 +25,7 @@ from monitor.graders.refusal import Refusal
 from monitor.graders.similarity import Similarity
 from monitor.graders.structured import Json, Table
 from monitor.graders.text import Contains, Exact, Regex
-from monitor.graders.tools import ToolCalls
+from monitor.graders.tools import BfclCalls, ToolCalls
 
 # Users' pins and case hashes hold this number, so it never follows `Grader.revision`.
 HASHED_VERSION = 1
@@ -49,6 +50,13 @@ GRADERS: dict[str, type[Grader]] = {
     "f1": F1,
     "recall": Recall,
     "similarity": Similarity,
+}
+# The reader of another tool's file names that tool under this key, to get its verdicts. Like a
+# revision, it says how faithfully a check is made and not what is checked, so it is in no hash.
+RULES = "rules of"
+BY_RULES: dict[str, dict[str, type[Grader]]] = {
+    "promptfoo": promptfoo.GRADERS,
+    "BFCL": {"tool_call": BfclCalls},
 }
 
 
@@ -86,6 +94,7 @@ class Registry:
             raise InputError("a grader is a name, or {type: name, ...options}, or a list of those")
         options = dict(options)
         name = options.pop("type").strip()
+        kinds = GRADERS | BY_RULES.get(str(options.pop(RULES, None)), {})
         try:
             if ":" in name:
                 function, file = find_function(name, self._folder)
@@ -98,7 +107,7 @@ class Registry:
             name = name.lower().replace("-", "_").replace(" ", "_")
             if name not in GRADERS:
                 raise InputError(f"there is no grader '{name}'{suggest(name, GRADERS)}")
-            grader = GRADERS[name].model_validate(options).of_type(name)
+            grader = kinds[name].model_validate(options).of_type(name)
         except ValidationError as failure:
             raise InputError(f"the grader '{name}' {_explain(name, failure)}") from None
         except ValueError as error:

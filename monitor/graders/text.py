@@ -67,7 +67,7 @@ class Contains(Grader):
             raise ValueError("has an empty expected answer, which every reply would contain")
 
     def grade(self, case: Case, reply: Reply) -> Grade:
-        text, answers = tidy(reply.text, self.ignore_case), self.alternatives(case)
+        text, answers = self._plain(reply.text), self.alternatives(case)
         found = [answer for answer in answers if self._occurs(answer, text)]
         if "A" in found and self.whole_words:  # the option's letter is not the article
             rest = tidy(ARTICLE.sub("", reply.text), self.ignore_case)
@@ -77,8 +77,11 @@ class Contains(Grader):
             return Grade(False, f"does not contain {either(missing)}")
         return Grade(True, f"contains {quoted(found[0])}")
 
+    def _plain(self, text: str) -> str:
+        return tidy(text, self.ignore_case)
+
     def _occurs(self, answer: str, text: str) -> bool:
-        answer = tidy(answer, self.ignore_case)
+        answer = self._plain(answer)
         if answer not in text:
             return False
         return not self.whole_words or whole_words(answer).search(text) is not None
@@ -117,22 +120,32 @@ class Regex(Grader):
                     "has a backspace in its pattern; inside double quotes, write \\b as \\\\b"
                 )
             try:
-                regex.compile(pattern)
+                regex.compile(self._for_engine(pattern))
             except (regex.error, RecursionError, OverflowError) as error:
                 raise ValueError(f"cannot use the pattern {quoted(pattern)}: {error}") from None
 
     def grade(self, case: Case, reply: Reply) -> Grade:
         flags = regex.IGNORECASE if self.ignore_case else 0
+        text = self._subject(reply.text)
         for pattern in self._patterns(case):
             try:
                 match = regex.search(
-                    pattern, reply.text.strip(), flags, timeout=REGEX_SECONDS, concurrent=True
+                    self._for_engine(pattern), text, flags, timeout=REGEX_SECONDS, concurrent=True
                 )
             except TimeoutError:
                 return Grade(None, f"the pattern {quoted(pattern)} took over {REGEX_SECONDS:g} s")
             if match:
-                return Grade(True, f"{quoted(match[0])} matches {quoted(pattern)}")
+                return Grade(True, f"{self._shown(match[0])} matches {quoted(pattern)}")
         return Grade(False, f"does not match {either(self._patterns(case))}")
+
+    def _for_engine(self, pattern: str) -> str:
+        return pattern
+
+    def _subject(self, text: str) -> str:
+        return text.strip()
+
+    def _shown(self, found: str) -> str:
+        return quoted(found)
 
     def _patterns(self, case: Case) -> list[str]:
         return [self.pattern] if self.pattern else self.alternatives(case) or [""]

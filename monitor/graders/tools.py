@@ -1,5 +1,6 @@
 """Whether the right tools were called, with the right arguments."""
 
+import re
 from typing import Any, ClassVar, NamedTuple
 
 from monitor.domain.case import Case
@@ -34,7 +35,7 @@ class ToolCalls(Grader):
         if is_empty(self.wanted(case)):
             raise ValueError("needs the expected calls; write [] where no tool should be called")
         names = [tool["name"] for tool in case.tools]
-        for call in self._calls(case):
+        for call in self.calls(case):
             if names and call.name not in names:
                 hint = suggest(call.name, names)
                 raise ValueError(f"expects '{call.name}', which is not among the tools{hint}")
@@ -42,7 +43,7 @@ class ToolCalls(Grader):
             check_schema(tool.get("parameters") or {})
 
     def grade(self, case: Case, reply: Reply) -> Grade:
-        wanted, made = self._calls(case), list(reply.tool_calls)
+        wanted, made = self.calls(case), list(reply.tool_calls)
         names = [call.name for call in wanted]
         if sorted(names) != sorted(call.name for call in made):
             got = ", ".join(call.name for call in made[:5]) or "no call"
@@ -58,7 +59,7 @@ class ToolCalls(Grader):
                 return Grade(False, f"{name}: {problem}")
         return Grade(True, f"called {', '.join(names) or 'no tool'}")
 
-    def _calls(self, case: Case) -> list[ExpectedCall]:
+    def calls(self, case: Case) -> list[ExpectedCall]:
         wanted = structure_in(self.wanted(case))
         return [_expected_call(call) for call in (wanted if isinstance(wanted, list) else [wanted])]
 
@@ -74,9 +75,31 @@ class ToolCalls(Grader):
             return violation
         if wanted.arguments is None:
             return None
-        return difference(
-            wanted.arguments, arguments, extra_keys=self.extra_keys, ignore_case=self.ignore_case
-        )
+        return self._difference(wanted.arguments, arguments)
+
+    def _difference(self, wanted: Any, given: Any) -> str | None:
+        return difference(wanted, given, extra_keys=self.extra_keys, ignore_case=self.ignore_case)
+
+
+class BfclCalls(ToolCalls):
+    """BFCL compares texts without their letter case, spaces and some punctuation."""
+
+    revision: ClassVar[int] = 3
+
+    def _difference(self, wanted: Any, given: Any) -> str | None:
+        if super()._difference(_bare(wanted), _bare(given)) is None:
+            return None
+        return super()._difference(wanted, given)
+
+
+def _bare(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _bare(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_bare, value))
+    if isinstance(value, str):
+        return re.sub(r"[-_ ,./*^]", "", value.lower()).replace("'", '"')
+    return value
 
 
 def _expected_call(call: Any) -> ExpectedCall:

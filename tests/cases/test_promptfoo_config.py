@@ -46,8 +46,8 @@ def test_a_config_gives_the_prompts_and_grades_that_promptfoo_would(tmp_path):
         ("case-3", None, "Capital of Chile? Answer in Spanish."),
     ]
     assert passes(evalset, "Paris") == [True, False, False]
-    assert passes(evalset, "It is 1.10") == [False, True, True]
-    for wrong in ("Sorry: Lima, Peru", "Lima", "1.1"):
+    assert passes(evalset, "It is 1.1") == [False, True, True]
+    for wrong in ("Sorry: Lima, Peru", "Lima", "1,1"):
         assert passes(evalset, wrong) == [False] * 3
 
 
@@ -131,8 +131,8 @@ def test_our_own_cases_under_the_same_keys_are_read_as_before(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("equals", "similar, threshold: 0.8", ":3: promptfoo's assertion 'similar' has no grader"),
-        ("equals", "not-python", ":3: the assertion 'python' runs code"),
+        ("equals", "similar, threshold: 0.8", ":3: promptfoo's assertion 'similar' has no equal"),
+        ("equals", "not-python", ":3: promptfoo's assertion 'python' .*`harness:`"),
         ("equals", "llm-rubric", ":3: 'llm-rubric' needs `grader: "),
         ("equals", "equals, transform: x", ":3: promptfoo's 'transform' in the assertion"),
         ("- vars", "- options: {transform: x}\n  vars", ":3: promptfoo's 'transform' in `options`"),

@@ -1,11 +1,7 @@
 """Records in the shapes of published sets and of logs."""
 
-import json
-
 import pytest
 
-from monitor.cases.load import load_evalset
-from monitor.config.evalset import EvalSetSpec
 from monitor.errors import InputError
 from tests.grade import grade_all
 
@@ -27,17 +23,6 @@ CHAT = {"messages": [USER], "tools": [{"type": "function", "function": TOOL}]}
 CLAUDE = {"messages": [USER], "tools": [{"name": "weather", "input_schema": SCHEMA}]}
 USE = {"type": "tool_use", "id": "1", "name": "weather", "input": {"city": "Oslo"}}
 ITEM = {"type": "function_call", "call_id": "1", **FUNCTION}
-
-
-@pytest.fixture
-def load(tmp_path):
-    def load(*records, **spec):
-        is_table = isinstance(records[0], str)
-        name = "cases.csv" if is_table else "cases.jsonl"
-        (tmp_path / name).write_text("\n".join(records if is_table else map(json.dumps, records)))
-        return load_evalset(EvalSetSpec(cases=name, **spec), tmp_path)
-
-    return load
 
 
 def passes(evalset, reply):
@@ -289,6 +274,6 @@ def test_spellings_of_a_category_are_one_and_change_no_pin(load):
 
 
 def test_fields_that_nothing_uses_are_counted(load):
-    table = ["id,question,answer,Context,image,metadata", "1,Q,A,c,,m", "2,R,B,d,x.png,m"]
-    assert load(*table).unused_fields == {"Context": 2, "image": 1}
-    assert load(*table, prompt="{{context}}").unused_fields == {"question": 2, "image": 1}
+    table = ["id,question,answer,Context,topic,metadata", "1,Q,A,c,,m", "2,R,B,d,x,m"]
+    assert load(*table).unused_fields == {"Context": 2, "topic": 1}
+    assert load(*table, prompt="{{context}}").unused_fields == {"question": 2, "topic": 1}

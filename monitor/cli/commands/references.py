@@ -18,7 +18,7 @@ ForceOption = Annotated[bool, typer.Option("--force", help="Replace an existing 
 
 @app.command()
 def sample(
-    source: Annotated[str, typer.Argument(metavar="LOG", help="A request log, or any eval set.")],
+    source: Annotated[str, typer.Argument(metavar="LOG", help="A log, traces or an eval set.")],
     output: FileOption,
     size: Annotated[int, typer.Option("--size", "-n", min=1, help="At most this many.")] = 100,
     seed: Annotated[int, typer.Option(help="Another number draws another sample.")] = 0,
@@ -26,7 +26,7 @@ def sample(
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a random sample of a request log, without duplicates."""
+    """Write a random sample of a request log or of traces, without duplicates."""
     from monitor.cases import questions
     from monitor.domain.values import is_empty
 
@@ -45,7 +45,14 @@ def sample(
         "duplicates": len(visible) - len(unique),
         "unanswered": len(unique) - len(answered or unique),
         "blind": len(evalset.cases) - len(visible),
+        "unusable": sum(evalset.left_out.values()),
     }
+    if not answered:
+        unread = ", ".join(f"'{name}'" for name in evalset.unused_fields)
+        advice = (
+            f"if one of {unread} holds it, name it in an evalset.yaml, or else " if unread else ""
+        )
+        note(f"warning: no case has a reference answer; {advice}use `driftbell evalset record`")
     if as_json:
         written = {"file": str(output), "read": len(evalset.cases), "cases": len(chosen)}
         return print_json(written | left_out)

@@ -1,0 +1,99 @@
+"""A case's system prompt and input where they are blocks, which must not be sent as JSON text."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from monitor.cases.exchanges import has_turns, is_turns
+from monitor.cases.fields import Fields
+from monitor.cases.prompts import MEDIA_KEYS, MEDIA_TYPES, ROLES, is_text
+from monitor.cases.turns import read_turns, text_of
+from monitor.domain.values import structure_in
+from monitor.errors import InputError
+
+TYPED_BLOCKS = re.compile(r'\s*\[\s*\{.*"type"', re.S)
+
+
+def translate(fields: Fields, variables: Collection[str], has_prompt: bool) -> Fields:
+    """Any other list or object is data, and comes back as it is."""
+    if "system" not in variables:
+        system = structure_in(fields.get("system"))
+        if isinstance(system, list | dict) and (text := _system_text(system)) is not None:
+            fields = fields.with_roles(system=text)
+    keys = fields.candidates("input")
+    if len(keys) != 1 or any(name.startswith(f"{keys[0]}.") for name in variables):
+        return fields
+    given = structure_in(fields.get("input"))
+    if has_turns(given) and not has_prompt:
+        name = fields.names[keys[0]]
+        inner = next(key for key, value in given.items() if is_turns(value))
+        raise InputError(
+            f"'{name}' holds messages beside other data; send them alone with "
+            f"`fields: {{input: {name}.{inner}}}`, or lay out its parts in a `prompt`"
+        )
+    turns = _turns(given)
+    return fields if turns is None or turns == given else fields.with_roles(input=turns)
+
+
+def _system_text(system: Any) -> str | None:
+    match system:
+        case {"parts": inner} | {"role": _, "content": inner} | [{"role": _, "content": inner}]:
+            return inner if isinstance(inner, str) else _system_text(inner)
+        case dict():
+            return text_of([system]) if is_text(system) else None
+    for number, block in enumerate(system, 1):
+        is_marker = isinstance(block, dict) and "cachePoint" in block
+        if not (isinstance(block, str) or is_marker or _is_text_block(block)):
+            if not any(_is_text_block(one) or _is_media(one) for one in system):
+                return None
+            raise InputError(f"block {number} of the system prompt is not text")
+    return text_of(system)
+
+
+def _turns(given: Any) -> list[Any] | None:
+    match given:
+        case {"role": role, "content": _} | {"role": role, "parts": _} if role in ROLES:
+            return _turns([given])
+        case list() if is_turns(given):
+            if all(isinstance(one, dict) and "role" in one and "parts" not in one for one in given):
+                return list(map(_with_blocks_read, given))
+            return read_turns(given) if isinstance(given[0], dict) else None
+        case dict() if "type" not in given:
+            return None  # {"text": ...} alone is as likely a record to work on
+    content = _content_in(given)
+    return None if content is None else [{"role": "user", "content": content}]
+
+
+def _with_blocks_read(turn: dict[str, Any]) -> dict[str, Any]:
+    """A message's content may be one block, or a list of them that a logger wrote as JSON."""
+    content = None
+    match turn.get("content"):
+        case {"parts": blocks} | (dict() as blocks):
+            content = _content_in(blocks)
+        case str(text) if TYPED_BLOCKS.match(text):  # any other JSON is what the speaker said
+            content = _content_in(structure_in(text))
+    return turn if content is None or turn["role"] == "tool" else turn | {"content": content}
+
+
+def _content_in(value: Any) -> Any:
+    """None unless the value is one block or a list of them."""
+    blocks = value if isinstance(value, list) else [value]
+    if not blocks or not all(_is_text_block(one) or _is_media(one) for one in blocks):
+        return None
+    return read_turns([{"role": "user", "content": blocks}])[0]["content"]
+
+
+def _is_text_block(block: Any) -> bool:
+    is_opentelemetrys = isinstance(block, dict) and block.keys() == {"type", "content"}
+    return is_text(block) or (is_opentelemetrys and block["type"] == "text")
+
+
+def _is_media(block: Any) -> bool:
+    if not isinstance(block, dict):
+        return False
+    if "type" not in block:
+        return len(block) == 1 and block.keys() <= MEDIA_KEYS
+    return block["type"] in MEDIA_TYPES and (
+        len(block) == 1
+        or bool(block.keys() & {block["type"], "image_url", "source", "url", "path"})
+    )

@@ -1,0 +1,202 @@
+"""Logs whose entries are not what they first seem, and those of other providers."""
+
+import json
+
+import pytest
+
+from monitor.errors import InputError
+from tests.cases.test_shapes import CALLING, CHAT, OSLO, SCHEMA, SUNNY, SYSTEM, TOOL, USER, passes
+
+MARKER = "redacted-by-litellm"
+BEDROCK = {
+    "system": [{"text": "Be brief."}],
+    "messages": [{"role": "user", "content": [{"text": "Weather?"}]}],
+}
+GEMINI = {
+    "systemInstruction": {"parts": [{"text": "Be brief."}]},
+    "contents": [{"role": "user", "parts": [{"text": "Weather?"}]}],
+}
+BY_GEMINI = {"role": "model", "parts": [{"text": "Hm.", "thought": True}, {"text": "Sunny."}]}
+
+
+def converse(*blocks):
+    return {"output": {"message": {"role": "assistant", "content": list(blocks)}}}
+
+
+def langchain(name, text):
+    return {"lc": 1, "id": ["langchain", name], "kwargs": {"content": text}}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {
+            "input": {"inputBodyJson": BEDROCK},
+            "output": {"outputBodyJson": converse({"text": "Sunny."})},
+            "region": "r",
+        },
+        {
+            "request": GEMINI,
+            "response": {"candidates": [{"content": BY_GEMINI, "finishReason": "STOP"}]},
+        },
+        GEMINI | {"contents": [*GEMINI["contents"], BY_GEMINI]},
+        {
+            "run_type": "llm",
+            "inputs": {
+                "messages": [
+                    [langchain("SystemMessage", "Be brief."), langchain("HumanMessage", "Weather?")]
+                ]
+            },
+            "outputs": {
+                "generations": [[{"text": "Sunny.", "message": langchain("AIMessage", "Sunny.")}]]
+            },
+        },
+        {
+            "messages": [SYSTEM, USER],
+            "response": {
+                "output": [SUNNY | {"content": "Let me see.", "phase": "commentary"}, SUNNY]
+            },
+        },
+        {"messages": [SYSTEM, USER], "response": "<think>Hm.</think>\nSunny."},
+        {
+            "conversations": [
+                {"from": "system", "value": "Be brief."},
+                {"from": "human", "value": "Weather?"},
+                {"from": "gpt", "value": "Sunny."},
+            ]
+        },
+    ],
+)
+def test_a_file_of_one_exchange_gives_its_question_and_answer(load, record):
+    assert load(record).pin == load({"messages": [SYSTEM, USER], "expected": "Sunny."}).pin
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [
+        ({"response": {"choices": [{"message": SUNNY, "finish_reason": "length"}]}}, "cut short"),
+        ({"response": SUNNY | {"stop_reason": "max_tokens"}}, "cut short"),
+        ({"response": {"status": "incomplete", "output": [SUNNY]}}, "cut short"),
+        ({"response": {"message": SUNNY, "done_reason": "length"}}, "cut short"),
+        (
+            {"response": {"candidates": [{"content": BY_GEMINI, "finishReason": "MAX_TOKENS"}]}},
+            "cut short",
+        ),
+        ({"finish_reason": "length"}, "cut short"),
+        ({"response": {"text": MARKER}}, "a marker"),
+        ({"request": None, "messages": [USER | {"content": MARKER}]}, "a marker"),
+        ({"request": {"input": "Weather?", "prompt": {"id": "p"}}}, "the prompt is stored"),
+        ({"request": {"prompt": {"id": "p", "variables": {"a": 1}}}}, "the prompt is stored"),
+    ],
+)
+def test_an_exchange_that_was_not_logged_whole_is_left_out(load, record, cause):
+    sound = {"request": CHAT, "response": "Sunny."}
+    evalset = load(sound, sound | record)
+    (found,) = evalset.left_out
+    assert len(evalset.cases) == 1 and cause in found
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"messages": [USER], "model_parameters": {"tools": CHAT["tools"]}, "response": CALLING},
+        {
+            "request": {
+                "messages": [USER],
+                "toolConfig": {
+                    "tools": [{"toolSpec": {"name": "weather", "inputSchema": {"json": SCHEMA}}}]
+                },
+            },
+            "response": converse({"toolUse": {"name": "weather", "input": OSLO["arguments"]}}),
+        },
+        {
+            "request": {
+                "contents": [USER],
+                "tools": [
+                    {"functionDeclarations": [TOOL | {"parameters": SCHEMA | {"type": "OBJECT"}}]}
+                ],
+            },
+            "response": {
+                "candidates": [
+                    {
+                        "content": {
+                            "parts": [
+                                {"functionCall": {"name": "weather", "args": OSLO["arguments"]}}
+                            ]
+                        }
+                    }
+                ]
+            },
+        },
+    ],
+)
+def test_tools_are_read_wherever_the_log_keeps_them(load, record):
+    evalset = load(record)
+    assert evalset.cases[0].tools == (TOOL,) and passes(evalset, {"tool_calls": [OSLO]})
+
+
+def test_a_flat_log_keeps_its_tools_and_schema_beside_a_text_reply(load):
+    settings = {"tools": CHAT["tools"], "response_format": {"json_schema": {"schema": SCHEMA}}}
+    (case,) = load(
+        {"messages": [USER], "model_parameters": json.dumps(settings), "response": "{ }x"}
+    ).cases
+    assert (case.tools, case.response_schema) == ((TOOL,), SCHEMA)
+
+
+def test_a_bfcl_question_without_functions_is_left_out(load):
+    row = {"id": "irrelevance_1", "question": [[USER]], "function": [TOOL]}
+    evalset = load(row, row | {"id": "irrelevance_2", "function": []})
+    assert (len(evalset.cases), sum(evalset.left_out.values())) == (1, 1)
+
+
+def test_bfcl_compares_texts_as_its_own_checker_does(load):
+    truth = [{"weather": {"city": ["New York, NY"]}}]
+    evalset = load({"question": [[USER]], "function": [TOOL], "ground_truth": truth})
+    replies = (
+        {"tool_calls": [OSLO | {"arguments": {"city": city}}]} for city in ("new-york ny", "York")
+    )
+    assert [passes(evalset, reply) for reply in replies] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ground_truth",
+        "Truth",
+        "reference_answer",
+        "referenceResponse",
+        "expected_output",
+        "groundTruth",
+    ],
+)
+def test_the_truth_comes_before_an_earlier_reply(load, name):
+    plain = load({"input": "2+2?", "expected": "4"}).pin
+    for earlier in ({}, {"response": "5"}, {"output": "5"}):
+        evalset = load({"input": "2+2?", name: "4"} | earlier)
+        assert (evalset.pin, evalset.unused_fields) == (plain, {})
+    (case,) = load({"messages": [USER, SUNNY], name: "Rain."}).cases
+    assert (case.messages, case.expected) == ((USER,), "Rain.")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "truth"),
+    [("answer", "ground_truth"), ("answer", "reference"), ("response", "reference")],
+)
+def test_the_user_chooses_where_either_field_could_be_the_answer(load, earlier, truth):
+    rows = f"question,{earlier},{truth}", "Capital of Australia?,Sydney,Canberra"
+    with pytest.raises(InputError, match=f"csv:2: both '{truth}' and '{earlier}'"):
+        load(*rows)
+    assert load(*rows, fields={"expected": truth}).cases[0].expected == "Canberra"
+    assert load(*rows, fields={"expected": earlier}).cases[0].expected == "Sydney"
+
+
+def test_a_blank_truth_is_not_filled_by_the_earlier_reply(load):
+    with pytest.raises(InputError, match="'truth' is empty"):
+        load("input,response,truth", "2+2?,5,")
+
+
+def test_a_reference_that_the_prompt_shows_is_no_answer(load):
+    record = {"question": "Who?", "reference": "Ada did.", "answer": "Ada"}
+    assert load(record, prompt="{{reference}} {{question}}").cases[0].expected == "Ada"
+    record = {"question": "Sum?", "choices": ["three", "four"], "reference": "p. 3", "label": 1}
+    assert load(record).cases[0].expected == "B"
