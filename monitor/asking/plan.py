@@ -1,5 +1,6 @@
 """All that a run of a monitor needs, read and checked before anything is paid for."""
 
+import logging
 import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from monitor import __version__
 from monitor.cases.evalset import EvalSet
 from monitor.cases.load import check_pin, key_at_fault, load_evalset
+from monitor.cases.own_answers import START_SECONDS, failing_own_answers, warning_about
 from monitor.cases.questions import load_questions
 from monitor.cases.records import YAML_SUFFIXES
 from monitor.config.application import Secrets
@@ -28,6 +30,8 @@ from monitor.graders.judge import Judge
 from monitor.graders.refusal import Refusal
 from monitor.graders.remote import Remote
 from monitor.graders.similarity import Similarity
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,8 @@ class Plan:
 class Planner:
     """Monitors share an eval set, and it is read again only when one of its files changes."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, tries_own_answers: bool = True) -> None:
+        self._tries_own_answers = tries_own_answers
         self._loaded: dict[tuple[Path, str], EvalSet] = {}
         self._loading = threading.Lock()
 
@@ -154,6 +159,10 @@ class Planner:
                         raise
                     evalset = load_evalset(by_fields, config.folder)
                 self._loaded[key] = evalset
+                if self._tries_own_answers and (
+                    failing := failing_own_answers(evalset, START_SECONDS, with_slow=False)
+                ):
+                    log.warning("%s: %s", evalset.name, warning_about(failing))
             return evalset
 
 

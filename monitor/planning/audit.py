@@ -1,4 +1,4 @@
-"""Finding, with no call to an endpoint, cases that cannot fail and fields that are never sent."""
+"""Finding, with no call to an endpoint, cases that cannot fail or pass, and unsent fields."""
 
 import asyncio
 import sys
@@ -9,6 +9,7 @@ from itertools import islice
 from typing import NamedTuple, Self
 
 from monitor.cases.evalset import EvalSet
+from monitor.cases.own_answers import failing_own_answers, warning_about
 from monitor.config.endpoint import EndpointConfig
 from monitor.config.templates import name_key
 from monitor.domain.case import Case
@@ -43,6 +44,8 @@ class Audit(Record):
     skipped: int  # left out of the sample for slow graders
     pass_empty: list[str]  # case ids, which are shown for blind cases too
     pass_unrelated: list[str]
+    fail_own_answer: list[str]
+    own_answer_warning: str | None
     unused_fields: dict[str, int]  # the number of cases that have each
 
     def sent_to(self, endpoint: EndpointConfig) -> Self:
@@ -70,6 +73,8 @@ class Audit(Record):
             for reply, ids in passing.items()
             if ids
         ]
+        if self.own_answer_warning:
+            found.append(self.own_answer_warning)
         if self.unused_fields:
             fields = ", ".join(
                 f"'{shorten(name, 40)}' ({count(cases, 'case')})"
@@ -119,12 +124,15 @@ def audit(evalset: EvalSet) -> Audit:
         with redirect_stdout(sys.stderr):  # a custom grader's prints must not spoil the JSON
             passed |= asyncio.run(_try_slow(evalset, undecided))
     in_order = [(case.id, passed[case.id]) for case in evalset.cases if case.id in passed]
+    failing = failing_own_answers(evalset, SLOW_SECONDS, with_slow=True)
     return Audit(
         tried=len(passed),
         judged=judged,
         skipped=len(evalset.cases) - judged - len(passed),
         pass_empty=[name for name, outcome in in_order if outcome.empty],
         pass_unrelated=[name for name, outcome in in_order if outcome.unrelated],
+        fail_own_answer=[one.case.id for one in failing],
+        own_answer_warning=warning_about(failing) if failing else None,
         unused_fields=dict(evalset.unused_fields),
     )
 

@@ -104,7 +104,7 @@ def preflight(
     """
     if only:
         config.monitor(only)
-    checked = check_config(config, Planner())
+    checked = check_config(config, Planner(tries_own_answers=False))  # the audit does
     for error in checked.broken.values():
         raise error
     unpaused = [plan for plan in checked.plans.values() if not plan.monitor.paused]

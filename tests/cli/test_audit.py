@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from monitor.asking.plan import Planner
 from monitor.cases.load import builtin_names, load_evalset
 from monitor.config.endpoint import EndpointConfig
+from monitor.config.load import load_config
 from monitor.graders.code import Code
 from monitor.planning.audit import audit
 from tests.grade import load_cases
@@ -94,3 +96,15 @@ def test_unsent_fields_are_listed_unless_an_application_sends_them(tmp_path):
     body = {"q": "{{input}}", "who": "{{customer.name}}"}
     application = EndpointConfig(api="http", url="http://127.0.0.1/{{image}}", body=body)
     assert found.sent_to(application).unused_fields == {"custom": 1}
+
+
+def test_an_answer_that_fails_its_grader_is_named_by_check_and_by_a_plan(project, server, caplog):
+    case = {"id": "odd", "input": "Q", "expected": "x", "grader": {"type": "regex", "pattern": "7"}}
+    load_cases(project.folder, case)
+    report = project.json("check", "--cases", 0)
+    assert report["audits"]["m"]["fail_own_answer"] == ["odd"]
+    assert sum("fails its own grader" in warning for warning in report["warnings"]) == 1
+    planner, config = Planner(), load_config(project.folder / "driftbell.yaml")
+    for _ in range(2):  # as `run` and `serve` do before each run
+        planner.plan(config, "m")
+    assert (caplog.text.count("fails its own grader in 1 case (odd)"), server.requests) == (1, [])
