@@ -41,6 +41,8 @@ def _system_text(system: Any) -> str | None:
             return inner if isinstance(inner, str) else _system_text(inner)
         case dict():
             return text_of([system]) if is_text(system) else None
+    if not isinstance(system, list):
+        raise InputError("the parts of the system prompt should be a list of texts")
     for number, block in enumerate(system, 1):
         is_marker = isinstance(block, dict) and "cachePoint" in block
         if not (isinstance(block, str) or is_marker or _is_text_block(block)):

@@ -45,8 +45,11 @@ def exchange(
         "system": _structure(attributes, "gen_ai.system_instructions"),
         "tools": list(map(structure_in, tools)) if isinstance(tools, list) else tools,
     }
-    if schema := _structure(attributes, "gen_ai.request.structured_output_schema"):
-        request["output_format"] = schema if "schema" in schema else {"schema": schema}
+    match _structure(attributes, "gen_ai.request.structured_output_schema"):
+        case {"type": "json_object" | "text"}:  # a response format that has no schema
+            pass
+        case {"json_schema": {"schema": schema}} | {"schema": schema} | (dict() as schema):
+            request["response_format"] = {"json_schema": {"schema": schema}}
     return {"request": request, "response": _reply(attributes, events)}
 
 

@@ -1,5 +1,6 @@
 """Langfuse's observations, traces and dataset items, as records with an input and its answer."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -21,6 +22,7 @@ SPAN_TYPES = (
 NOTHING = (None, "", "null")
 QUESTIONS = (*USUAL_NAMES["input"], "query", "text", "message", "content", "user_input")
 ANSWERS = ("answer", "output", "response", "result", "text", "content", "completion")
+MESSAGES = re.compile(r'\s*\[?\s*\{\s*"(role|messages)"\s*:')
 CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
@@ -137,7 +139,10 @@ def _decoded(value: Any, from_cells: bool) -> Any:
         with suppress(ValueError):
             text = JSON.decode(value)
             value = text if from_cells or structure_in(text) is not text else value
-    return None if from_cells and value == "null" else structure_in(value)
+    value = structure_in(value)
+    if isinstance(value, str) and MESSAGES.match(value):
+        raise Unusable("its messages are not whole JSON, as when a spreadsheet has cut the cell")
+    return None if from_cells and value == "null" else value
 
 
 def _request(given: Any) -> dict[str, Any]:

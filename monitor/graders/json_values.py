@@ -180,6 +180,8 @@ def _validator(schema_text: str) -> Any:
     schema = json.loads(schema_text)
     if remote := re.search(r'"\$(?:ref|dynamicRef)": "([^#"][^"]*)"', schema_text):
         raise ValueError(f"does not fetch the $ref '{remote[1]}'; put it under $defs")
+    if not isinstance(schema, dict):
+        raise ValueError("has a schema that is not an object")
     kind = validators.validator_for(schema, default=Draft202012Validator)
     try:
         kind.check_schema(schema)

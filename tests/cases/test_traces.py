@@ -14,7 +14,7 @@ import pytest
 from monitor.cases.load import load_evalset
 from monitor.cases.questions import load_questions, write_cases
 from monitor.errors import InputError
-from tests.cases.test_shapes import CALLING, CHAT, OSLO, SUNNY, SYSTEM, TOOL, USER, passes
+from tests.cases.test_shapes import CALLING, CHAT, OSLO, SCHEMA, SUNNY, SYSTEM, TOOL, USER, passes
 
 TRACES = Path(__file__).parent / "traces"
 RESULT = {"role": "tool", "tool_call_id": "1", "content": "20"}
@@ -152,6 +152,7 @@ def test_a_sampled_call_passes_under_a_grader_of_references(load, tmp_path, reco
         (span(NEW | {"input.messages": '[{"role": "user", "par'}), "not whole JSON"),
         (span(NEW, status={"status_code": "ERROR"}), "the request failed"),
         (GENERATION | {"level": "ERROR"}, "the request failed"),
+        (GENERATION | {"output": json.dumps(SUNNY)[:-3]}, "not whole JSON"),
         (GENERATION | {"input": "See @@@langfuseMedia:type=image/png|id=1@@@"}, "a marker"),
         (
             GENERATION | {"modelParameters": {"max_tokens": "9"}, "usageDetails": {"output": 9}},
@@ -195,6 +196,12 @@ def test_an_entry_that_makes_no_case_says_why(load, record, cause):
 def test_each_export_of_langfuse_keeps_its_reference(load, records):
     (case,) = load(*records).cases
     assert (case.messages, case.expected) == ((USER,), "Sunny.")
+
+
+@pytest.mark.parametrize(("given", "asked"), [(SCHEMA, SCHEMA), ({"type": "json_object"}, None)])
+def test_a_span_keeps_the_schema_that_it_asked_for(load, given, asked):
+    record = span(NEW | {"request.structured_output_schema": json.dumps(given)})
+    assert load(record).cases[0].response_schema == asked
 
 
 def test_a_structured_output_is_the_reference_as_json(load):
