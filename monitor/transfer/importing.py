@@ -1,22 +1,18 @@
 """Storing the runs of a results CSV. They are history only: no alert, no live baseline."""
 
-import math
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from monitor.detection.findings import Assessment
 from monitor.detection.replay import Replay
-from monitor.detection.run_data import RunData, hash_of
+from monitor.detection.run_data import RunData
 from monitor.domain.baseline import DecisionRow
-from monitor.domain.columns import STATUSES
 from monitor.domain.record import Record
-from monitor.domain.result import Result
 from monitor.domain.run import Run
 from monitor.domain.totals import totals_of
 from monitor.store import decisions, monitors, results, runs
 from monitor.store.database import Connection, Database
-from monitor.transfer.results_csv import ResultsFile
+from monitor.transfer.results_csv import ResultsFile, results_of
 
 
 class Imported(Record):
@@ -74,7 +70,7 @@ def _store(
 ) -> str:
     pairs = (pair for pair in data.rejudged.items() if ids.keys() >= set(pair))
     named = {name: data.details.get(name) for name in ("model", "evalset", "evalset_pin")}
-    own = _results(data)
+    own = results_of(data)
     run = Run(
         monitor=monitor,
         trigger="import",
@@ -101,40 +97,3 @@ def _store(
     if relabelled := [ids[label] for label in outcome.relabelled_runs]:
         runs.relabel(connection, relabelled, outcome.revision)
     return run.id
-
-
-def _results(data: RunData) -> list[Result]:
-    quantities = {name: values.tolist() for name, values in data.measures.items()}
-    scores = {name: values.tolist() for name, values in data.scores.items()}
-    found = []
-    for at, key in enumerate(data.keys):
-        status = STATUSES[data.status[at]]
-        model, fingerprint, weights, upstream = data.details["served"][at]
-        found.append(
-            Result(
-                case=data.case_ids[at],
-                case_hash=hash_of(key),
-                asked_hash=hash_of(key),
-                repeat=int(data.repeats[at]),
-                position=at,
-                category=data.categories[at],
-                blind=data.details["blind"][at] == 1,
-                reply_status="ok" if status == "ungraded" else status,
-                status=status,
-                correct=None if data.correct[at] < 0 else bool(data.correct[at]),
-                scores={name: own[at] for name, own in scores.items() if not math.isnan(own[at])},
-                grader_revision=data.details["revisions"][at],
-                served_model=model,
-                fingerprint=fingerprint,
-                weights=weights,
-                upstream=upstream,
-                **{name: _stored(name, values[at]) for name, values in quantities.items()},
-            )
-        )
-    return found
-
-
-def _stored(name: str, value: float) -> Any:
-    if math.isnan(value):
-        return None
-    return round(value) if name.endswith(("_tokens", "_scan", "fallbacks")) else value

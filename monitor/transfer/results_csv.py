@@ -5,10 +5,12 @@ The file is read into arrays a slice at a time, so that a large one fits in memo
 
 import gc
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import count, groupby, islice
 from pathlib import Path
 from typing import Any
@@ -20,13 +22,14 @@ from monitor.cases import tables
 from monitor.config.detect import Rules
 from monitor.config.endpoint import Price
 from monitor.config.templates import name_key
-from monitor.detection.run_data import RunData, key_of, places_in
+from monitor.detection.run_data import RunData, hash_of, key_of, places_in
 from monitor.domain.columns import (
     DETECTED_FROM,
     ERROR,
     OK,
     REFUSED,
     SCORE,
+    STATUSES,
     UNGRADED,
     Columns,
     Counts,
@@ -34,6 +37,7 @@ from monitor.domain.columns import (
 )
 from monitor.domain.defects import MAX_SCAN
 from monitor.domain.record import Record
+from monitor.domain.result import Result
 from monitor.domain.run import WhyUnchecked
 from monitor.domain.totals import served_mix
 from monitor.errors import InputError, suggest
@@ -43,6 +47,8 @@ from monitor.transfer import cells
 from monitor.transfer.recorded_decisions import read_changes, with_decisions
 
 REQUIRED = ("monitor", "run", "time", "case", "correct")  # a score can stand for the last
+NO_TIME = datetime.min.replace(tzinfo=UTC)
+OF_ONE_RUN = {"monitor": "-", "run": "-", "time": NO_TIME}  # for the columns that it may lack
 SCORE_HEADER = re.compile(r"score\s*\.(.*)", re.I | re.S)
 SERVED = ("model_version", "fingerprint", "weights", "upstream")
 READERS: dict[str, Callable[[str], Any]] = {
@@ -94,9 +100,17 @@ class RecordedChecks(Record):
 class ResultsFile:
     """Checks every cell when it is made, and each run as it is given out."""
 
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
+    def __init__(
+        self, path: Path, encoding: str | None = None, *, of_one_run: bool = False
+    ) -> None:
         self._path = path
-        self._columns: ResultColumns = _read_columns(path, encoding)
+        defaults = OF_ONE_RUN if of_one_run else {}
+        required = [name for name in REQUIRED if name not in defaults]
+        self._columns: ResultColumns = _read_columns(path, encoding, required)
+        for name, value in defaults.items():
+            self._columns.coded.setdefault(
+                name, Coded([value], codes=np.zeros(len(self), np.int32))
+            )
         for name in ("monitor", "run"):
             column = self._columns.coded[name]
             if "" in column.values:
@@ -108,6 +122,9 @@ class ResultsFile:
         fallbacks = self._columns.measures.get("fallbacks", np.zeros(0))
         if len(wrong := np.flatnonzero((fallbacks >= MAX_FALLBACKS) | (fallbacks % 1 > 0))):
             raise self._error("fallbacks should be a count", wrong[0])
+
+    def __len__(self) -> int:
+        return len(self._columns.lines)
 
     def runs(self, monitor: str | None = None) -> Iterator[tuple[str, RunData]]:
         """One monitor after another, each in time order."""
@@ -224,6 +241,43 @@ class ResultsFile:
         return InputError(cause, self._path, int(self._columns.lines[row]))
 
 
+def results_of(data: RunData) -> list[Result]:
+    quantities = {name: values.tolist() for name, values in data.measures.items()}
+    scores = {name: values.tolist() for name, values in data.scores.items()}
+    found = []
+    for at, key in enumerate(data.keys):
+        status = STATUSES[data.status[at]]
+        model, fingerprint, weights, upstream = data.details["served"][at]
+        found.append(
+            Result(
+                case=data.case_ids[at],
+                case_hash=hash_of(key),
+                asked_hash=hash_of(key),
+                repeat=int(data.repeats[at]),
+                position=at,
+                category=data.categories[at],
+                blind=data.details["blind"][at] == 1,
+                reply_status="ok" if status == "ungraded" else status,
+                status=status,
+                correct=None if data.correct[at] < 0 else bool(data.correct[at]),
+                scores={name: own[at] for name, own in scores.items() if not math.isnan(own[at])},
+                grader_revision=data.details["revisions"][at],
+                served_model=model,
+                fingerprint=fingerprint,
+                weights=weights,
+                upstream=upstream,
+                **{name: _stored(name, values[at]) for name, values in quantities.items()},
+            )
+        )
+    return found
+
+
+def _stored(name: str, value: float) -> Any:
+    if math.isnan(value):
+        return None
+    return round(value) if name.endswith(("_tokens", "_scan", "fallbacks")) else value
+
+
 def _recorded(details: dict[str, Any]) -> dict[str, Any]:
     price, judge, model = (details.get(key) for key in ("price", "judge_model", "model"))
     return {
@@ -238,7 +292,7 @@ def _recorded(details: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _read_columns(path: Path, encoding: str | None) -> ResultColumns:
+def _read_columns(path: Path, encoding: str | None, required: list[str]) -> ResultColumns:
     with open_text(path, encoding, named_by=ENCODING_FLAG) as file:
         file.reconfigure(newline=None)
         if JSON_START.match(start := file.read(tables.SAMPLE)):
@@ -248,18 +302,18 @@ def _read_columns(path: Path, encoding: str | None) -> ResultColumns:
         file.seek(0)
         gc.disable()  # rows make no cycles, and searching them for some is slow
         try:
-            return _read(tables.read_rows(file, separator))
+            return _read(tables.read_rows(file, separator), required)
         except InputError as error:
             raise InputError(error.cause, path, error.line) from None
         finally:
             gc.enable()
 
 
-def _read(rows: Iterator[tables.Row]) -> ResultColumns:
+def _read(rows: Iterator[tables.Row], required: list[str]) -> ResultColumns:
     (header_line, header), body = tables.split_header(rows, READERS)
     if not header:
         raise InputError("the file is empty", line=1)
-    places = _places(header, header_line)
+    places = _places(header, header_line, required)
     coded = {name: Coded() for name in places if name in READERS}
     parts: dict[str, list[Any]] = {name: [np.zeros(0, np.int32)] for name in (*places, "lines")}
     while batch := list(islice(body, SLICE_ROWS)):
@@ -288,13 +342,18 @@ def _read(rows: Iterator[tables.Row]) -> ResultColumns:
     return ResultColumns(whole.pop("lines"), coded, whole, scores)
 
 
-def _places(header: list[str], line: int) -> dict[str, int]:
+def is_results_header(header: list[str]) -> bool:
+    names = {_column_name(cell, 1) for cell in header if len(cell) < 200}
+    return "case" in names and any(name == "correct" or name.startswith(SCORE) for name in names)
+
+
+def _places(header: list[str], line: int, required: list[str]) -> dict[str, int]:
     names = [_column_name(cell, line) for cell in header]
     scores = [name for name in names if name.startswith(SCORE)]
-    for name in REQUIRED[:-1] if scores else REQUIRED:
+    for name in required[:-1] if scores else required:
         if name not in names:
             near = suggest(name, set(names) - set(READERS))
-            cause = f"there is no column '{name}'; a results CSV has {','.join(REQUIRED)}"
+            cause = f"there is no column '{name}'; a results CSV has {','.join(required)}"
             if name == "correct":
                 cause += ", or `score` in place of the last"
             raise InputError(cause + (near if "mean" in near else ""), line=line)

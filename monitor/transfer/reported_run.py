@@ -1,0 +1,127 @@
+"""The results of some files, put together as one run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from monitor import __version__
+from monitor.domain.case import Case
+from monitor.domain.hashes import digest, pin_of
+from monitor.domain.result import Result
+from monitor.domain.run import RunConfig
+from monitor.formats import iso, shorten
+from monitor.store import results
+from monitor.store.database import Connection
+from monitor.transfer.readers.report import Report
+from monitor.transfer.spool import Entry, Spool
+
+BATCH = 200  # results, each of which may have several texts of the longest length
+
+
+@dataclass
+class ReadFile:
+    report: Report
+    entries: list[Entry]
+
+    @property
+    def content_hash(self) -> str:
+        subjects = {entry.subject for entry in self.entries}
+        about = sorted({(one.setup, one.model or "") for one in subjects})
+        time = self.report.time and iso(self.report.time)
+        return digest([time, about, sorted(entry.content for entry in self.entries)], 64)
+
+
+def unmasked(text: str) -> str:
+    return text
+
+
+class ReportedRun:
+    """Valid while the ResultFiles that made it is open."""
+
+    def __init__(self, files: Sequence[ReadFile], spool: Spool, model_version: str | None) -> None:
+        self._spool, self._model_version = spool, model_version
+        by_content = {file.content_hash: file for file in files}
+        self.content_hash: str = digest(sorted(by_content), 64)
+        times = [file.report.time for file in files if file.report.time]
+        self.time: datetime | None = max(times, default=None)
+        self._entries = _named_apart(
+            [
+                entry
+                for _, file in sorted(by_content.items(), key=_by_suite)
+                for entry in sorted(file.entries, key=lambda entry: entry.order)
+            ]
+        )
+        subjects = {entry.subject for entry in self._entries}
+        setups = sorted({one.setup for one in subjects})
+        hashes = {entry.case_hash for entry in self._entries}
+        revisions = {file.report.refusal_revision for file in files}
+        self.config = RunConfig(
+            model=next((one.model for one in subjects if one.model), None),
+            evalset=shorten(", ".join(sorted({one.suite for one in subjects})), 100),
+            evalset_pin=pin_of(hashes),
+            setup=setups[0] if len(setups) == 1 else digest(setups),
+            repeats=round(len(self._entries) / len(hashes)),
+            product_version=__version__,
+            refusal_revision=revisions.pop() if len(revisions) == 1 else None,
+        )
+
+    def store(
+        self, connection: Connection, run_id: str, masked: Callable[[str], str] = unmasked
+    ) -> None:
+        assert self.config.setup
+        for some, cases in self.batches(masked):
+            results.add_cases(connection, self.config.setup, cases)
+            results.add(connection, run_id, some)
+
+    def batches(
+        self, masked: Callable[[str], str] = unmasked
+    ) -> Iterator[tuple[list[Result], list[Case]]]:
+        """The results with their text, and those of their cases that have any."""
+        positions: dict[str, int] = {}
+        repeats: Counter[str] = Counter()
+        for start in range(0, len(self._entries), BATCH):
+            some, cases = [], []
+            for entry in self._entries[start : start + BATCH]:
+                result, case = self._spool.get(entry, masked)
+                result.position = positions.setdefault(entry.case_hash, len(positions))
+                result.repeat = repeats[entry.case_hash]
+                repeats[entry.case_hash] += 1
+                if self._model_version and result.reply_status not in ("error", "unsupported"):
+                    result.served_model = self._model_version
+                some.append(result)
+                if case and not result.repeat:
+                    cases.append(case)
+            yield some, cases
+
+    def without_text(self) -> list[Result]:
+        blank = dict.fromkeys(("output", "reasoning", "refusal", "error", "grade_reason"))
+        return [
+            replace(result, tool_calls=None, transcript=None, **blank)  # type: ignore[arg-type]
+            for some, _ in self.batches()
+            for result in some
+        ]
+
+
+def _by_suite(pair: tuple[str, ReadFile]) -> tuple[str, str]:
+    content_hash, file = pair
+    return file.entries[0].subject.suite, content_hash
+
+
+def _named_apart(entries: list[Entry]) -> list[Entry]:
+    """Each case gets a hash and an id of its own, neither of which depends on the order."""
+    distinctions = defaultdict(set)
+    for entry in entries:
+        distinctions[entry.case_hash].add(entry.distinction)
+    has_groups = len({entry.group for entry in entries}) > 1
+    entries = [replace(entry, group=entry.group if has_groups else None) for entry in entries]
+    ids: dict[str, str] = {}
+    for entry in entries:
+        if len(distinctions[entry.case_hash]) > 1:
+            entry.case_hash = digest([entry.case_hash, entry.distinction])
+        ids[entry.case_hash] = min(entry.case, ids.get(entry.case_hash, entry.case))
+    sharing = Counter(ids.values())
+    for entry in entries:
+        name = ids[entry.case_hash]
+        entry.case = name if sharing[name] == 1 else f"{name} {entry.case_hash[:6]}"
+    return entries

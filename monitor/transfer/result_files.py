@@ -1,0 +1,214 @@
+"""The result files of other tools, and our own CSV, read as one run."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, Self
+
+from monitor.domain.values import MAX_CASES
+from monitor.errors import InputError
+from monitor.formats import plain, shorten
+from monitor.transfer.choosing import choose
+from monitor.transfer.readers.archives import MAX_UNPACKED, Allowance, open_gzip, open_zip
+from monitor.transfer.readers.junit import read_junit
+from monitor.transfer.readers.our_csv import read_csv
+from monitor.transfer.readers.recognising import HEAD, Format, format_of
+from monitor.transfer.readers.report import Reader, Report, total
+from monitor.transfer.reported_run import ReadFile, ReportedRun
+from monitor.transfer.spool import Spool
+
+__all__ = ["MAX_UNPACKED", "ReportedRun", "ResultFiles", "is_result_file"]
+
+MAX_NESTING = 3  # a gzip of a bundle of gzipped files
+MAX_MEMBERS = 10_000  # of all the bundles of one run
+MAX_RESULTS = MAX_CASES
+READERS: dict[Format, Reader] = {"junit": read_junit, "csv": read_csv}
+UNKNOWN = "this is no Inspect log, JSON output of promptfoo, JUnit XML or results CSV"
+
+
+def is_result_file(path: Path) -> bool:
+    """True also for one that is empty or cut off, so that its fault is told."""
+    try:
+        return path.is_file() and _holds_results(path)
+    except (InputError, OSError, ValueError):
+        return format_of(b"", path.name) is not None
+
+
+def _holds_results(path: Path) -> bool:
+    kind = file_format(path)
+    if kind == "gzip":
+        with open_gzip(path) as file:
+            return format_of(file.read(HEAD), path.name.removesuffix(".gz")) is not None
+    if kind == "zip":
+        with open_zip(path) as archive:
+            return _is_inspect_log(archive) or any(_result_members(archive))
+    return kind is not None
+
+
+def file_format(path: Path, name: str | None = None) -> Format | None:
+    with path.open("rb") as file:
+        return format_of(file.read(HEAD), name or path.name)
+
+
+def _is_inspect_log(archive: Any) -> bool:
+    return not {"header.json", "_journal/start.json"}.isdisjoint(archive.namelist())
+
+
+def _result_members(archive: Any) -> Iterator[Any]:
+    for member in archive.infolist()[:MAX_MEMBERS]:
+        if not member.is_dir():
+            with archive.open(member) as file:
+                if format_of(file.read(HEAD), member.filename):
+                    yield member
+
+
+class ResultFiles:
+    """The results of some files, as one run. Their text waits in a temporary file."""
+
+    def __init__(
+        self,
+        only: Sequence[str] = (),
+        model_version: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        self._only, self._model_version, self._encoding = only, model_version, encoding
+        self._spool, self._allowance = Spool(), Allowance()
+        self._files: list[ReadFile] = []
+        self._names: list[str] = []
+        self._costs: dict[str, float | None] = {}  # by content, refused files included
+        self._members = self._results = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._spool.close()
+
+    @property
+    def spent_usd(self) -> float | None:
+        """All that the files report, even those that were refused or that `only` leaves out."""
+        return total(self._costs.values())
+
+    @property
+    def reports(self) -> list[Report]:
+        return [file.report for file in self._files]
+
+    def add(self, path: Path, name: str | None = None) -> None:
+        """`name` is what errors call the file. A file with a fault adds no results."""
+        name = name or str(path)
+        with _faults_of(name):
+            if path.is_file():
+                self._files += self._read(path, name, 0)
+            else:  # a pipe can be read only once
+                with path.open("rb") as pipe, _temporary() as copy:
+                    self._allowance.copy(pipe, copy)
+                    self._files += self._read(_written(copy), name, 0)
+        self._names.append(name)
+
+    def finish(self) -> ReportedRun:
+        place = self._names[0] if len(self._names) == 1 else None
+        if not any(file.entries for file in self._files):
+            raise InputError("there are no results", place)
+        try:
+            chosen = choose([file.entries for file in self._files], self._only)
+        except InputError as error:
+            raise type(error)(error.cause, place) from None
+        files = (
+            ReadFile(file.report, [entry for entry in file.entries if entry.subject in chosen])
+            for file in self._files
+        )
+        return ReportedRun([one for one in files if one.entries], self._spool, self._model_version)
+
+    def _read(self, path: Path, name: str, depth: int, *, may_pass: bool = False) -> list[ReadFile]:
+        """With `may_pass`, a file that holds no results is passed over."""
+        with _faults_of(name):
+            kind = file_format(path, name)
+            if kind == "zip":
+                with open_zip(path) as archive:
+                    self._allowance.take(sum(member.file_size for member in archive.infolist()))
+                    if not _is_inspect_log(archive):
+                        return self._read_bundle(archive, name, _deeper(depth), may_pass=may_pass)
+                raise InputError(UNKNOWN)
+            if kind == "gzip":
+                depth = _deeper(depth)
+                with _temporary() as copy:
+                    with open_gzip(path) as file:
+                        self._allowance.copy(file, copy)
+                    return self._read(_written(copy), name, depth, may_pass=may_pass)
+            if kind in READERS:
+                return [self._read_with(READERS[kind], path)]
+            if may_pass:
+                return []
+            if kind == "stub" or not path.stat().st_size:
+                raise InputError(f"the file is {'cut short' if path.stat().st_size else 'empty'}")
+            if ".csv" in PurePosixPath(name.lower()).suffixes:  # its reader says what is missing
+                return [self._read_with(read_csv, path)]
+            raise InputError(UNKNOWN)
+
+    def _read_bundle(
+        self, archive: Any, name: str, depth: int, *, may_pass: bool
+    ) -> list[ReadFile]:
+        self._members += len(archive.infolist())
+        if self._members > MAX_MEMBERS:
+            raise InputError(f"the zip file has over {MAX_MEMBERS:,} members")
+        files, fault = [], None
+        for member in _result_members(archive):
+            own_name = f"{name}/{shorten(plain(member.filename), 200)}"
+            with _temporary() as copy:
+                with archive.open(member) as file:
+                    while chunk := file.read(HEAD):
+                        copy.write(chunk)
+                try:
+                    may_be_other = file_format(_written(copy), own_name) in ("gzip", "zip")
+                    files += self._read(_written(copy), own_name, depth, may_pass=may_be_other)
+                except InputError as error:  # the other files still say what was spent
+                    fault = fault or error
+        if fault:
+            raise fault
+        if not files and not may_pass:
+            raise InputError("the zip file holds no result file")
+        return files
+
+    def _read_with(self, reader: Reader, path: Path) -> ReadFile:
+        file = ReadFile(Report(encoding=self._encoding), [])
+        try:
+            for reported in reader(path, file.report):
+                self._results += 1
+                if self._results > MAX_RESULTS:
+                    raise InputError(f"a run may have up to {MAX_RESULTS:,} results")
+                file.entries.append(self._spool.put(reported))
+        finally:
+            self._costs[f"{file.content_hash} {file.report.invocation}"] = file.report.spent_usd
+        return file
+
+
+def _deeper(depth: int) -> int:
+    if depth >= MAX_NESTING:
+        raise InputError(f"archives are nested over {MAX_NESTING} deep")
+    return depth + 1
+
+
+@contextmanager
+def _temporary() -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "unpacked").open("wb") as file:
+        yield file
+
+
+def _written(file: IO[bytes]) -> Path:
+    file.flush()
+    return Path(file.name)
+
+
+@contextmanager
+def _faults_of(name: str) -> Iterator[None]:
+    """Whatever goes wrong becomes an InputError with the file's name."""
+    try:
+        yield
+    except InputError as error:
+        place = error.file if isinstance(error.file, str) else name
+        raise InputError(plain(error.cause), place, error.line) from None
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror or error}", name) from None
+    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
+        raise InputError("the file is not as its tool writes it", name) from None
