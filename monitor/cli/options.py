@@ -32,6 +32,11 @@ BeforeOption = Annotated[
 EncodingOption = Annotated[
     str | None, typer.Option(help="The file's, such as cp1250. [default: utf-8]")
 ]
+RESULT_FILES = "Inspect logs, promptfoo's JSON, JUnit XML or results CSVs, or folders of them."
+OnlyOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="The model or prompt to take, of several. Repeatable."),
+]
 CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 OutputOption = Annotated[
     Path | None, typer.Option("--output", "-o", help="Write this file instead of printing.")

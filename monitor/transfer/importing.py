@@ -1,5 +1,7 @@
-"""Storing the runs of a results CSV. They are history only: no alert, no live baseline."""
+"""Storing the runs of result files. They are history only: no alert, no live baseline."""
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import groupby
 from pathlib import Path
 
@@ -12,7 +14,9 @@ from monitor.domain.run import Run
 from monitor.domain.totals import totals_of
 from monitor.store import decisions, monitors, results, runs
 from monitor.store.database import Connection, Database
-from monitor.transfer.results_csv import ResultsFile, results_of
+from monitor.transfer.histories import History, ToolRun
+from monitor.transfer.reported_run import ReportedRun
+from monitor.transfer.results_csv import results_of
 
 
 class Imported(Record):
@@ -21,35 +25,52 @@ class Imported(Record):
     skipped_runs: int = 0  # that were stored already
 
 
-def read_for_import(path: Path, encoding: str | None) -> ResultsFile:
-    """A mistake anywhere in the file shows before anything is stored."""
-    file = ResultsFile(path, encoding)
-    for _ in file.runs():
+def read_for_import(
+    paths: Sequence[Path], only: Sequence[str], encoding: str | None, monitor: str | None
+) -> History:
+    """A mistake anywhere in the files shows before anything is stored."""
+    history = History(paths, only, encoding)
+    for _ in history.runs(monitor):
         pass
-    return file
+    return history
 
 
-def import_results(database: Database, file: ResultsFile) -> Imported:
+def import_results(database: Database, history: History, monitor: str | None) -> Imported:
+    """`monitor` is that of the tools' runs, and the only one to take from a results CSV."""
     imported = Imported()
-    for monitor, own in groupby(file.runs(), key=lambda pair: pair[0]):
+    of_tools = {run.data.id: run for run in history.tool_runs}
+    for name, own in groupby(history.runs(monitor), key=lambda pair: pair[0]):
         replay, ids = Replay(), dict[str, str]()  # by label
         previous = None  # the id of the last run that is no copy
         for _, data in own:
             _, outcome = replay.observe(data)
-            with database.write() as connection:
-                monitors.ensure(connection, monitor)
-                if stored := runs.find_stored(connection, monitor, data.id, data.time):
+            of_tool = of_tools.get(data.id)
+            with database.read() as connection:
+                stored = _find(connection, name, data, of_tool)
+            # Read before the transaction, which would keep other writers waiting.
+            opening = history.opened(of_tool.paths) if of_tool and not stored else nullcontext()
+            with opening as reported, database.write() as connection:
+                monitors.ensure(connection, name)
+                if stored := stored or _find(connection, name, data, of_tool):
                     ids[data.id] = stored
                     imported.skipped_runs += 1
                 else:
                     if previous:
-                        _store_decisions(connection, monitor, data, previous, ids)
-                    ids[data.id] = _store(connection, monitor, data, outcome, ids)
+                        _store_decisions(connection, name, data, previous, ids)
+                    ids[data.id] = _store(connection, name, data, outcome, ids, reported)
                     imported.runs += 1
                     imported.results += len(data.keys)
             if not data.is_a_copy:
                 previous = ids[data.id]
     return imported
+
+
+def _find(
+    connection: Connection, monitor: str, data: RunData, of_tool: ToolRun | None
+) -> str | None:
+    if of_tool:
+        return runs.find_by_content(connection, monitor, of_tool.content_hash)
+    return runs.find_stored(connection, monitor, data.id, data.time)
 
 
 def _store_decisions(
@@ -66,11 +87,16 @@ def _store_decisions(
 
 
 def _store(
-    connection: Connection, monitor: str, data: RunData, outcome: Assessment, ids: dict[str, str]
+    connection: Connection,
+    monitor: str,
+    data: RunData,
+    outcome: Assessment,
+    ids: dict[str, str],
+    reported: ReportedRun | None,
 ) -> str:
     pairs = (pair for pair in data.rejudged.items() if ids.keys() >= set(pair))
     named = {name: data.details.get(name) for name in ("model", "evalset", "evalset_pin")}
-    own = results_of(data)
+    own = reported.without_text() if reported else results_of(data)
     run = Run(
         monitor=monitor,
         trigger="import",
@@ -93,7 +119,13 @@ def _store(
         **{name: value and str(value) for name, value in named.items()},
         **dict(totals_of(own), price=data.price, judge_model=data.judge),
     )
-    results.add(connection, runs.add(connection, run).id, own)
+    if reported:
+        run = run.model_copy(
+            update={**dict(reported.config), "content_hash": reported.content_hash}
+        )
+        reported.store(connection, runs.add(connection, run).id)
+    else:
+        results.add(connection, runs.add(connection, run).id, own)
     if relabelled := [ids[label] for label in outcome.relabelled_runs]:
         runs.relabel(connection, relabelled, outcome.revision)
     return run.id

@@ -11,9 +11,23 @@ from monitor.errors import InputError
 from monitor.formats import plain, shorten
 from monitor.transfer.choosing import choose
 from monitor.transfer.readers.archives import MAX_UNPACKED, Allowance, open_gzip, open_zip
+from monitor.transfer.readers.file_kinds import (
+    MAX_MEMBERS,
+    MISSHAPEN,
+    file_format,
+    is_result_file,
+    result_members,
+    unzipped_format,
+)
+from monitor.transfer.readers.inspect_log import (
+    is_inspect_archive,
+    read_inspect_archive,
+    read_inspect_json,
+)
 from monitor.transfer.readers.junit import read_junit
 from monitor.transfer.readers.our_csv import read_csv
-from monitor.transfer.readers.recognising import HEAD, Format, format_of
+from monitor.transfer.readers.promptfoo import read_promptfoo
+from monitor.transfer.readers.recognising import HEAD, Format
 from monitor.transfer.readers.report import Reader, Report, total
 from monitor.transfer.reported_run import ReadFile, ReportedRun
 from monitor.transfer.spool import Spool
@@ -21,46 +35,14 @@ from monitor.transfer.spool import Spool
 __all__ = ["MAX_UNPACKED", "ReportedRun", "ResultFiles", "is_result_file"]
 
 MAX_NESTING = 3  # a gzip of a bundle of gzipped files
-MAX_MEMBERS = 10_000  # of all the bundles of one run
 MAX_RESULTS = MAX_CASES
-READERS: dict[Format, Reader] = {"junit": read_junit, "csv": read_csv}
+READERS: dict[Format, Reader] = {
+    "inspect": read_inspect_json,
+    "promptfoo": read_promptfoo,
+    "junit": read_junit,
+    "csv": read_csv,
+}
 UNKNOWN = "this is no Inspect log, JSON output of promptfoo, JUnit XML or results CSV"
-
-
-def is_result_file(path: Path) -> bool:
-    """True also for one that is empty or cut off, so that its fault is told."""
-    try:
-        return path.is_file() and _holds_results(path)
-    except (InputError, OSError, ValueError):
-        return format_of(b"", path.name) is not None
-
-
-def _holds_results(path: Path) -> bool:
-    kind = file_format(path)
-    if kind == "gzip":
-        with open_gzip(path) as file:
-            return format_of(file.read(HEAD), path.name.removesuffix(".gz")) is not None
-    if kind == "zip":
-        with open_zip(path) as archive:
-            return _is_inspect_log(archive) or any(_result_members(archive))
-    return kind is not None
-
-
-def file_format(path: Path, name: str | None = None) -> Format | None:
-    with path.open("rb") as file:
-        return format_of(file.read(HEAD), name or path.name)
-
-
-def _is_inspect_log(archive: Any) -> bool:
-    return not {"header.json", "_journal/start.json"}.isdisjoint(archive.namelist())
-
-
-def _result_members(archive: Any) -> Iterator[Any]:
-    for member in archive.infolist()[:MAX_MEMBERS]:
-        if not member.is_dir():
-            with archive.open(member) as file:
-                if format_of(file.read(HEAD), member.filename):
-                    yield member
 
 
 class ResultFiles:
@@ -89,10 +71,6 @@ class ResultFiles:
     def spent_usd(self) -> float | None:
         """All that the files report, even those that were refused or that `only` leaves out."""
         return total(self._costs.values())
-
-    @property
-    def reports(self) -> list[Report]:
-        return [file.report for file in self._files]
 
     def add(self, path: Path, name: str | None = None) -> None:
         """`name` is what errors call the file. A file with a fault adds no results."""
@@ -127,11 +105,14 @@ class ResultFiles:
             if kind == "zip":
                 with open_zip(path) as archive:
                     self._allowance.take(sum(member.file_size for member in archive.infolist()))
-                    if not _is_inspect_log(archive):
+                    if not is_inspect_archive(archive):
                         return self._read_bundle(archive, name, _deeper(depth), may_pass=may_pass)
-                raise InputError(UNKNOWN)
+                return [self._read_with(read_inspect_archive, path)]
             if kind == "gzip":
+                if may_pass and not unzipped_format(path, name):
+                    return []
                 depth = _deeper(depth)
+                self._allowance.check_gzip(path)
                 with _temporary() as copy:
                     with open_gzip(path) as file:
                         self._allowance.copy(file, copy)
@@ -140,8 +121,10 @@ class ResultFiles:
                 return [self._read_with(READERS[kind], path)]
             if may_pass:
                 return []
-            if kind == "stub" or not path.stat().st_size:
-                raise InputError(f"the file is {'cut short' if path.stat().st_size else 'empty'}")
+            if not path.stat().st_size:
+                raise InputError("the file is empty")
+            if kind == "stub":
+                raise InputError("the file is damaged or cut short")
             if ".csv" in PurePosixPath(name.lower()).suffixes:  # its reader says what is missing
                 return [self._read_with(read_csv, path)]
             raise InputError(UNKNOWN)
@@ -153,7 +136,7 @@ class ResultFiles:
         if self._members > MAX_MEMBERS:
             raise InputError(f"the zip file has over {MAX_MEMBERS:,} members")
         files, fault = [], None
-        for member in _result_members(archive):
+        for member in result_members(archive):
             own_name = f"{name}/{shorten(plain(member.filename), 200)}"
             with _temporary() as copy:
                 with archive.open(member) as file:
@@ -179,7 +162,7 @@ class ResultFiles:
                     raise InputError(f"a run may have up to {MAX_RESULTS:,} results")
                 file.entries.append(self._spool.put(reported))
         finally:
-            self._costs[f"{file.content_hash} {file.report.invocation}"] = file.report.spent_usd
+            self._costs[file.content_hash] = file.report.spent_usd
         return file
 
 
@@ -210,5 +193,5 @@ def _faults_of(name: str) -> Iterator[None]:
         raise InputError(plain(error.cause), place, error.line) from None
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror or error}", name) from None
-    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
+    except MISSHAPEN:
         raise InputError("the file is not as its tool writes it", name) from None

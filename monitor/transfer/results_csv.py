@@ -126,6 +126,10 @@ class ResultsFile:
     def __len__(self) -> int:
         return len(self._columns.lines)
 
+    @property
+    def monitors(self) -> list[str]:
+        return self._columns.coded["monitor"].values
+
     def runs(self, monitor: str | None = None) -> Iterator[tuple[str, RunData]]:
         """One monitor after another, each in time order."""
         for name, own in groupby(self._runs(monitor), key=lambda pair: pair[0]):

@@ -28,7 +28,7 @@ class Entry:
     case_hash: str
     distinction: str
     group: str | None
-    order: tuple[float, ...]
+    order: tuple[Any, ...]
     content: str  # a hash of the whole result
     offset: int
 

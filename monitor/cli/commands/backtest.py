@@ -6,8 +6,16 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import ConfigOption, EncodingOption, JsonOption, MonitorOption
+from monitor.cli.options import (
+    RESULT_FILES,
+    ConfigOption,
+    EncodingOption,
+    JsonOption,
+    MonitorOption,
+    OnlyOption,
+)
 from monitor.cli.views import print_incidents
+from monitor.errors import InputError
 from monitor.terminal import print_json
 
 app = typer.Typer()
@@ -21,10 +29,12 @@ class Sensitivity(StrEnum):
 
 @app.command()
 def backtest(
-    file: Annotated[
-        Path | None, typer.Argument(help="A results CSV. [default: the stored history]")
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(help=f"{RESULT_FILES} [default: the stored history]", metavar="[FILE]..."),
     ] = None,
     monitor: MonitorOption = None,
+    only: OnlyOption = None,
     sensitivity: Annotated[
         Sensitivity | None, typer.Option(help="Try this instead of the recorded setting.")
     ] = None,
@@ -35,10 +45,12 @@ def backtest(
     """The incidents that a history would have opened. Stores and sends nothing."""
     from monitor.alerts import lifecycle
 
-    if file:
-        from monitor.transfer.results_csv import ResultsFile
+    if files:
+        from monitor.transfer.histories import History
 
-        runs = ResultsFile(file, encoding).runs(monitor)
+        runs = History(files, only or (), encoding).runs(monitor)
+    elif only:
+        raise InputError("--only chooses within result files; name some, or leave it out")
     else:
         from monitor.cli.opening import database_of
         from monitor.store.run_data import history

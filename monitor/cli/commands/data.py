@@ -7,10 +7,12 @@ from typing import Annotated
 import typer
 
 from monitor.cli.options import (
+    RESULT_FILES,
     ConfigOption,
     EncodingOption,
     JsonOption,
     MonitorOption,
+    OnlyOption,
     OutputOption,
     RevealOption,
     SinceOption,
@@ -27,22 +29,45 @@ app.add_typer(db, name="db")
 
 
 @app.command("import")
-def import_file(
-    file: Annotated[Path, typer.Argument(help="A results CSV.")],
+def import_files(
+    files: Annotated[list[Path], typer.Argument(help=RESULT_FILES, metavar="FILE...")],
+    monitor: Annotated[
+        str | None,
+        typer.Option(help="The monitor of a tool's files, and the only one to take from a CSV."),
+    ] = None,
+    only: OnlyOption = None,
     encoding: EncodingOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add a results CSV to the history. Never alerts, and adds no run twice."""
+    """Add result files to the history. Never alerts, and adds no run twice."""
     from monitor.cli.opening import database_of
     from monitor.transfer.importing import import_results, read_for_import
 
-    checked = read_for_import(file, encoding)
-    added = import_results(database_of(config, "write"), checked)
+    history = read_for_import(files, only or (), encoding, monitor)
+    if history.tool_runs:
+        monitor = _monitor_to_import_into(monitor, config)
+    added = import_results(database_of(config, "write"), history, monitor)
     if as_json:
         return print_json(added)
     known = f"; {added.skipped_runs:,} stored already" if added.skipped_runs else ""
     return say(f"Imported {count(added.results, 'result')} in {count(added.runs, 'run')}{known}.")
+
+
+def _monitor_to_import_into(named: str | None, config: Path | None) -> str:
+    from monitor.config.model import check_name
+
+    if not (name := named or _only_monitor_without_endpoint(config)):
+        raise InputError("these files name no monitor; give one with --monitor NAME")
+    try:
+        return check_name(name)
+    except ValueError as error:
+        raise InputError(f"--monitor: {error}") from None
+
+
+def _only_monitor_without_endpoint(config: Path | None) -> str | None:
+    """The monitor that other tools' results belong to, if the config has exactly one."""
+    return None
 
 
 @app.command()

@@ -6,13 +6,15 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from monitor.errors import InputError
 
 MAX_UNPACKED = 2**30  # bytes, of all that is unpacked for one run
 MAX_DIRECTORY = 16 * 2**20  # bytes of a zip's list of members, which is held in memory
+MAX_RATIO = 1040  # by which gzip can shrink anything
 CHUNK = 2**20
+TOO_LARGE = "unpacked, the results are larger than 1 GiB"
 
 
 class Allowance:
@@ -24,9 +26,17 @@ class Allowance:
     def take(self, size: int) -> None:
         self._left -= size
         if self._left < 0:
-            raise InputError(f"unpacked, the results are larger than {MAX_UNPACKED / 2**30:g} GiB")
+            raise InputError(TOO_LARGE)
 
-    def copy(self, source: IO[bytes] | io.BufferedIOBase, target: IO[bytes]) -> None:
+    def check_gzip(self, path: Path) -> None:
+        """A gzip ends with its size, unless it was cut off."""
+        with path.open("rb") as file:
+            packed = file.seek(-4, io.SEEK_END)
+            declared = int.from_bytes(file.read(), "little")
+        if self._left < declared <= packed * MAX_RATIO:
+            raise InputError(f"{TOO_LARGE}, or the gzip file is cut short")
+
+    def copy(self, source: IO[bytes], target: IO[bytes]) -> None:
         while chunk := source.read(CHUNK):
             self.take(len(chunk))
             target.write(chunk)
@@ -62,11 +72,11 @@ def open_zip(path: Path) -> Iterator[Any]:
 
 
 @contextmanager
-def open_gzip(path: Path) -> Iterator[io.BufferedIOBase]:
+def open_gzip(path: Path) -> Iterator[IO[bytes]]:
     import gzip
 
     try:
         with gzip.open(path) as file:
-            yield file
+            yield cast(IO[bytes], file)
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise InputError("the gzip file is damaged or cut short") from None

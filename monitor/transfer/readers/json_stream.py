@@ -10,8 +10,8 @@ from typing import IO, Any
 
 from monitor.errors import InputError
 
-# What to keep of a value: True for all of it, or a shape for each key of an object. A list's
-# items have the shape of the list.
+# What to keep of a value: True for all of it, or a shape for each key of an object. `*` is any
+# key, and a list's items have the shape of the list.
 Shape = bool | Mapping[str, "Shape"]
 Event = tuple[str, Any]
 
@@ -25,6 +25,10 @@ TOO_DEEP = f"the JSON is nested deeper than {MAX_DEPTH} levels"
 STRING_OR_WORD = re.compile(r'"(?:[^"\\]++|\\.)*+"?|NaN|Infinity', re.S)
 SPELLINGS = {"NaN": "null", "Infinity": "1e999"}
 UNFINISHED_WORD = re.compile(r"(Na?|I[nfit]{0,6})\Z")
+
+
+def keys(*names: str) -> dict[str, Shape]:
+    return dict.fromkeys(names, True)
 
 
 def parts(file: IO[bytes], shapes: Mapping[str, Shape]) -> Iterator[tuple[str, Any]]:
@@ -138,7 +142,7 @@ class _Walk:
         if kind == "start_map":
             found = {}
             while (key := next(self._events))[0] != "end_map":
-                if own := shape is True or (shape and shape.get(key[1])):
+                if own := shape is True or (shape and (shape.get(key[1]) or shape.get("*"))):
                     self._size += len(key[1])
                     found[key[1]] = self._build(next(self._events), own, depth + 1)
                 else:

@@ -70,15 +70,32 @@ def _tests(path: Path, report: Report) -> Iterator[list[Element]]:
             held.setdefault(key, []).append(element)
             held_size += element.size
             while held_size > MAX_HELD:
-                yield (tries := held.pop(next(iter(held))))
+                yield from _apart(tries := held.pop(next(iter(held))), may_be_reruns=True)
                 held_size -= sum(one.size for one in tries)
         elif element.tag in ("testsuite", "testsuites"):
-            yield from held.values()
+            # pytest does not count reruns among its tests.
+            is_counted = tokens(element.get("tests")) == element.held["testcase"]
+            for tries in held.values():
+                yield from _apart(tries, may_be_reruns=not is_counted or element.held["error"] > 0)
             held, held_size = {}, 0
             _check_counts(element)
             if started := time_of(element.get("timestamp")):
                 ended = started + timedelta(seconds=_seconds(element) or 0)
                 report.time = max(ended, report.time or ended)
+
+
+def _apart(same: list[Element], *, may_be_reruns: bool) -> Iterator[list[Element]]:
+    """A test that ran twice has two results. A try that was rerun looks just like a pass."""
+    runs: list[list[Element]] = []
+    for one in same:
+        if runs and _is_only_teardown(one) and runs[-1][-1].all("failure"):
+            runs[-1].append(one)
+        else:
+            runs.append([one])
+    if may_be_reruns and not any(one.all("failure", "skipped") for one, *_ in runs[:-1]):
+        yield same
+    else:
+        yield from runs
 
 
 def _is_pytest(element: Element) -> bool:
@@ -145,7 +162,10 @@ def _reported(tries: list[Element], properties: dict[str, str], subject: Subject
     result = result_of(case, reply, grade)
     if "output" not in properties:
         result.output = result.reply_scan = None
-    return Reported(subject, result, group=name_of(group), details=[test.get("time")])
+    place = digest([test.parent.get("name"), test.get("file")])
+    return Reported(
+        subject, result, distinction=place, group=name_of(group), details=[test.get("time")]
+    )
 
 
 def _reply(test: Element, properties: dict[str, str]) -> Reply:

@@ -17,7 +17,9 @@ Format = Literal["gzip", "zip", "inspect", "promptfoo", "junit", "csv", "stub"]
 
 HEAD = 2**18  # bytes that are looked at
 SUFFIXES = (".eval", ".json", ".xml", ".csv", ".gz", ".zip")
-XML_ROOT = re.compile(r"(?s)(?:\s++|<\?.*?\?>|<!--.*?-->|<![^>]*+>|\]>)*+<(?:\w+:)?([\w.-]+)[\s/>]")
+XML_ROOT = re.compile(
+    r"(?s)(?:\s++|<\?.*?\?>|<!--.*?-->|<!(?!--)[^>]*+>|\]>)*+<(?:\w+:)?([\w.-]+)[\s/>]"
+)
 JSON_MARKS: dict[str, Format] = {
     **dict.fromkeys(("eval.task", "eval.task_id", "eval.run_id", "eval.eval_id"), "inspect"),
     **dict.fromkeys(("evalId", "results.prompts", "results.results"), "promptfoo"),
@@ -27,7 +29,7 @@ JSON_OPENING = {"", "version", "status", "eval", "results", "results.version", "
 
 
 def format_of(head: bytes, name: str) -> Format | None:
-    """A `stub` is named like a result file, and ends before it shows what it is."""
+    """A `stub` is named like a result file, but is too short or too damaged to show what it is."""
     if head.startswith(GZIP):
         return "gzip"
     if head.startswith(b"PK") and head[2:4] in (b"\x03\x04", b"\x05\x06"):
@@ -44,7 +46,9 @@ def format_of(head: bytes, name: str) -> Format | None:
         paths, is_whole = first_paths(text)
         marked = next((JSON_MARKS[path] for path in paths if path in JSON_MARKS), None)
         return marked or (stub if not is_whole and JSON_OPENING.issuperset(paths) else None)
-    return "csv" if _has_results_header(text) else None
+    if _has_results_header(text):
+        return "csv"
+    return stub if name.lower().endswith(".eval") else None
 
 
 def _has_results_header(text: str) -> bool:

@@ -45,7 +45,6 @@ class Report:
 
     encoding: str | None = None  # of a CSV, since the other formats state their own
     time: datetime | None = None  # when the tool finished
-    invocation: str | None = None  # shared by the files that one command wrote
     spent_usd: float | None = None
     refusal_revision: int | None = Refusal.revision
 
@@ -60,7 +59,7 @@ class Reported:
     subject: Subject
     result: Result
     case: Case | None = None  # if its text is to be stored
-    order: tuple[float, ...] = ()  # within its file, if that is not the order of writing
+    order: tuple[Any, ...] = ()  # within its file, if that is not the order of writing
     distinction: str = ""  # tells apart cases that ask the same question
     group: str | None = None  # the category of a case that has none, if a run has several groups
     details: list[Any] = field(default_factory=list)  # more that tells two runs apart

@@ -1,0 +1,146 @@
+"""The files and folders that `import` and `backtest` are given, as runs in time order."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from heapq import merge
+from pathlib import Path
+from sys import intern
+
+import numpy as np
+
+from monitor.detection.run_data import RunData, key_of, places_in
+from monitor.domain.columns import DETECTED_FROM, Columns
+from monitor.domain.totals import totals_of
+from monitor.errors import InputError
+from monitor.transfer.choosing import NoSuchNameError
+from monitor.transfer.readers.file_kinds import invocation_of, is_of_a_tool, is_result_file
+from monitor.transfer.result_files import ReportedRun, ResultFiles
+from monitor.transfer.results_csv import ResultsFile
+
+
+@dataclass(frozen=True)
+class ToolRun:
+    """A run that has been checked. Its files are read again to store their text."""
+
+    paths: Sequence[Path]
+    name: str  # of the eval
+    content_hash: str
+    data: RunData
+
+
+class History:
+    """Checks every file when it is made."""
+
+    def __init__(
+        self, paths: Sequence[Path], only: Sequence[str] = (), encoding: str | None = None
+    ) -> None:
+        self._only, self._encoding = only, encoding
+        files = list(dict.fromkeys(file for path in paths for file in _files_in(path)))
+        of_tools = dict.fromkeys(filter(is_of_a_tool, files))
+        self.csvs = [ResultsFile(file, encoding) for file in files if file not in of_tools]
+        found = {run.content_hash: run for run in self._tool_runs(list(of_tools))}
+        self.tool_runs = sorted(found.values(), key=lambda run: (run.data.time, run.content_hash))
+
+    def runs(self, monitor: str | None) -> Iterator[tuple[str, RunData]]:
+        """One monitor after another, each in time order.
+
+        A tool's runs belong to `monitor`, or else to one that is named after their eval.
+        """
+        named = [(monitor or _as_name(run.name), run.data) for run in self.tool_runs]
+        is_alone = len(self.csvs) == 1 and not named  # and then says that it lacks the monitor
+        sources = [
+            file.runs(monitor)
+            for file in self.csvs
+            if is_alone or monitor is None or monitor in file.monitors
+        ]
+        if not (sources or named):
+            raise InputError(f"the files have no monitor '{monitor}'")
+        times: dict[tuple[str, str], datetime] = {}
+        for name, run in merge(*sources, sorted(named, key=_in_order), key=_in_order):
+            if (name, run.id) not in times:  # two exports may overlap
+                times[name, run.id] = run.time
+                yield name, run
+            elif times[name, run.id] != run.time:
+                raise InputError(
+                    f"two files have a run '{run.id}' of '{name}' at different times; "
+                    "give the runs their own labels, or name one file at a time"
+                )
+
+    @contextmanager
+    def opened(self, paths: Sequence[Path]) -> Iterator[ReportedRun]:
+        with ResultFiles(self._only, encoding=self._encoding) as files:
+            for path in paths:
+                files.add(path)
+            yield files.finish()
+
+    def _tool_runs(self, paths: list[Path]) -> Iterator[ToolRun]:
+        passed_over, has_any = None, False
+        for own in _by_invocation(paths):
+            try:
+                with self.opened(own) as run:
+                    yield _tool_run(own, run)
+                    has_any = True
+            except NoSuchNameError as error:  # a folder may hold the runs of other models too
+                passed_over = error
+            except InputError as error:
+                raise InputError(error.cause, error.file or own[0], error.line) from None
+        if passed_over and not has_any:
+            raise passed_over
+
+
+def _by_invocation(paths: list[Path]) -> list[list[Path]]:
+    groups: defaultdict[object, list[Path]] = defaultdict(list)
+    for path in paths:
+        groups[invocation_of(path) or path].append(path)
+    return list(groups.values())
+
+
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if not (found := sorted(filter(is_result_file, path.rglob("*")))):
+        raise InputError("the folder holds no result file", path)
+    return found
+
+
+def _in_order(pair: tuple[str, RunData]) -> tuple[str, datetime]:
+    return pair[0], pair[1].time
+
+
+def _as_name(evalset: str) -> str:
+    return re.sub(r"[^\w.@:+-]+", "-", evalset).strip("-") or "results"
+
+
+def _tool_run(paths: list[Path], run: ReportedRun) -> ToolRun:
+    changed = datetime.fromtimestamp(max(path.stat().st_mtime for path in paths), UTC)
+    # Nightly files often share a name, and a run's label must be its own.
+    label = f"{paths[0].name}#{run.content_hash[:6]}"
+    data = _run_data(run, label, run.time or changed)
+    return ToolRun(paths, run.config.evalset or "", run.content_hash, data)
+
+
+def _run_data(run: ReportedRun, label: str, time: datetime) -> RunData:
+    results = run.without_text()
+    totals = totals_of(results)
+    names = ("status", "correct", "scores", *DETECTED_FROM)
+    fields = {name: [getattr(one, name) for one in results] for name in names}
+    identities = [(one.served_model, one.fingerprint, one.weights, one.upstream) for one in results]
+    return RunData(
+        id=label,
+        time=time,
+        keys=[intern(key_of(one.case_hash, one.grader_revision)) for one in results],
+        case_ids=[intern(one.case) for one in results],
+        categories=[one.category and intern(one.category) for one in results],
+        repeats=np.array([one.repeat for one in results], np.int32),
+        **vars(Columns.of_fields(fields, DETECTED_FROM)),
+        setup=run.config.setup,
+        model=run.config.model,
+        judge=totals.judge_model,
+        refusal_revision=run.config.refusal_revision,
+        served=totals.served,
+        served_by=places_in(totals.served, identities) if len(totals.served) > 1 else None,
+    )

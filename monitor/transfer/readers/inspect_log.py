@@ -1,0 +1,120 @@
+"""An Inspect log, as one JSON document or as a `.eval` zip with a member for each sample."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from monitor.domain.hashes import digest
+from monitor.errors import InputError
+from monitor.transfer.readers.archives import open_zip
+from monitor.transfer.readers.inspect_sample import SAMPLE, cost_of, reported_sample, system_prompt
+from monitor.transfer.readers.json_stream import Shape, keys, parts
+from monitor.transfer.readers.report import Report, Reported, Subject, name_of, time_of, total
+from monitor.transfer.readers.settings import settings_of
+
+HEADERS = ("header.json", "_journal/start.json")  # only the second, until the eval has ended
+HEADER: Mapping[str, Shape] = {
+    **keys("status", "invalidated", "plan"),
+    "eval": {
+        **keys("task", "task_version", "created", "model", "config"),
+        "model_generate_config": True,
+        "scorers": keys("name", "options"),
+    },
+    "results": {"total_samples": True, "early_stopping": keys("manager")},
+    "stats": keys("completed_at", "model_usage"),
+}
+LIMITS = ("message_limit", "token_limit", "time_limit", "working_limit", "cost_limit")
+FILE_NAME = re.compile(r'"template": "[^"\s]*?([\w.-]+\.(?:txt|md|j2|jinja2?|prompt))"')
+
+
+def is_inspect_archive(archive: Any) -> bool:
+    return not set(HEADERS).isdisjoint(archive.namelist())
+
+
+def invocation(header: IO[bytes]) -> str | None:
+    """What the logs of one command share. An eval set goes on under one id when it is retried."""
+    for _, about in parts(header, {"eval": keys("run_id", "eval_set_id")}):
+        return name_of(about.get("eval_set_id") or about.get("run_id"))
+    return None
+
+
+def open_header(archive: Any) -> Any:
+    return archive.open(next(name for name in HEADERS if name in archive.namelist()))
+
+
+def read_inspect_json(path: Path, report: Report) -> Iterator[Reported]:
+    with path.open("rb") as file:
+        yield from _read(parts(file, {**HEADER, "samples.item": SAMPLE}), report)
+
+
+def read_inspect_archive(path: Path, report: Report) -> Iterator[Reported]:
+    with open_zip(path) as archive:
+        yield from _read(_members(archive), report)
+
+
+def _members(archive: Any) -> Iterator[tuple[str, Any]]:
+    """A member that was written twice is read as it was written last."""
+    with open_header(archive) as file:
+        yield from parts(file, HEADER)
+    for name in dict.fromkeys(archive.namelist()):
+        if name.startswith("samples/") and name.endswith(".json"):
+            with archive.open(name) as file:
+                yield from (("samples.item", sample) for _, sample in parts(file, {"": SAMPLE}))
+
+
+def _read(found: Iterable[tuple[str, Any]], report: Report) -> Iterator[Reported]:
+    header: dict[str, Any] = {}
+    subject = Subject("", "")
+    count, of_samples, systems = 0, None, set()
+    for key, value in found:
+        if key == "samples.item":
+            count += 1
+            of_samples = total([of_samples, cost_of(value.get("model_usage"))])
+            systems.add(digest(system_prompt(value)))
+        else:
+            header[key] = value or {}
+        # A log that was cut off has no totals, and one without samples has nothing else.
+        costs = of_samples, cost_of(header.get("stats", {}).get("model_usage"))
+        report.spent_usd = max((cost for cost in costs if cost is not None), default=None)
+        if key == "samples.item":
+            yield reported_sample(value, header["eval"], subject)
+    about = header["eval"]
+    report.time = time_of(header.get("stats", {}).get("completed_at") or about.get("created"))
+    _check_whole(header, count)
+    subject.suite, subject.model = name_of(about["task"]) or "inspect", name_of(about.get("model"))
+    subject.setup = _setup(header, systems)
+    subject.prompt_names = (f"{subject.suite}-{subject.setup[:6]}",)
+
+
+def _check_whole(header: dict[str, Any], count: int) -> None:
+    if (status := header.get("status") or "started") != "success":
+        raise InputError(
+            f"the eval did not finish: its status is '{name_of(status)}'; "
+            "`inspect eval-retry` can finish it"
+        )
+    if header.get("invalidated"):
+        raise InputError("samples of this log were invalidated; run `inspect eval-retry` on it")
+    if not count:
+        raise InputError("the log holds no samples; run Inspect without --no-log-samples")
+    results = header.get("results", {})
+    if count < (planned := results.get("total_samples") or 0) and not results.get("early_stopping"):
+        raise InputError(f"the log holds only {count:,} of its {planned:,} samples")
+
+
+def _setup(header: dict[str, Any], systems: set[str]) -> str:
+    """Not the task's arguments, which may only shuffle or choose its samples."""
+    about, plan = header["eval"], header.get("plan", {})
+    steps = [[step.get("solver"), step.get("params")] for step in plan.get("steps") or ()]
+    text = settings_of(
+        {
+            "version": about.get("task_version"),
+            "steps": steps,
+            "generation": (about.get("model_generate_config") or {}) | (plan.get("config") or {}),
+            "limits": {name: (about.get("config") or {}).get(name) for name in LIMITS},
+            "scorers": about.get("scorers"),
+        }
+    )
+    # Of a template in a file, the plan has only the path, which differs between checkouts.
+    text, files = FILE_NAME.subn(r"\1", text)
+    return digest([text, sorted(systems) if files and len(systems) == 1 else None])

@@ -1,0 +1,178 @@
+"""One result in promptfoo's output."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from monitor.domain.case import Case
+from monitor.domain.grade import CaseGrade
+from monitor.domain.hashes import digest
+from monitor.domain.reply import Reply, ReplyStatus
+from monitor.domain.values import as_text, structure_in
+from monitor.errors import InputError
+from monitor.transfer.readers.json_stream import Shape, keys
+from monitor.transfer.readers.report import (
+    Reported,
+    Subject,
+    amount,
+    cached_reply,
+    failed_reply,
+    id_from,
+    name_of,
+    result_of,
+    score_of,
+    tokens,
+)
+from monitor.transfer.readers.settings import settings_of
+
+Json = dict[str, Any]
+
+PROVIDER = keys("id", "label")  # never its config, which may hold keys
+ROW: Mapping[str, Shape] = {
+    **keys("id", "success", "error", "failureReason", "namedScores", "latencyMs", "cost", "vars"),
+    **keys("testIdx", "promptIdx"),
+    "provider": PROVIDER,
+    "prompt": keys("raw", "label"),
+    "response": {
+        **keys("output", "error", "cached", "tokenUsage", "finishReason", "isRefusal"),
+        "metadata": keys("model"),
+    },
+    "testCase": keys("description", "vars", "assert", "threshold", "options", "metadata"),
+    "gradingResult": {
+        "reason": True,
+        "componentResults": {
+            **keys("pass", "reason"),
+            "metadata": keys("graderError"),
+            "tokensUsed": keys("total"),
+            "assertion": {"type": True, "provider": PROVIDER},
+        },
+    },
+}
+ERROR = 2  # a failureReason
+STATUSES: dict[str | None, ReplyStatus] = {"length": "truncated", "content_filter": "refused"}
+# Only some of the graders that call a model mark their own failure.
+FAILED_GRADER = re.compile(
+    r"API (call )?error|Could not perform remote grading|Error parsing output|Rate limit exceeded"
+    r"|No (output|embedding)$|Embedding not found|Unknown error fetching"
+)
+ADDED_VARS = re.compile(r"__.*|_conversation|sessionIds?")  # by promptfoo, and new in each run
+
+
+def reported_row(row: Json, subject: Subject) -> Reported:
+    test, response = row.get("testCase") or {}, row.get("response") or {}
+    case = _case(row, test)
+    error = as_text(row.get("error"))
+    # Old versions have no failureReason.
+    has_failed = row.get("failureReason") == ERROR or (error and not row.get("gradingResult"))
+    grade = CaseGrade(None, error)
+    if response.get("cached"):
+        reply = cached_reply("run promptfoo with --no-cache")
+    elif response.get("error") or (has_failed and response.get("output") is None):
+        reply = failed_reply(as_text(response.get("error")) or error)
+    else:
+        reply = _reply(row, response)
+        if not has_failed:
+            grade = _grade(row, test, case)
+    return Reported(
+        subject,
+        result_of(case, reply, grade),
+        case,
+        order=(tokens(row.get("testIdx")) or 0,),
+        distinction=digest([test.get("description"), settings_of(test.get("options") or {})]),
+        details=[row.get("id")],
+    )
+
+
+def cost_of(row: Json) -> float | None:
+    """promptfoo writes 0 for a model whose price it does not know."""
+    is_cached = (row.get("response") or {}).get("cached")
+    return None if is_cached else amount(row.get("cost")) or None
+
+
+def _case(row: Json, test: Json) -> Case:
+    given = test.get("vars") or row.get("vars") or {}
+    own = {name: value for name, value in sorted(given.items()) if not ADDED_VARS.fullmatch(name)}
+    assertions = test.get("assert") or []
+    checks = sorted(map(_check, assertions))
+    case_hash = digest(["promptfoo", own, checks, test.get("threshold")])
+    words = ", ".join(as_text(value) for value in own.values())
+    return Case(
+        id=name_of(test.get("description")) or id_from(words, case_hash),
+        hash=case_hash,
+        messages=_messages(as_text((row.get("prompt") or {}).get("raw"))),
+        expected="\n".join(_expectations(assertions)) or None,
+        category=name_of((test.get("metadata") or {}).get("category")),
+    )
+
+
+def _check(assertion: Json) -> str:
+    """What an assertion asks, whoever judges it and whatever its score is called."""
+    rest = {key: one for key, one in assertion.items() if key not in ("metric", "value", "assert")}
+    inner = sorted(map(_check, assertion.get("assert") or ()))
+    return digest([assertion.get("value"), inner, settings_of(rest)])
+
+
+def _expectations(assertions: list[Json]) -> Iterator[str]:
+    for one in assertions:
+        yield f"{one.get('type')}: {as_text(one.get('value', one.get('threshold')))}".rstrip(": ")
+        yield from _expectations(one.get("assert") or [])
+
+
+def _messages(prompt: str) -> tuple[Json, ...]:
+    """A chat prompt is JSON."""
+    turns = structure_in(prompt) if len(prompt) < 2**20 else prompt
+    if isinstance(turns, list) and all(isinstance(one, dict) and "role" in one for one in turns):
+        return tuple({"role": as_text(one["role"]), "content": _content(one)} for one in turns)
+    return ({"role": "user", "content": prompt},)
+
+
+def _content(turn: Json) -> str:
+    if not isinstance(content := turn.get("content"), list):
+        return as_text(content)
+    parts = (part if isinstance(part, dict) else {"text": part} for part in content)
+    return "\n".join(as_text(part.get("text", f"[{part.get('type')}]")) for part in parts)
+
+
+def _reply(row: Json, response: Json) -> Reply:
+    usage = response.get("tokenUsage") or {}
+    details = usage.get("completionDetails") or {}
+    finish = name_of(response.get("finishReason"))
+    served = (response.get("metadata") or {}).get("model") or (row.get("provider") or {}).get("id")
+    return Reply(
+        text=as_text(response.get("output")),
+        status="refused" if response.get("isRefusal") else STATUSES.get(finish, "ok"),
+        finish_reason=finish,
+        latency_ms=amount(row.get("latencyMs")),
+        input_tokens=tokens(usage.get("prompt")),
+        cached_tokens=tokens(details.get("cacheReadInputTokens")),
+        cache_write_tokens=tokens(details.get("cacheCreationInputTokens")),
+        output_tokens=tokens(usage.get("completion")),
+        reasoning_tokens=tokens(details.get("reasoning")),
+        cost_usd=cost_of(row),
+        served_model=name_of(served),
+    )
+
+
+def _grade(row: Json, test: Json, case: Case) -> CaseGrade:
+    grading = row.get("gradingResult") or {}
+    if grading.get("reason") == "No assertions":  # which promptfoo counts as a pass
+        return CaseGrade(None, "the test has no assertions")
+    judges = []
+    for part in grading.get("componentResults") or ():
+        reason = as_text(part.get("reason"))
+        is_marked = (part.get("metadata") or {}).get("graderError")
+        if is_marked or (not part.get("pass") and FAILED_GRADER.match(reason)):
+            return CaseGrade(None, reason)
+        if (part.get("tokensUsed") or {}).get("total"):
+            own = (part.get("assertion") or {}).get("provider")
+            judge = own or (test.get("options") or {}).get("provider")
+            judges.append(name_of(judge.get("id") if isinstance(judge, dict) else judge))
+    if not isinstance(passed := row.get("success"), bool):
+        raise InputError(f"`success` of '{case.id}' should be true or false")
+    scores = {}
+    for key, value in (row.get("namedScores") or {}).items():
+        if value is not None:  # as JavaScript writes NaN
+            name = name_of(key) or "score"
+            scores[name] = score_of(value, name, case.id)
+    judge_model = min(filter(None, judges), default=None)
+    return CaseGrade(passed, as_text(grading.get("reason")), judge_model, scores=scores)

@@ -1,0 +1,28 @@
+"""The part of a tool's settings that can change an answer."""
+
+import json
+import re
+from typing import Any
+
+# The model is what we measure. The rest say only how it is reached, and may hold secrets.
+LEFT_OUT = re.compile(
+    r"(?i)model|provider|api_?(key|host|base).*|.*(url|headers|timeout|retries|secret|password)"
+    r"|(access|auth|bearer|session)_?token|auth|organization|base_?path|(input|output)?cost"
+    r"|(max|adaptive)_connections|batch|cache|cache_prompt"
+)
+ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # in how Python shows an object
+
+
+def settings_of(value: Any) -> str:
+    """As text to hash, which is the same for two identical runs."""
+    return ADDRESS.sub("", json.dumps(_kept(value), sort_keys=True))
+
+
+def _kept(value: Any) -> Any:
+    """A setting with no value is left out, so a tool's new release can add some."""
+    if isinstance(value, list):
+        return [_kept(item) for item in value]
+    if isinstance(value, dict):
+        kept = {key: _kept(item) for key, item in value.items() if not LEFT_OUT.fullmatch(key)}
+        return {key: item for key, item in kept.items() if item not in (None, {}, [])}
+    return int(value) if isinstance(value, float) and value.is_integer() else value
