@@ -24,7 +24,7 @@ TOO_DEEP = f"the JSON is nested deeper than {MAX_DEPTH} levels"
 
 STRING_OR_WORD = re.compile(r'"(?:[^"\\]++|\\.)*+"?|NaN|Infinity', re.S)
 SPELLINGS = {"NaN": "null", "Infinity": "1e999"}
-UNFINISHED_WORD = re.compile(r"(Na?|I[nfit]{0,6})\Z")
+UNFINISHED_WORD = re.compile(r"(NaN?|N|I[nfity]{0,7})\Z")
 
 
 def keys(*names: str) -> dict[str, Shape]:

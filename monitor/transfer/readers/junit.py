@@ -37,20 +37,28 @@ FAILED_CALL = re.compile(
     r"|BadGateway|ClientResponseError|RemoteProtocolError|ServerDisconnected|UnknownHost|URLError"
     r"|^(openai|anthropic|litellm)\.[\w.]*(BadRequest|NotFound)Error"
 )
+PROMPTFOO_CLASS = re.compile(r"\[(.+)\] prompt (\d{1,4})")  # with the provider
 EXCEPTION = re.compile(r"[\w.$]+(?=:|$)")
 
 
 def read_junit(path: Path, report: Report) -> Iterator[Reported]:
-    subjects: dict[tuple[str, str | None], Subject] = {}
+    subjects: dict[object, Subject] = {}
     for tries in _tests(path, report):
         properties = _properties(tries[-1])
-        suite = name_of(tries[0].root.get("name") or tries[0].parent.get("name")) or "junit"
-        model = name_of(properties.get("model"))
-        subject = subjects.setdefault((suite, model), Subject(suite, SETUP, model))
+        own = _subject(tries[-1], properties)
+        subject = subjects.setdefault((own.suite, own.model, own.setup), own)
         try:
             yield _reported(tries, properties, subject)
         except InputError as error:
             raise InputError(error.cause, line=tries[-1].line) from None
+
+
+def _subject(test: Element, properties: dict[str, str]) -> Subject:
+    suite = name_of(test.root.get("name") or test.parent.get("name")) or "junit"
+    if column := PROMPTFOO_CLASS.fullmatch(test.get("classname")):
+        prompt = f"prompt-{column[2]}"
+        return Subject(suite, digest(prompt), name_of(column[1]), prompt_names=(prompt,))
+    return Subject(suite, SETUP, name_of(properties.get("model")))
 
 
 def _tests(path: Path, report: Report) -> Iterator[list[Element]]:
@@ -137,6 +145,7 @@ def _reported(tries: list[Element], properties: dict[str, str], subject: Subject
     if len(tries) > 1 and tries[-2].all("failure") and _is_only_teardown(test):
         test = tries[-2]
     group, name = test.get("classname"), test.get("name")
+    group = "" if PROMPTFOO_CLASS.fullmatch(group) else group  # the model is in no hash
     case = Case(
         id=name_of(f"{group}::{name}" if group else name) or "",
         hash=digest(["junit", group, name]),

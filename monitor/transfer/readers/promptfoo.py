@@ -63,7 +63,9 @@ def read_promptfoo(path: Path, report: Report) -> Iterator[Reported]:
             count += 1
             last_error = (value.get("response") or {}).get("error") or last_error
             report.spend(cost_of(value))
-            yield reported_row(value, subjects.setdefault(_column(value), Subject("", "")))
+            column = _column(value)
+            subject = subjects.setdefault(column, Subject("", ""))
+            yield reported_row(value, subject, as_text(_prompt(about, column).get("raw")))
     stats = about.get("results.stats") or {}
     if started := time_of(about.get("results.timestamp")):
         report.time = started + timedelta(milliseconds=amount(stats.get("durationMs")) or 0)
@@ -77,6 +79,12 @@ def _column(row: Json) -> Column:
     return Column(tokens(row.get("promptIdx")), *map(name_of, names))
 
 
+def _prompt(about: Json, column: Column) -> Json:
+    prompts = about.get("results.prompts") or []
+    listed = [] if column.number is None else prompts[column.number : column.number + 1]
+    return listed[0] if listed else {"raw": column.prompt_label}
+
+
 def _check_whole(about: Json, stats: Json, count: int, last_error: Any) -> None:
     version = re.findall(r"\d{1,6}", as_text(about.get("metadata.promptfooVersion")))
     if tuple(map(int, version[:2])) >= TIMED_SINCE and stats.get("durationMs") is None:
@@ -88,14 +96,11 @@ def _check_whole(about: Json, stats: Json, count: int, last_error: Any) -> None:
 
 
 def _describe(subjects: dict[Column, Subject], about: Json) -> None:
-    prompts = about.get("results.prompts") or []
     numbers: dict[str | None, int] = {}  # of the prompts, by label
     seen: Counter[object] = Counter()
     twins = Counter(column[1:] for column in subjects)
     for column in sorted(subjects, key=lambda column: column.number or 0):
-        subject = subjects[column]
-        listed = [] if column.number is None else prompts[column.number : column.number + 1]
-        prompt = listed[0] if listed else {"raw": column.prompt_label}
+        subject, prompt = subjects[column], _prompt(about, column)
         twin = seen[column[1:]]  # one provider may be listed twice, with other settings
         seen[column[1:]] += 1
         subject.suite = name_of(about.get("config.description")) or "promptfoo"

@@ -8,7 +8,7 @@ from monitor.domain.case import Case
 from monitor.domain.grade import CaseGrade
 from monitor.domain.hashes import digest
 from monitor.domain.reply import Reply, ReplyStatus
-from monitor.domain.values import as_text, structure_in
+from monitor.domain.values import as_text, structure_in, texts_in
 from monitor.errors import InputError
 from monitor.transfer.readers.json_stream import Shape, keys
 from monitor.transfer.readers.report import (
@@ -53,14 +53,17 @@ STATUSES: dict[str | None, ReplyStatus] = {"length": "truncated", "content_filte
 # Only some of the graders that call a model mark their own failure.
 FAILED_GRADER = re.compile(
     r"API (call )?error|Could not perform remote grading|Error parsing output|Rate limit exceeded"
-    r"|No (output|embedding)$|Embedding not found|Unknown error fetching"
+    r"|No (output|embedding)$|Embedding not found|Unknown error fetching|[\w ]*API key is not set"
 )
 ADDED_VARS = re.compile(r"__.*|_conversation|sessionIds?")  # by promptfoo, and new in each run
+# A var whose value the output does not show. What a script makes may be new in each run.
+HIDDEN_VAR = re.compile(r"\[REDACTED\]|file://(?!.*\.(py|[cm]?[jt]s)(:\w+)?$).*")
+TEMPLATE_TAG = re.compile(r"\{[{%][^{}]*+\}\}?")
 
 
-def reported_row(row: Json, subject: Subject) -> Reported:
+def reported_row(row: Json, subject: Subject, template: str) -> Reported:
     test, response = row.get("testCase") or {}, row.get("response") or {}
-    case = _case(row, test)
+    case = _case(row, test, template)
     error = as_text(row.get("error"))
     # Old versions have no failureReason.
     has_failed = row.get("failureReason") == ERROR or (error and not row.get("gradingResult"))
@@ -89,20 +92,32 @@ def cost_of(row: Json) -> float | None:
     return None if is_cached else amount(row.get("cost")) or None
 
 
-def _case(row: Json, test: Json) -> Case:
+def _case(row: Json, test: Json, template: str) -> Case:
     given = test.get("vars") or row.get("vars") or {}
     own = {name: value for name, value in sorted(given.items()) if not ADDED_VARS.fullmatch(name)}
     assertions = test.get("assert") or []
     checks = sorted(map(_check, assertions))
-    case_hash = digest(["promptfoo", own, checks, test.get("threshold")])
+    prompt = as_text((row.get("prompt") or {}).get("raw"))
+    hidden = _filled_in(template, prompt) if any(map(HIDDEN_VAR.fullmatch, texts_in(own))) else None
+    case_hash = digest(["promptfoo", own, hidden, checks, test.get("threshold")])
     words = ", ".join(as_text(value) for value in own.values())
     return Case(
         id=name_of(test.get("description")) or id_from(words, case_hash),
         hash=case_hash,
-        messages=_messages(as_text((row.get("prompt") or {}).get("raw"))),
+        messages=_messages(prompt),
         expected="\n".join(_expectations(assertions)) or None,
         category=name_of((test.get("metadata") or {}).get("category")),
     )
+
+
+def _filled_in(template: str, prompt: str) -> str:
+    """The prompt without its template's words, so that rewording those keeps the case."""
+    kept, start = [], 0
+    for words in TEMPLATE_TAG.split(template)[:100]:
+        if (at := prompt.find(words.strip(), start)) >= 0:
+            kept.append(prompt[start:at])
+            start = at + len(words.strip())
+    return "".join("".join([*kept, prompt[start:]]).split())
 
 
 def _check(assertion: Json) -> str:

@@ -1,0 +1,48 @@
+import os
+
+from tests.transfer.reading import FILES, suite, written
+
+
+def test_import_stores_runs_in_time_order_with_their_text_once(project):
+    files = FILES / "promptfoo.json", FILES / "two-tasks", FILES / "capitals.eval"
+    assert "--monitor" in project.cli("import", *files).err
+    added = project.json("import", *files, "--monitor", "theirs")
+    assert added == {"runs": 3, "results": 25, "skipped_runs": 0}
+    assert project.json("import", *files, "--monitor", "theirs")["skipped_runs"] == 3
+    runs = [project.json("show", number) for number in (1, 2, 3)]
+    assert [(run["model"], run["cases"], run["purpose"]) for run in runs] == [
+        ("openai-api/local/small", 5, "import"),
+        ("openai-api/local/small", 3, "import"),
+        ("openai:chat:gpt-4o-mini", 6, "import"),
+    ]
+    first = runs[0]["results"][0]
+    assert (first["output"], first["expected"]) == ("Paris", "Paris")
+    assert first["messages"][-1]["content"] == "What is the capital of France?"
+
+
+def test_one_bad_file_stores_nothing(project):
+    good = FILES / "pytest.xml"
+    refused = project.cli("import", good, FILES / "cancelled.eval", "--monitor", "theirs")
+    assert (refused.code, "cancelled.eval" in refused.err) == (2, True)
+    assert project.json("import", good, "--monitor", "theirs")["runs"] == 1
+
+
+def test_only_passes_over_the_runs_of_other_models(project):
+    files = FILES / "choices-1.eval", FILES / "capitals-large.eval", "--monitor", "theirs"
+    assert project.json("import", *files, "--only", "openai-api/local/large")["results"] == 1
+    assert "'huge'" in project.cli("import", *files, "--only", "huge").err
+
+
+def test_backtest_finds_a_drop_in_a_folder(project):
+    (folder := project.folder / "nights").mkdir()
+    written(folder, "<html></html>", "index.html")
+    for night in range(10):
+        outcomes = ("<failure/>" if night > 6 and n < 15 else "" for n in range(30))
+        tests = (
+            f"<testcase name='t{n}' time='1.0{night}'>{outcome}</testcase>"
+            for n, outcome in enumerate(outcomes)
+        )
+        path = written(folder, suite(*tests), f"{9 - night}.xml")
+        os.utime(path, (1.7e9 + night * 86400,) * 2)
+    (incident,) = project.json("backtest", folder)
+    assert (incident["monitor"], incident["metric"]) == ("s", "accuracy")

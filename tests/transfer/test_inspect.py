@@ -1,0 +1,162 @@
+import copy
+import math
+
+import pytest
+
+from monitor.errors import InputError
+from monitor.transfer.result_files import ResultFiles
+from tests.transfer.reading import FILES, find, loaded, read, refusal, written
+
+
+def log_of(count=1):
+    """With copies of one sample that passed."""
+    log = loaded("capitals-backwards.json")
+    log["samples"] = [copy.deepcopy(log["samples"][-1]) for _ in range(count)]
+    log["results"]["total_samples"] = count
+    return log
+
+
+def test_statuses_epochs_and_figures():
+    run = read("capitals.eval")
+    lands = ("France", "Peru", "Chad", "Tuvalu", "Atlantis")
+    assert [(find(run, land).status, find(run, land).correct) for land in lands] == [
+        *(("ok", True), ("ok", False), ("refused", False), ("truncated", False), ("error", None))
+    ]
+    assert [one.repeat for one in run.results] == [0, 1] * 5
+    france = find(run, "France")
+    assert (france.output, france.category, france.served_model) == (
+        "Paris",
+        "europe",
+        "small-0613",
+    )
+    assert (france.input_tokens, france.output_tokens, france.reply_scan) == (20, 5, 0)
+    assert (france.cost_usd, run.spent_usd) == pytest.approx((0.03, 0.24))
+    assert france.latency_ms > 20
+    case = run.cases[france.case_hash]
+    assert [turn["content"] for turn in case.messages] == [
+        "Be brief.",
+        "What is the capital of France?",
+    ]
+    assert case.expected == "Paris"
+    assert find(run, "Atlantis").error == "Error code: 400 - the model is not available"
+    assert (run.config.model, run.config.evalset) == ("openai-api/local/small", "capitals")
+
+
+@pytest.mark.parametrize(
+    "names", [("capitals.eval", "capitals-backwards.json"), ("choices-1.eval", "choices-2.eval")]
+)
+def test_shuffled_samples_and_choices_pair(names):
+    one, other = map(read, names)
+    assert {(r.case, r.case_hash) for r in one.results} == {
+        (r.case, r.case_hash) for r in other.results
+    }
+    assert one.config.setup == other.config.setup
+    assert one.content_hash != other.content_hash
+
+
+def test_the_prompt_is_in_the_setup_and_the_model_in_neither():
+    first, edited, large = map(
+        read, ("capitals.eval", "capitals-edited.eval", "capitals-large.eval")
+    )
+    assert first.config.setup == large.config.setup != edited.config.setup
+    assert len({find(run, "France").case_hash for run in (first, edited, large)}) == 1
+
+
+@pytest.mark.parametrize("key", ["input", "target"])
+def test_a_changed_question_is_a_new_case(tmp_path, key):
+    log = log_of(2)
+    log["samples"][1][key] = "another"
+    assert len(read(written(tmp_path, log)).cases) == 2
+
+
+def test_samples_that_differ_only_in_metadata_stay_apart(tmp_path):
+    log = log_of(3)
+    next(one for one in log["samples"][0]["events"] if "sample" in one)["sample"]["metadata"] = {}
+    results = read(written(tmp_path, log)).results
+    assert sorted(one.repeat for one in results) == [0, 0, 1]
+    assert len({one.case for one in results}) == 2
+
+
+def test_several_scorers_and_a_judge():
+    run = read("judged.eval")
+    peru, chad = find(run, "Peru"), find(run, "Chad")
+    assert peru.correct is False
+    assert peru.scores == {"includes": 0, "model_graded_qa": 1, "style.brevity": 0.75}
+    assert (peru.judge_model, peru.input_tokens) == ("judge-0613", 20)
+    assert (peru.cost_usd, peru.judge_cost_usd, run.spent_usd) == pytest.approx(
+        (0.03, 0.003, 0.099)
+    )
+    assert (chad.status, chad.reason) == ("ungraded", "ValueError('the scorer broke')")
+
+
+@pytest.mark.parametrize(
+    ("value", "correct", "scores"),
+    [
+        *(("C", True, {}), ("P", False, {}), ("N", False, {}), (True, True, {}), ("no", False, {})),
+        *((1, None, {"includes": 1}), ("0.25", None, {"includes": 0.25})),
+        ({"a": "P", "b": True, "label": "rude"}, None, {"a": 0.5, "b": 1}),
+        ([0.5, 1], None, {"includes.0": 0.5, "includes.1": 1}),
+        *((math.nan, None, {}), ("maybe", None, {})),
+    ],
+)
+def test_values_of_a_score(tmp_path, value, correct, scores):
+    log = log_of()
+    log["samples"][0]["scores"]["includes"]["value"] = value
+    (result,) = read(written(tmp_path, log)).results
+    assert (result.correct, result.scores) == (correct, scores)
+    assert (result.status == "ungraded") == (correct is None and not scores)
+
+
+def test_partial_credit_is_a_score_even_in_a_run_without_any(tmp_path):
+    log = log_of()
+    log["eval"]["scorers"][0]["options"] = {"partial_credit": True}
+    assert read(written(tmp_path, log)).results[0].scores == {"includes": 1}
+
+
+@pytest.mark.parametrize("value", [4, -0.5, math.inf])
+def test_a_score_out_of_range_is_refused(tmp_path, value):
+    log = log_of()
+    log["samples"][0]["scores"]["includes"]["value"] = value
+    assert "from 0 to 1" in refusal(written(tmp_path, log))
+
+
+def test_a_cached_reply_is_an_error():
+    (result,) = read("cached.eval").results
+    assert (result.status, result.latency_ms, result.cost_usd) == ("error", None, None)
+    assert "--cache" in result.error
+
+
+def test_a_cached_judge_is_no_fault(tmp_path):
+    log = log_of()
+    log["samples"][0]["events"].append(
+        {"event": "model", "model": log["eval"]["model"], "cache": "read"}
+    )
+    assert read(written(tmp_path, log)).results[0].correct
+
+
+def test_a_cancelled_log_is_refused_but_its_cost_counts():
+    with ResultFiles() as files:
+        with pytest.raises(InputError, match=r"night\.eval: .* 'cancelled'"):
+            files.add(FILES / "cancelled.eval", "night.eval")
+        assert files.spent_usd == pytest.approx(0.03)
+        with pytest.raises(InputError, match="no results"):
+            files.finish()
+
+
+def test_missing_samples_are_refused(tmp_path):
+    log = loaded("capitals-backwards.json")
+    log["samples"].pop()
+    assert "only 4 of its 5 samples" in refusal(written(tmp_path, log))
+
+
+def test_several_models_or_prompts_need_a_choice():
+    names = "capitals.eval", "capitals-large.eval"
+    assert "'openai-api/local/large', 'openai-api/local/small'; choose" in refusal(*names)
+    assert len(read(*names, only=["openai-api/local/large"]).results) == 1
+    assert "several prompts" in refusal("capitals.eval", "capitals-edited.eval")
+
+
+def test_several_tasks_are_one_run():
+    run = read(*(FILES / "two-tasks").iterdir())
+    assert run.config.evalset == "cached, choices"
+    assert [one.category for one in run.results] == ["europe", "choices", "choices"]

@@ -1,0 +1,102 @@
+import pytest
+
+from tests.transfer.reading import find, loaded, read, refusal, written
+
+
+def test_statuses_repeats_and_figures():
+    run = read("promptfoo.json")
+    assert [(one.status, one.correct) for one in run.results[::2]] == [
+        *(("ok", True), ("ok", False), ("refused", False), ("truncated", False)),
+        *(("error", None), ("ungraded", None)),
+    ]
+    assert [one.repeat for one in run.results] == [0, 1] * 6
+    france = find(run, "France")
+    assert (france.scores, france.category) == ({"right": 1, "tone": 0.8}, "europe")
+    assert (france.output, france.input_tokens, france.output_tokens) == ("Paris", 20, 5)
+    assert (france.served_model, france.judge_model) == (
+        "openai:chat:gpt-4o-mini",
+        "openai:chat:judge",
+    )
+    assert (france.cost_usd, run.spent_usd) == pytest.approx((6e-6, 6e-5))
+    case = run.cases[france.case_hash]
+    assert case.messages[0]["content"] == "What is the capital of France?"
+    assert case.expected == "contains: Paris\nllm-rubric: Is polite"
+    assert "not-a-real" not in repr(run)
+
+
+def test_cases_pair_in_any_order(tmp_path):
+    output = loaded("promptfoo.json")
+    for row in output["results"]["results"]:
+        row["testIdx"] = 11 - row["testIdx"]
+    before, after = read("promptfoo.json"), read(written(tmp_path, output))
+    assert [(one.case, one.case_hash) for one in before.results] == [
+        (one.case, one.case_hash) for one in reversed(after.results)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "keeps_cases", "keeps_setup"),
+    [
+        ("capital of {{land}}", "seat of {{land}}", True, False),
+        ('"temperature": 0', '"temperature": 1', True, False),
+        ("gpt-4o-mini", "gpt-5", True, True),
+        ("8765", "9000", True, True),
+        ("not-a-real-header", "another", True, True),
+        ('"Lima"', '"Quito"', False, True),
+        ('"Peru"', '"Chile"', False, True),
+    ],
+)
+def test_what_an_edit_changes(tmp_path, old, new, keeps_cases, keeps_setup):
+    text = written(tmp_path, loaded("promptfoo.json")).read_text()
+    assert old in text
+    before, after = read("promptfoo.json"), read(written(tmp_path, text.replace(old, new)))
+    assert (before.config.evalset_pin == after.config.evalset_pin) == keeps_cases
+    assert (before.config.setup == after.config.setup) == keeps_setup
+
+
+def test_a_var_from_a_file_is_known_by_what_it_put_in_the_prompt(tmp_path):
+    def hash_with(template, land):
+        output = loaded("promptfoo-cached.json")
+        output["results"]["prompts"][0]["raw"] = template
+        row = output["results"]["results"][0]
+        row["testCase"]["vars"] = {"land": "file://land.txt"}
+        row["prompt"]["raw"] = template.replace("{{land}}", land)
+        return read(written(tmp_path, output)).results[0].case_hash
+
+    first = hash_with("Capital of {{land}}?", "Peru")
+    assert first == hash_with("Name {{land}}'s capital.", "Peru")
+    assert first != hash_with("Capital of {{land}}?", "Chile")
+
+
+def test_cached_replies_are_errors():
+    run = read("promptfoo-cached.json")
+    assert {(one.status, one.latency_ms, one.cost_usd) for one in run.results} == {
+        ("error", None, None)
+    }
+    assert "--no-cache" in run.results[0].error
+    assert run.config.setup == read("promptfoo.json").config.setup
+
+
+def test_a_matrix_needs_a_choice():
+    name = "promptfoo-matrix.json"
+    assert "'cheap' with 'terse'" in refusal(name)
+    assert "several prompts" in refusal(name, only=["cheap"])
+    assert "several models" in refusal(name, only=["terse"])
+    assert "no model or prompt is called 'chep'" in refusal(name, only=["chep"])
+    run = read(name, only=["openai:chat:gpt-4o", "prompt-1"])
+    assert (len(run.results), run.config.model) == (1, "openai:chat:gpt-4o")
+    assert run.spent_usd == pytest.approx(2 * 6e-6 + 2 * 1e-4)
+
+
+def test_one_provider_with_two_settings_is_not_pooled(tmp_path):
+    output = loaded("promptfoo-matrix.json")
+    for row in output["results"]["results"]:
+        row["provider"] = {"id": "echo"}
+    assert "'echo#1', 'echo#2'" in refusal(written(tmp_path, output), only=["terse"])
+
+
+def test_a_partial_eval_is_refused(tmp_path):
+    assert "stopped early" in refusal("promptfoo-interrupted.json")
+    output = loaded("promptfoo.json")
+    output["results"]["results"].pop()
+    assert "only 11 of its 12" in refusal(written(tmp_path, output))
