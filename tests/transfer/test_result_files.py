@@ -108,6 +108,13 @@ def test_nan_is_read_only_outside_strings(monkeypatch, size):
     assert list(json_stream.parts(file, {"": True})) == [("", [*text, None, -math.inf, 2**70])]
 
 
+@pytest.mark.parametrize("size", range(4, 12))
+def test_half_a_surrogate_pair_is_no_fault(monkeypatch, size):
+    monkeypatch.setattr(json_stream, "CHUNK", size)
+    file = io.BytesIO(json.dumps("😀\udc00 \ud83dé \\udc00😀").encode())
+    assert list(json_stream.parts(file, {"": True})) == [("", "😀\ufffd \ufffdé \\udc00😀")]
+
+
 def test_text_is_masked_before_it_is_cut(tmp_path):
     long = "a" * (MAX_TEXT - 3) + "secret" * 10
     properties = f"<properties><property name='output' value='{long}'/></properties>"

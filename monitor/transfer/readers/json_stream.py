@@ -24,7 +24,9 @@ TOO_DEEP = f"the JSON is nested deeper than {MAX_DEPTH} levels"
 
 STRING_OR_WORD = re.compile(r'"(?:[^"\\]++|\\.)*+"?|NaN|Infinity', re.S)
 SPELLINGS = {"NaN": "null", "Infinity": "1e999"}
-UNFINISHED_WORD = re.compile(r"(NaN?|N|I[nfity]{0,7})\Z")
+# A whole escape, or half of a surrogate pair, which the parser would take for damage.
+ESCAPE = re.compile(r"(?i)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w")
+UNFINISHED = re.compile(r"(NaN?|N|I[nfity]{0,7}|(\\u[dD][89abAB]\w\w)?(\\(u\w{0,3})?)?)\Z")
 
 
 def keys(*names: str) -> dict[str, Shape]:
@@ -94,13 +96,16 @@ class _Source:
             text = self._held + self._decoder.decode(chunk)
         except UnicodeError:
             raise InputError("the JSON is not UTF-8 text; save it as UTF-8") from None
-        word = UNFINISHED_WORD.search(text[-8:])
-        length = len(word[0]) if word else (len(text) - len(text.rstrip("\\"))) % 2
-        end = len(text) - (length if chunk else 0)
+        end = len(text)
+        if chunk and (unfinished := UNFINISHED.search(text, max(end - 12, 0))):
+            end = unfinished.start()
+            end -= (end - len(text[:end].rstrip("\\"))) % 2
         self._held = text[end:]
         return text[:end]
 
     def _standard(self, text: str) -> str:
+        if "\\ud" in text or "\\uD" in text:
+            text = ESCAPE.sub(lambda one: one[1] or "\ufffd", text)
         opening = '"' if self._is_in_string else ""
         quotes = text.replace("\\\\", "").replace('\\"', "").count('"')
         self._is_in_string ^= quotes % 2 == 1

@@ -14,7 +14,7 @@ MAX_TAG = 8 * 2**20  # bytes of one tag with its attributes, or of one comment
 MAX_TEXT = 2**20  # characters that are kept of an element's text
 MAX_KEPT = 32 * 2**20  # characters that the open elements hold
 MAX_NAMES = 2000  # of tags and attributes, each of which the parser remembers
-ELEMENT_SIZE = 500  # what an element counts for beyond its text
+ELEMENT_SIZE = 700  # what an element counts for beyond its text
 
 
 @dataclass(eq=False, slots=True)
@@ -117,11 +117,13 @@ class _Builder:
         self._ended.append(element)
         if not (above := element.above):
             return
-        above.held.update(element.held)
+        if element.held:
+            above.held.update(element.held)
         above.held[element.tag] += 1
         if element.tag == "properties":
             above.kept += element.kept
             above.size += element.size
         elif above.tag in (self._whole, "properties"):
+            element.above = None  # a cycle would keep the memory until it is collected
             above.kept.append(element)
             above.size += element.size
