@@ -161,6 +161,10 @@ class ResultFiles:
                 if self._results > MAX_RESULTS:
                     raise InputError(f"a run may have up to {MAX_RESULTS:,} results")
                 file.entries.append(self._spool.put(reported))
+        except MISSHAPEN:
+            place = f"after result {len(file.entries):,}" if file.entries else "by the first result"
+            cause = "a value is missing, or is not of the type that the tool writes"
+            raise InputError(f"{cause}, {place}") from None
         finally:
             self._costs[file.content_hash] = file.report.spent_usd
         return file
@@ -194,4 +198,4 @@ def _faults_of(name: str) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror or error}", name) from None
     except MISSHAPEN:
-        raise InputError("the file is not as its tool writes it", name) from None
+        raise InputError("the file is damaged", name) from None

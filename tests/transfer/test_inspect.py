@@ -77,6 +77,13 @@ def test_samples_that_differ_only_in_metadata_stay_apart(tmp_path):
     assert len({one.case for one in results}) == 2
 
 
+def test_the_order_of_keys_and_the_spelling_of_numbers_change_nothing(tmp_path):
+    log = dict(reversed(loaded("capitals-backwards.json").items()))
+    for sample in log["samples"]:
+        sample["id"] = float(sample["id"])
+    assert read(written(tmp_path, log)) == read("capitals-backwards.json")
+
+
 def test_several_scorers_and_a_judge():
     run = read("judged.eval")
     peru, chad = find(run, "Peru"), find(run, "Chad")

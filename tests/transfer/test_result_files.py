@@ -80,7 +80,7 @@ def test_a_fault_in_a_bundle_names_the_member(tmp_path):
 
 def test_a_misshapen_file_is_an_input_error(tmp_path):
     log = loaded("capitals-backwards.json") | {"samples": [7]}
-    assert "not as its tool writes it" in refusal(written(tmp_path, log))
+    assert "not of the type that the tool writes" in refusal(written(tmp_path, log))
 
 
 def test_limits_on_unpacking(tmp_path, monkeypatch):
@@ -93,6 +93,13 @@ def test_limits_on_unpacking(tmp_path, monkeypatch):
     nested = zipped({"a": (FILES / "choices-1.eval").read_bytes()})
     for content in (gzip.compress(large), zipped({"a": large}), nested):
         assert "unpacked, the results are larger" in refusal(written(tmp_path, content))
+
+
+def test_a_very_long_number_is_refused_only_outside_a_string(tmp_path):
+    digits = "1" * 5000
+    content = '{"evalId":' + " " * 5000 + digits + "}"
+    assert "too many digits" in refusal(written(tmp_path, content))
+    assert "no results" in refusal(written(tmp_path, {"evalId": digits}))
 
 
 def test_one_value_is_bounded(tmp_path, monkeypatch):

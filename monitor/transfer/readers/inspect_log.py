@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -45,7 +46,10 @@ def open_header(archive: Any) -> Any:
 
 def read_inspect_json(path: Path, report: Report) -> Iterator[Reported]:
     with path.open("rb") as file:
-        yield from _read(parts(file, {**HEADER, "samples.item": SAMPLE}), report)
+        # Samples are read with what `eval` says, wherever that stands.
+        about = list(islice(parts(file, {"eval": HEADER["eval"]}), 1))
+        file.seek(0)
+        yield from _read(chain(about, parts(file, {**HEADER, "samples.item": SAMPLE})), report)
 
 
 def read_inspect_archive(path: Path, report: Report) -> Iterator[Reported]:

@@ -22,7 +22,9 @@ MAX_DEPTH = 200
 TOO_LARGE = f"a value in the JSON is larger than {MAX_VALUE // 2**20} MB"
 TOO_DEEP = f"the JSON is nested deeper than {MAX_DEPTH} levels"
 
-STRING_OR_WORD = re.compile(r'"(?:[^"\\]++|\\.)*+"?|NaN|Infinity', re.S)
+# ijson crashes on an integer that has more digits than Python will convert.
+DIGITS = 500
+STRING_OR_WORD = re.compile(rf'"(?:[^"\\]++|\\.)*+"?|NaN|Infinity|[0-9]{{{DIGITS}}}', re.S)
 SPELLINGS = {"NaN": "null", "Infinity": "1e999"}
 # A whole escape, or half of a surrogate pair, which the parser would take for damage.
 ESCAPE = re.compile(r"(?i)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w")
@@ -42,7 +44,9 @@ def parts(file: IO[bytes], shapes: Mapping[str, Shape]) -> Iterator[tuple[str, A
         events = ijson.basic_parse(source, buf_size=CHUNK)
         yield from _Walk(events, source, shapes).within("", next(events))
         next(events, None)  # fails if anything follows
-    except (ijson.JSONError, ArithmeticError, ValueError) as error:
+    except ArithmeticError:
+        raise InputError("a number in the JSON is too large") from None
+    except (ijson.JSONError, ValueError) as error:
         if source.has_ended:
             raise InputError("the JSON is cut short") from None
         words = error.args[0] if error.args else ""
@@ -109,10 +113,17 @@ class _Source:
         opening = '"' if self._is_in_string else ""
         quotes = text.replace("\\\\", "").replace('\\"', "").count('"')
         self._is_in_string ^= quotes % 2 == 1
-        if not any(word in text for word in SPELLINGS):
+        has_digits = any(text[at : at + DIGITS].isdigit() for at in range(0, len(text), DIGITS))
+        if not has_digits and not any(word in text for word in SPELLINGS):
             return text
-        respelt = STRING_OR_WORD.sub(lambda one: SPELLINGS.get(one[0], one[0]), opening + text)
+        respelt = STRING_OR_WORD.sub(_respelt, opening + text)
         return respelt[len(opening) :]
+
+
+def _respelt(found: re.Match[str]) -> str:
+    if found[0][0].isdigit():
+        raise InputError("a number in the JSON has too many digits")
+    return SPELLINGS.get(found[0], found[0])
 
 
 class _Walk:
@@ -158,7 +169,9 @@ class _Walk:
             while (item := next(self._events))[0] != "end_array":
                 items.append(self._build(item, shape, depth + 1))
             return items
-        return float(value) if isinstance(value, Decimal) else value
+        if isinstance(value, Decimal):  # 1.0 and 1 are one number, in a hash too
+            return int(number) if (number := float(value)).is_integer() else number
+        return value
 
     def _skip(self, first: Event) -> None:
         source, depth = self._source, 1

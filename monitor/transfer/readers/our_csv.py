@@ -10,12 +10,12 @@ from monitor.transfer.readers.report import Report, Reported, Subject, name_of, 
 from monitor.transfer.results_csv import NO_TIME, ResultsFile, results_of
 
 MAX_BYTES = 64 * 2**20  # a row is held whole, and the file could be one row
+MAX_CELLS = 8_000_000
 SETUP = digest("csv")
 
 
 def read_csv(path: Path, report: Report) -> Iterator[Reported]:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"the CSV of one run may have up to {MAX_BYTES // 2**20} MB")
+    _check_size(path)
     file = ResultsFile(path, report.encoding, of_one_run=True)
     if len(file) > MAX_CASES:
         raise InputError(f"a run may have up to {MAX_CASES:,} results")
@@ -33,3 +33,14 @@ def read_csv(path: Path, report: Report) -> Iterator[Reported]:
         result.judge_model = run.judge
         result.price = dict(run.price) if run.price else None
         yield Reported(subject, result, order=(result.repeat,), details=[run.id])
+
+
+def _check_size(path: Path) -> None:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"the CSV of one run may have up to {MAX_BYTES // 2**20} MB")
+    cells = 0
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            cells += sum(map(chunk.count, b",;|\t\r\n"))
+    if cells > MAX_CELLS:
+        raise InputError(f"the CSV of one run may have up to {MAX_CELLS:,} cells")

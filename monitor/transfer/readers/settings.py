@@ -25,4 +25,4 @@ def _kept(value: Any) -> Any:
     if isinstance(value, dict):
         kept = {key: _kept(item) for key, item in value.items() if not LEFT_OUT.fullmatch(key)}
         return {key: item for key, item in kept.items() if item not in (None, {}, [])}
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return value
