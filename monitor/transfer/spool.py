@@ -12,6 +12,7 @@ from monitor.domain.result import Result
 from monitor.transfer.readers.report import Reported, Subject
 
 MAX_TEXT = 20_000  # characters that are stored of each text of a result, such as its output
+MIN_ROOM = 500  # so that a long system prompt leaves the start of the question
 CUT = "… [cut]"
 NODE_SIZE = 5  # what a value counts for beyond its text
 TEXTS = ("output", "reasoning", "refusal", "tool_calls", "transcript", "error", "grade_reason")
@@ -72,7 +73,7 @@ class Spool:
 
 
 class _Cutter:
-    """Keeps the first MAX_TEXT characters of all the text in a value."""
+    """Keeps about the first MAX_TEXT characters of all the text in a value."""
 
     def __init__(self, masked: Callable[[str], str]) -> None:
         self._masked, self._left = masked, MAX_TEXT
@@ -80,12 +81,12 @@ class _Cutter:
     def fit(self, value: Any) -> Any:
         if isinstance(value, str):
             text = self._masked(value)
-            room = max(self._left, 100)  # so that a turn's role and a tool's name stay whole
-            self._left -= len(text)
+            room = max(self._left, MIN_ROOM)
+            self._left -= min(len(text), room)
             return text if len(text) <= room else text[:room] + CUT
         self._left -= NODE_SIZE
         if isinstance(value, list | tuple):
-            return [self.fit(item) for item in value if self._left > 0]
+            return [self.fit(item) for item in value if self._left > -4 * MIN_ROOM]
         if isinstance(value, dict):
             return {key: self.fit(item) for key, item in value.items()}
         return value

@@ -1,6 +1,6 @@
 import os
 
-from tests.transfer.reading import FILES, suite, written
+from tests.transfer.reading import FILES, loaded, suite, written
 
 
 def test_import_stores_runs_in_time_order_with_their_text_once(project):
@@ -18,6 +18,21 @@ def test_import_stores_runs_in_time_order_with_their_text_once(project):
     first = runs[0]["results"][0]
     assert (first["output"], first["expected"]) == ("Paris", "Paris")
     assert first["messages"][-1]["content"] == "What is the capital of France?"
+
+
+def test_a_tool_loop_is_shown(project):
+    log = loaded("capitals-backwards.json")
+    call = {"id": "1", "function": "atlas", "arguments": {"land": "France"}}
+    messages = log["samples"][-1]["messages"]
+    messages[0]["content"] = "Be brief. " * 5000
+    messages[2:2] = [
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "content": "page 7", "tool_call_id": "1", "function": "atlas"},
+    ]
+    project.json("import", written(project.folder, log), "--monitor", "theirs")
+    result = project.json("show", 1)["results"][-1]
+    assert result["messages"][-1]["content"] == "What is the capital of France?"
+    assert "atlas: page 7" in project.cli("case", "theirs", result["case"]).out
 
 
 def test_one_bad_file_stores_nothing(project):

@@ -28,7 +28,7 @@ from monitor.transfer.readers.report import (
 
 Json = dict[str, Any]
 
-MESSAGE = keys("role", "content", "source", "tool_calls", "tool_call_id")
+MESSAGE = keys("role", "content", "source", "tool_calls", "tool_call_id", "function")
 SAMPLE: Mapping[str, Shape] = {
     **keys("id", "epoch", "choices", "target", "model_usage", "working_time", "started_at"),
     "input": MESSAGE,
@@ -65,7 +65,8 @@ def reported_sample(sample: Json, about: Json, subject: Subject) -> Reported:
     # Choices may come in another order each time, so they are stored with the result.
     shown = turns if sample.get("choices") else turns[len(case.messages) :]
     ends_with_reply = bool(shown) and shown[-1]["role"] == "assistant"
-    reply.transcript = tuple(shown[:-1] if ends_with_reply else shown)
+    before = shown[:-1] if ends_with_reply else shown
+    reply.transcript = tuple(turn for turn in before if turn["role"] != "system")
 
     given, grade = sample.get("scores") or {}, CaseGrade(None)
     if any(call.get("cache") == "read" for call in own):
@@ -127,10 +128,16 @@ def _case(sample: Json, task: str | None, turns: list[Json]) -> Case:
     case_hash = digest(["inspect", task, question, sorted(choices), sorted(targets)])
     last_words = next((one["content"] for one in reversed(asked) if one["role"] == "user"), "")
     metadata = sample.get("metadata") or {}
+    opening = turns[: _opening_length(sample)] if turns else asked
+    if choices:
+        opening = [
+            *(one for one in opening if one["role"] == "system" and one not in asked),
+            *asked,
+        ]
     return Case(
         id=_own_id(sample) or id_from(last_words, case_hash),
         hash=case_hash,
-        messages=tuple(asked if choices or not turns else turns[: _opening_length(sample)]),
+        messages=tuple(opening),
         expected=targets[0] if len(targets) == 1 else targets or None,
         category=name_of(metadata.get("category", metadata.get("subject", metadata.get("topic")))),
     )
@@ -220,8 +227,9 @@ def _turn(message: Json) -> Json:
             {"id": as_text(own.get("id")), "type": "function", "function": call}
             for own, call in zip(message["tool_calls"], calls, strict=True)
         ]
-    if answered := message.get("tool_call_id"):
-        turn["tool_call_id"] = as_text(answered)
+    if turn["role"] == "tool":
+        turn["name"] = as_text(message.get("function")) or "a tool"
+        turn["tool_call_id"] = as_text(message.get("tool_call_id"))
     return turn
 
 
