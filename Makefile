@@ -26,13 +26,15 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/peers
 
 # A peer brings its own versions of our dependencies, so it gets an environment of its own.
-.venv/installed-litellm: tests/peers/litellm.txt .venv/installed
-	$(PYTHON) -m venv --clear .venv/litellm
-	$(BIN)/uv pip install --quiet --python .venv/litellm/bin/python -r $< || \
-		.venv/litellm/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+PEERS := .venv/installed-litellm .venv/installed-inspect
+
+$(PEERS): .venv/installed-%: tests/peers/%.txt .venv/installed
+	$(PYTHON) -m venv --clear .venv/$*
+	$(BIN)/uv pip install --quiet --python .venv/$*/bin/python -r $< || \
+		.venv/$*/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
-test-peers: .venv/installed-dev .venv/installed-litellm
+test-peers: .venv/installed-dev $(PEERS)
 	$(BIN)/pytest tests/peers
 
 lint: .venv/installed-dev

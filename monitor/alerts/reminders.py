@@ -17,6 +17,7 @@ from monitor.store import incidents, monitors, outbox, runs
 from monitor.store.database import Connection, Database
 
 MIN_PATIENCE = timedelta(minutes=15)
+PUSH_PATIENCE = timedelta(days=7)  # outlasts a weekend and a short holiday without commits
 
 
 def remind(database: Database, config: Config) -> None:
@@ -87,12 +88,13 @@ def _is_overdue(
         return False
     # No run was owed while it was out of the config, or by a schedule that it did not have.
     last = max(state.last_measured_at or state.created_at, state.scheduled_at or state.created_at)
-    patience = monitor.overdue_after or MIN_PATIENCE
+    limit = monitor.overdue_after or (PUSH_PATIENCE if monitor.push else None)
+    patience = limit or MIN_PATIENCE
     # After downtime, the catch-up run gets its chance first.
     if now() < last + patience or watched_for < min(patience, MIN_PATIENCE):
         return False
-    if monitor.overdue_after or not monitor.schedule:
-        return bool(monitor.overdue_after)
+    if limit or not monitor.schedule:
+        return bool(limit)
     schedule = parse_schedule(monitor.schedule, monitor.timezone, state.created_at)
     second_slot = schedule.next_slot(schedule.next_slot(last))
     if now() < second_slot + patience:

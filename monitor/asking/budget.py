@@ -41,8 +41,7 @@ class OverBudgetError(Exception):
         super().__init__(f"{budget_name(endpoint, period, limit)} is spent")
         self.key = f"budget {endpoint or '*'} {period} {began} {limit}"
         self.advice = (
-            f"Nothing is measured on {'this' if endpoint else 'any paid'} endpoint "
-            "until the period ends or the budget is raised."
+            "Nothing that it pays for is measured until the period ends or the budget is raised."
         )
 
 
@@ -94,6 +93,13 @@ class Account:
             self.unsaved[day] -= usd
             if self.unsaved[day] <= 1e-12:
                 del self.unsaved[day]
+
+
+def check_room(connection: Connection, name: str | None, budget: Budget | None) -> None:
+    """Raises OverBudgetError if what all workers have stored has used that budget up."""
+    account = Account(name)
+    account.budget, account.stored = budget, spend.month_so_far(connection, name, now().date())
+    account.room()
 
 
 class Spending(Account):

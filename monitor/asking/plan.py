@@ -16,7 +16,7 @@ from monitor.config.application import Secrets
 from monitor.config.endpoint import EndpointConfig
 from monitor.config.evalset import EvalSetSpec
 from monitor.config.load import Config
-from monitor.config.model import Monitor
+from monitor.config.model import EndpointMonitor, Monitor
 from monitor.domain.columns import SCORE
 from monitor.domain.hashes import digest
 from monitor.domain.request import Request, with_defaults
@@ -42,8 +42,8 @@ class Plan:
     judges: tuple[str, ...]  # the endpoints that graders call, for verdicts or embeddings
 
     @property
-    def monitor(self) -> Monitor:
-        return self.config.monitors[self.name]
+    def monitor(self) -> EndpointMonitor:
+        return self.config.endpoint_monitor(self.name)
 
     @property
     def endpoint(self) -> EndpointConfig:
@@ -114,9 +114,15 @@ class Planner:
         self._loaded: dict[tuple[Path, str], EvalSet] = {}
         self._loading = threading.Lock()
 
+    def prepare(self, config: Config, name: str) -> Plan | None:
+        """Check that a run of this monitor can be asked for. A harness needs no plan."""
+        monitor = config.runnable_monitor(name)
+        config.require("monitors", name)
+        return None if monitor.harness else self.plan(config, name)
+
     def plan(self, config: Config, name: str, *, graded: bool = True) -> Plan:
         """A plan that is not `graded` only asks, so its cases need no expected answers."""
-        monitor, place = config.monitor(name), ("monitors", name)
+        monitor, place = config.endpoint_monitor(name), ("monitors", name)
         config.require(*place)
         try:
             evalset = self._evalset(config, monitor) if graded else _questions(config, monitor)
@@ -146,7 +152,7 @@ class Planner:
             _check_templates(plan)
         return plan
 
-    def _evalset(self, config: Config, monitor: Monitor) -> EvalSet:
+    def _evalset(self, config: Config, monitor: EndpointMonitor) -> EvalSet:
         by_fields = _asked_by_fields(monitor, config.endpoints[monitor.endpoint])
         key = config.folder, repr((monitor.evalset, by_fields))
         with self._loading:
@@ -166,7 +172,7 @@ class Planner:
             return evalset
 
 
-def _questions(config: Config, monitor: Monitor) -> EvalSet:
+def _questions(config: Config, monitor: EndpointMonitor) -> EvalSet:
     by_fields = _asked_by_fields(monitor, config.endpoints[monitor.endpoint])
     try:
         evalset = load_questions(monitor.evalset, config.folder)

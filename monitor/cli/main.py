@@ -25,6 +25,7 @@ from monitor.cli.commands import (
     plan,
     probe,
     probe_checks,
+    push,
     rank,
     references,
     regrade,
@@ -46,7 +47,7 @@ app = typer.Typer(
 evalset.group.add_typer(references.app)
 probe.group.add_typer(probe_checks.app)
 # In the order in which --help lists them, which is the order in which a new user needs them.
-SETTING_UP = (init, check, plan, serve, run, probe, evalset)
+SETTING_UP = (init, check, plan, serve, run, push, probe, evalset)
 LOOKING_BACK = (history, compare, rank, incidents, notes, repro)
 for module in (*SETTING_UP, *LOOKING_BACK, baseline, regrade, backtest, data):
     app.add_typer(module.app)

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 from monitor.alerts.delivery import deliver_now
 from monitor.asking.context import Context
-from monitor.asking.plan import Plan
+from monitor.asking.plan import Planner
+from monitor.config.load import Config
 from monitor.domain.run import Purpose, Run
 from monitor.logs import set_up_logs
 from monitor.running.on_demand import run_now, run_trial
@@ -19,15 +20,17 @@ from monitor.timing import favour_the_clock
 OUTAGE_SECONDS = 120
 
 
-def run_with_progress(database: Database, plan: Plan, purpose: Purpose) -> Run:
+def run_with_progress(
+    database: Database, config: Config, planner: Planner, name: str, purpose: Purpose
+) -> Run:
     async def work(bar: Callable[[str], Progress]) -> Run:
-        context = Context(plan.config, database, outage_seconds=OUTAGE_SECONDS)
+        context = Context(config, database, planner, outage_seconds=OUTAGE_SECONDS)
         for stop in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(stop, context.leaving.set)
         try:
             if purpose != "monitor":
-                return await run_trial(context, plan, purpose, bar(purpose))
-            finished = await run_now(context, plan, bar)
+                return await run_trial(context, name, purpose, bar(purpose))
+            finished = await run_now(context, name, bar)
             await deliver_now(context.database, context.config)
             return finished
         finally:
@@ -35,7 +38,7 @@ def run_with_progress(database: Database, plan: Plan, purpose: Purpose) -> Run:
 
     set_up_logs("brief", "info")
     favour_the_clock()
-    with _bars(plan.name) as bar:
+    with _bars(name) as bar:
         return asyncio.run(work(bar))
 
 

@@ -55,6 +55,15 @@ def print_runs(runs: Sequence["Run"]) -> None:
     return None
 
 
+def print_open_incidents(unresolved: Sequence["Incident"]) -> None:
+    from monitor.alerts.wording import present_line
+
+    for incident in unresolved:
+        say(f"Open incident {incident.id}: {incident.summary}")
+        if incident.evidence.present:
+            say(f"  {present_line(incident)}")
+
+
 def print_run(run: "Run") -> None:
     say(f"Run {run.id} of {run.monitor}: {run.verdict or 'running'}{_aside(run)}")
     if not run.finished_at:
@@ -65,6 +74,8 @@ def print_run(run: "Run") -> None:
         if getattr(run, name) or name == "errors"
     ]
     cost = "unknown: no price or no usage; see `price` in the config"
+    if not run.endpoint:
+        cost = "unknown: its results report none"
     if run.cost_usd is not None:
         cost = dollars(run.cost_usd)
         if run.passed_or_failed:

@@ -51,8 +51,15 @@ def _sendable(secret: SecretStr) -> SecretStr:
     return SecretStr(value)
 
 
+def _a_list(command: object) -> object:
+    if not isinstance(command, list) or not command:
+        raise ValueError("should be a list like [my-agent, --print], since no shell is used")
+    return command
+
+
 HeaderValue = Annotated[SecretStr, BeforeValidator(_as_text), AfterValidator(_sendable)]
 Word = Annotated[str, BeforeValidator(_as_text)]
+Command = Annotated[list[Word], BeforeValidator(_a_list)]
 
 
 class Price(Section):
@@ -101,7 +108,7 @@ class EndpointConfig(Section):
     method: Method = "POST"
     body: Any = Field(None, repr=False)
     reply: ReplyPaths = ReplyPaths()
-    command: list[Word] = Field(default_factory=list, repr=False)
+    command: Command = Field(default_factory=list, repr=False)
     cwd: Word = "."
     env: dict[str, Word] = Field(default_factory=dict, repr=False)
     _mounted: tuple[str, ...] = PrivateAttr(())  # values from `${file:PATH}`
@@ -191,13 +198,6 @@ class EndpointConfig(Section):
     @classmethod
     def _in_capitals(cls, method: object) -> object:
         return method.upper() if isinstance(method, str) else method
-
-    @field_validator("command", mode="before")
-    @classmethod
-    def _is_a_list(cls, command: object) -> object:
-        if not isinstance(command, list) or not command:
-            raise ValueError("should be a list like [my-agent, --print], since no shell is used")
-        return command
 
     @field_validator("base_url")
     @classmethod

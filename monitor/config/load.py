@@ -8,13 +8,21 @@ from typing import Any
 
 from monitor.config.channel import Channel
 from monitor.config.endpoint import Budget, EndpointConfig
-from monitor.config.model import ConfigFile, Monitor, MonitorEntry, Retention, check_name
+from monitor.config.harness import account_of
+from monitor.config.model import (
+    ConfigFile,
+    EndpointMonitor,
+    Monitor,
+    MonitorEntry,
+    Retention,
+    check_name,
+)
 from monitor.config.quoting import HIDDEN, SECRET_SHAPE
 from monitor.config.settings import Settings, load_settings
 from monitor.config.variables import Expander, Unset
 from monitor.config.yaml_file import NO_SPACE, KeyPath, YamlFile, read_yaml
 from monitor.domain.values import texts_in
-from monitor.errors import InputError, NotFoundError, suggest
+from monitor.errors import ConflictError, InputError, NotFoundError, suggest
 from monitor.files import file_stamps
 
 SECRET_KEYS = ("api_key", "client_secret", "secret_access_key", "session_token", "secret")
@@ -27,7 +35,7 @@ class Config:
     endpoints: Mapping[str, EndpointConfig]
     monitors: Mapping[str, Monitor]
     alerts: Mapping[str, Channel]
-    budget: Budget | None  # over all endpoints
+    budget: Budget | None  # over all endpoints and harnesses
     public_url: str | None
     heartbeat_url: str | None
     retention: Retention
@@ -46,6 +54,37 @@ class Config:
             cause = f"there is no monitor '{name}'{suggest(name, self.monitors)}"
             raise NotFoundError(cause, self.source.path)
         return self.monitors[name]
+
+    def runnable_monitor(self, name: str) -> Monitor:
+        if (monitor := self.monitor(name)).push:
+            raise ConflictError(
+                f"{name} takes pushed results, so only `driftbell push` makes a run"
+            )
+        return monitor
+
+    def endpoint_monitor(self, name: str) -> EndpointMonitor:
+        """For all that needs a monitor's cases, graders or endpoint."""
+        if isinstance(monitor := self.monitor(name), EndpointMonitor):
+            return monitor
+        origin = "from its harness" if monitor.harness else "by push"
+        raise ConflictError(
+            f"{name} gets its results {origin}, so driftbell has no endpoint, eval set or "
+            "grader to do this with; use the tool that made them"
+        )
+
+    @property
+    def endpoint_monitors(self) -> dict[str, EndpointMonitor]:
+        every = self.monitors.items()
+        return {name: one for name, one in every if isinstance(one, EndpointMonitor)}
+
+    @property
+    def budgets(self) -> dict[str, Budget | None]:
+        """Of all that spends money: each endpoint, and each harness."""
+        found = {name: endpoint.budget for name, endpoint in self.endpoints.items()}
+        for name, monitor in self.monitors.items():
+            if monitor.harness:
+                found[account_of(name)] = monitor.harness.budget
+        return found
 
     def entry_of(self, monitor: str) -> str:
         """Its key in the file, which the monitors of one `endpoints` list share."""
@@ -147,7 +186,7 @@ def _check_references(file: ConfigFile, source: YamlFile) -> None:
 
 
 def _check_endpoints(file: ConfigFile, source: YamlFile, name: str, entry: MonitorEntry) -> None:
-    used = entry.endpoints or [entry.endpoint or ""]
+    used = entry.endpoint_names
     for at, endpoint in enumerate(used):
         if endpoint not in file.endpoints:
             keys: KeyPath = ("endpoints", at) if entry.endpoints else ("endpoint",)

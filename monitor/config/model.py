@@ -19,8 +19,15 @@ from monitor.config.channel import Channel
 from monitor.config.detect import Rules
 from monitor.config.endpoint import Budget, EndpointConfig
 from monitor.config.evalset import EvalSetSpec
+from monitor.config.harness import Harness
 from monitor.config.schedule import ScheduleText, TimeZone
 from monitor.config.section import Duration, Section
+from monitor.domain.monitor import Source
+
+# The keys that choose each source of results, and those that mean nothing with it.
+SOURCE_KEYS = ("endpoint", "endpoints", "harness", "push")
+ASKING_KEYS = ("evalset", "pin", "params", "repeats")
+FOREIGN_KEYS = {"harness": ASKING_KEYS, "push": (*ASKING_KEYS, "schedule")}
 
 
 def check_name(name: str) -> str:
@@ -54,15 +61,30 @@ class MonitorSettings(Rules):
     alerts: Names | None = None
     overdue_after: Duration | None = None
     paused: bool = False
+    harness: Harness | None = None
+    push: bool = False
+    only: Names = Field(default_factory=list)  # the model and prompt to take from result files
 
     @property
     def rules(self) -> Rules:
         return Rules(detect=self.detect, limits=self.limits)
 
+    @property
+    def source(self) -> Source:
+        if self.harness:
+            return "harness"
+        return "push" if self.push else "endpoint"
+
 
 class Monitor(MonitorSettings):
-    endpoint: str
+    endpoint: str | None = None
     renamed_from: str | None = None
+
+
+class EndpointMonitor(Monitor):
+    """One whose cases driftbell asks and grades itself."""
+
+    endpoint: str
 
 
 class MonitorEntry(MonitorSettings):
@@ -72,13 +94,19 @@ class MonitorEntry(MonitorSettings):
     endpoints: Names | None = None
     renamed_from: FormerNames | None = None
 
+    @property
+    def endpoint_names(self) -> list[str]:
+        return self.endpoints or ([] if self.endpoint is None else [self.endpoint])
+
     def monitors(self, name: str) -> dict[str, Monitor]:
         shared = {key: getattr(self, key) for key in MonitorSettings.model_fields}
+        if self.source != "endpoint":
+            return {name: Monitor.model_construct(**shared, renamed_from=self._former_name(""))}
         return {
-            f"{name}.{endpoint}" if self.endpoints else name: Monitor.model_construct(
+            f"{name}.{endpoint}" if self.endpoints else name: EndpointMonitor.model_construct(
                 **shared, endpoint=endpoint, renamed_from=self._former_name(endpoint)
             )
-            for endpoint in self.endpoints or [self.endpoint or ""]
+            for endpoint in self.endpoint_names
         }
 
     def _former_name(self, endpoint: str) -> str | None:
@@ -107,10 +135,14 @@ class MonitorEntry(MonitorSettings):
 
     @model_validator(mode="after")
     def _check_one_form(self) -> Self:
-        if self.endpoint is None and self.endpoints is None:
-            raise ValueError("the key 'endpoint' is missing")
-        if self.endpoint is not None and self.endpoints is not None:
-            raise ValueError("has both `endpoint` and `endpoints`; keep one")
+        chosen = [key for key in SOURCE_KEYS if getattr(self, key) not in (None, False)]
+        if not chosen:
+            raise ValueError("the key 'endpoint' is missing, or else `harness` or `push: true`")
+        if len(chosen) > 1:
+            raise ValueError(f"has both `{chosen[0]}` and `{chosen[1]}`; keep one")
+        for key in FOREIGN_KEYS.get(self.source, ("only",)):
+            if key in self.model_fields_set:
+                raise ValueError(f"a monitor with `{chosen[0]}` takes no '{key}'")
         return self
 
 

@@ -24,6 +24,9 @@ def _at_least_a_second(every: timedelta) -> timedelta:
     return every
 
 
+Token = Annotated[SecretStr, AfterValidator(lambda one: SecretStr(one.get_secret_value().strip()))]
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="DRIFTBELL_", env_ignore_empty=True, extra="ignore"
@@ -33,7 +36,8 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     host: str = "127.0.0.1"
     port: int = Field(8420, ge=0, le=65535)
-    token: SecretStr | None = None
+    token: Token | None = None
+    push_token: Token | None = None
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     stalled_after: Duration = "30s"  # type: ignore[assignment]

@@ -5,6 +5,7 @@ workers and `backtest` all agree.
 """
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Literal
 
@@ -102,6 +103,8 @@ class Detector:
     def decide(self, decision: Decision) -> list[Event]:
         state, matrix, was_open = self.state, self.matrix, self.open_topics()
         chosen = list(decision.runs[-FULL_BASELINE:])
+        if state.last_run is None:
+            self._begin_with(chosen)
         matrix.fetch(self.runs_in_use() | set(chosen))
         for watch in state.watches:
             if decision.action == "set":
@@ -115,6 +118,14 @@ class Detector:
         self._note_baseline()
         ended = [topic for topic in was_open if topic not in self.open_topics()]
         return [Event("closed", one, was_open[one], Reset(decision.action)) for one in ended]
+
+    def _begin_with(self, runs: list[str]) -> None:
+        """Learn from runs that it never saw, such as imported ones, and tell nobody of them."""
+        of_today = deepcopy((self.state.availability, self.state.fallback))  # not theirs to change
+        self.matrix.fetch(runs)
+        for run in [self.matrix[one] for one in runs]:
+            self.observe(run, Rules())
+        self.state.availability, self.state.fallback = of_today
 
     def _follow_scores(self, run: RunData, rules: Rules) -> None:
         """Watch each score and floor that is new. A score that has long been gone is forgotten."""

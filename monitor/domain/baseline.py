@@ -46,7 +46,7 @@ class DecisionRow(Record):
     monitor: str
     decision: Decision
     incidents: list[str] = Field(default_factory=list)  # that an accept closed
-    after_run: str  # the last that detection had seen
+    after_run: str | None = None  # the last that detection had seen, if any
     made_at: datetime
     made_by: str | None = None
     undone_at: Internal[datetime | None] = None

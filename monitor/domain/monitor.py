@@ -1,6 +1,7 @@
 """What the database knows of a monitor."""
 
 from datetime import datetime
+from typing import Literal
 
 from pydantic import Field
 
@@ -8,12 +9,15 @@ from monitor.clock import now
 from monitor.domain.incident import Incident
 from monitor.domain.record import Record
 
+Source = Literal["endpoint", "harness", "push"]  # of a monitor's results
+
 
 class MonitorState(Record):
     name: str
     created_at: datetime  # anchors interval schedules
     configured: bool = False  # false if removed, or known only by import
     # Copied from the config, so that readers need none:
+    source: Source = "endpoint"
     endpoint: str | None = None
     model: str | None = None
     schedule: str | None = None

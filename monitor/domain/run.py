@@ -199,7 +199,7 @@ class Run(Totals, RunConfig, RunSummary, Leased):
     unchecked_judge: dict[str, WhyUnchecked] | None = None  # by topic, where that could not be done
 
     recorded_trigger: Internal[str | None] = None  # and its trigger there
-    content_hash: Internal[str | None] = None  # of its results, if they were pushed or imported
+    content_hash: Internal[str | None] = None  # of results from files, once all of them are stored
     over_budget: Internal[bool | None] = None
     # What detection was told, for an exact replay:
     rules: Internal[dict[str, Any] | None] = None

@@ -11,11 +11,12 @@ from time import perf_counter
 from typing import NamedTuple
 
 from monitor.endpoints.errors import CallError
+from monitor.endpoints.redaction import TERMINAL_CODE, Redactor
 
 OnOutput = Callable[[bytes, float], object]  # with the seconds since the start; may raise CallError
 
 STDERR = 2
-KEPT_STDERR = 16_000  # bytes; far more than is quoted, so that no secret is cut before masking
+KEPT_OUTPUT = 16_000  # bytes; far more than is quoted, so that no secret is cut before masking
 LINGER_SECONDS = 1.0  # for output to end after the exit; a child may hold the pipes open for ever
 
 
@@ -23,6 +24,32 @@ class Exit(NamedTuple):
     code: int | None  # None if the deadline came first
     seconds: float
     stderr: str  # its end
+
+
+def environment_with(own: Mapping[str, str]) -> dict[str, str]:
+    """Without driftbell's settings, which hold its token and its database's password."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("DRIFTBELL_")}
+    return {**inherited, **own}
+
+
+def why_not_started(error: OSError | ValueError) -> str:
+    cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
+    return f"cannot start the command ({cause})"
+
+
+def how_it_ended(code: int) -> str:
+    return f"exited with code {code}" if code >= 0 else f"was ended by signal {-code}"
+
+
+def last_words(stdout: str, stderr: str, redactor: Redactor, length: int) -> str:
+    """Programs write the cause to either."""
+    quoted = []
+    for output in (stderr, stdout):
+        if text := " ".join(redactor.message(TERMINAL_CODE.sub("", output)).split()):
+            quoted.append(text)
+    room = length // max(len(quoted), 1)
+    ends = (text if len(text) <= room else "…" + text[-room:] for text in quoted)
+    return "; stdout: ".join(ends) or "it wrote nothing"
 
 
 async def run_program(
@@ -33,8 +60,13 @@ async def run_program(
     cwd: str | Path | None = None,
     env: Mapping[str, str] | None = None,
     deadline: float | None = None,
+    grace: float = 0,
+    on_start: Callable[[int], object] = lambda group: None,
 ) -> Exit:
-    """`deadline` is in seconds. Raises OSError or ValueError if the program cannot start."""
+    """Raises OSError or ValueError if the program cannot start.
+
+    `deadline` is in seconds. With `grace`, a program that must end gets Ctrl-C that much earlier.
+    """
     process = _Process(on_output)
     starting = asyncio.ensure_future(
         asyncio.get_running_loop().subprocess_exec(
@@ -56,6 +88,7 @@ async def run_program(
             await process.kill((await starting)[0])
         raise
     try:
+        on_start(transport.get_pid())
         pipe = transport.get_pipe_transport(0)
         if isinstance(pipe, asyncio.WriteTransport) and not pipe.is_closing():
             pipe.write(stdin)
@@ -66,7 +99,7 @@ async def run_program(
             await asyncio.wait([process.closed], timeout=LINGER_SECONDS)
         code = transport.get_returncode()
     finally:
-        await process.kill(transport)
+        await process.kill(transport, grace)
     if process.failed.done():
         raise process.failed.result()
     seconds = process.exited.result() if process.exited.done() else 0
@@ -85,7 +118,7 @@ class _Process(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == STDERR:
-            self.stderr = (self.stderr + data)[-KEPT_STDERR:]
+            self.stderr = (self.stderr + data)[-KEPT_OUTPUT:]
         elif not self.failed.done():
             try:
                 self._on_output(data, perf_counter() - self._started)
@@ -98,11 +131,20 @@ class _Process(asyncio.SubprocessProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed.set_result(None)
 
-    async def kill(self, transport: asyncio.SubprocessTransport) -> None:
+    async def kill(self, transport: asyncio.SubprocessTransport, grace: float = 0) -> None:
         """End the whole group, with any children that outlived the program."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(transport.get_pid(), signal.SIGKILL)
+        try:
+            if grace and not self.exited.done():
+                _signal_group(transport, signal.SIGINT)
+                await asyncio.wait([self.exited], timeout=grace)
+        finally:
+            _signal_group(transport, signal.SIGKILL)
         try:
             await asyncio.wait([self.exited], timeout=LINGER_SECONDS)
         finally:
             transport.close()
+
+
+def _signal_group(transport: asyncio.SubprocessTransport, number: signal.Signals) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(transport.get_pid(), number)

@@ -19,6 +19,9 @@ LABEL_NAME = re.compile(
     re.I,
 )
 WORDS = re.compile(r"(?!(bearer|basic|token) )[a-z][a-z.,&'-]*( [a-z.,&'-]+)+", re.I)
+TERMINAL_CODE = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\([A-Z]|[78=>])"
+)
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 

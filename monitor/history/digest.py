@@ -7,7 +7,9 @@ from typing import get_args
 
 from pydantic import Field
 
+from monitor.config.harness import account_of
 from monitor.config.load import Config
+from monitor.config.model import Monitor
 from monitor.domain.alert import FailingChannel
 from monitor.domain.incident import Incident
 from monitor.domain.probe import EndpointChange
@@ -82,18 +84,20 @@ def digest_of(
     names = {name for name in config.monitors if channel in config.channels_of(name)}
     # An endpoint with no monitor, such as a judge, concerns every channel.
     unused = config.endpoints.keys() - {one.endpoint for one in config.monitors.values()}
-    endpoints = sorted(unused | {config.monitors[name].endpoint for name in names})
+    own = {config.monitors[name].endpoint or account_of(name) for name in names}
+    accounts = sorted(unused | (own & config.budgets.keys()))
+    endpoints = [name for name in accounts if name in config.endpoints]
     known = {one.name: one for one in overview(connection) if one.name in names}
     summaries = [
         _summary(connection, config, known[name], since, until)
         if name in known and known[name].configured
         else MonitorSummary(
-            name=name, state="waiting", scheduled=bool(config.monitors[name].schedule)
+            name=name, state="waiting", scheduled=_is_scheduled(config.monitors[name])
         )
         for name in sorted(names)
     ]
     ended = incidents.ended_between(connection, since, until)
-    total, *each = (_spent(connection, config, name, until.date()) for name in (None, *endpoints))
+    total, *each = (_spent(connection, config, name, until.date()) for name in (None, *accounts))
     return Digest(
         channel=channel,
         since=since,
@@ -134,7 +138,7 @@ def _summary(
     return MonitorSummary(
         name=name,
         state=status.state,
-        scheduled=bool(config.monitors[name].schedule),
+        scheduled=_is_scheduled(config.monitors[name]),
         silenced=status.silenced_until is not None,
         last_measured_at=status.last_measured_at,
         last_accuracy=last.accuracy if last else None,
@@ -147,6 +151,11 @@ def _summary(
         cost_is_unknown=bool(last and last.answered and last.cost_usd is None),
         versions=_versions(previous, spans),
     )
+
+
+def _is_scheduled(monitor: Monitor) -> bool:
+    """Pushes come on the pipeline's schedule, and are missed if they stop."""
+    return bool(monitor.schedule) or monitor.push
 
 
 def _accuracy(spans: Sequence[VersionSpan]) -> float | None:
@@ -165,7 +174,7 @@ def _versions(previous: Sequence[Run], spans: Sequence[VersionSpan]) -> tuple[st
 
 def _spent(connection: Connection, config: Config, endpoint: str | None, today: date) -> Spent:
     days = spend.month_so_far(connection, endpoint, today)
-    budget = config.endpoints[endpoint].budget if endpoint else config.budget
+    budget = config.budgets[endpoint] if endpoint else config.budget
     return Spent(
         endpoint=endpoint,
         today_usd=days.get(today, 0),

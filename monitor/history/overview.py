@@ -7,7 +7,7 @@ from monitor.clock import now
 from monitor.config.schedule import parse_schedule
 from monitor.domain.incident import Incident
 from monitor.domain.metrics import REGRESSIONS
-from monitor.domain.monitor import MonitorState
+from monitor.domain.monitor import MonitorState, Source
 from monitor.domain.record import Record
 from monitor.domain.run import Run
 from monitor.store import incidents, monitors, queue, results, runs
@@ -40,6 +40,7 @@ class MonitorStatus(Record):
     state: MonitorCondition
     configured: bool
     paused: bool = False
+    source: Source
     endpoint: str | None
     model: str | None
     schedule: str | None
@@ -70,6 +71,7 @@ def overview(connection: Connection, only: str | None = None) -> list[MonitorSta
                 state="paused" if is_paused else _state(monitor, run, own, is_stalled),
                 configured=monitor.configured,
                 paused=is_paused,
+                source=monitor.source,
                 endpoint=monitor.endpoint,
                 model=monitor.model,
                 schedule=monitor.schedule,

@@ -166,7 +166,8 @@ def fallback_for(
         if MEASURES[name].metric in metrics
     }
     for one in _rank_group(group, {}, limits) if group else ():
-        if one.is_recommendable and one.endpoint != broken.endpoint and _is_as_good(one, broken):
+        is_another = (one.endpoint or one.model) != (broken.endpoint or broken.model)
+        if one.is_recommendable and is_another and _is_as_good(one, broken):
             return one
     return None
 

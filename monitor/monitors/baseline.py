@@ -126,12 +126,13 @@ def set_baseline(
     with database.read() as connection:
         monitors.get(connection, monitor)
         named = [run for name in names for run in runs_named(connection, name, monitor).runs]
-        setup = run_data.detector_of(connection, monitor).state.setup
+        seen = run_data.detector_of(connection, monitor).state
     for run in named:
         if run.monitor != monitor:
             raise InputError(f"run {run.id} is of {run.monitor}, not of {monitor}")
     in_order = sorted(named, key=lambda run: (run.time, int(run.id)))
     chosen = list({run.id: run for run in in_order}.values())[-FULL_BASELINE:]
+    setup = seen.setup if seen.last_run else chosen[-1].setup
     for run in chosen:
         is_a_trial = run.purpose not in (*runs.OF_RECORD, "rejudged")
         if is_a_trial or run.verdict in (None, "unmeasured"):
@@ -154,7 +155,7 @@ def _decide(
     by: str | None,
 ) -> list[str]:
     """Store and apply a decision about those incidents. Return the topics that it closes."""
-    if not (monitor.last_measured_at and monitor.last_run_id):
+    if decision.action == "accept" and not monitor.last_measured_at:
         raise InputError(f"{monitor.name} has no measured run yet")
     if decision.action == "accept" and not accepted:
         return []

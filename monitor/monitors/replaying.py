@@ -30,7 +30,7 @@ class Start(NamedTuple):
     """Where a replay begins, if not at the first run."""
 
     checkpoint: Checkpoint
-    after_run: str
+    after_run: str | None
     next_decision: int | None = None  # its id; None if all that follow that run have been applied
 
 
@@ -67,8 +67,10 @@ class Replayer:
         self._checkpoints: dict[str, Checkpoint] = {}  # by decision
         self._unresolved = {one.topic: one for one in start.checkpoint.incidents} if start else {}
         self._endings: dict[tuple[str, str | None], Event] = {}  # by topic and first run
-        self._last = runs.get(connection, start.after_run) if start else None
-        if start and start.next_decision:
+        self._last = runs.get(connection, start.after_run) if start and start.after_run else None
+        if not start:
+            self._decide(None)
+        elif start.next_decision:
             self._decide(start.after_run, start.next_decision)
         self._catch_up()
 
@@ -157,7 +159,7 @@ class Replayer:
             if event.kind in ("resolved", "closed"):
                 self._endings[event.topic, event.since_run] = event
 
-    def _decide(self, after_run: str, first_id: int = 0) -> None:
+    def _decide(self, after_run: str | None, first_id: int = 0) -> None:
         for row in self._decisions:
             if row.after_run == after_run and int(row.id) >= first_id:
                 self._checkpoints[row.id] = Checkpoint(

@@ -22,7 +22,8 @@ def enrol(connection: Connection, config: Config, name: str) -> None:
     settings, stored = config.monitors[name], monitors.ensure(connection, name)
     monitor = stored.model_copy()
     monitor.configured = True
-    monitor.endpoint, monitor.model = settings.endpoint, config.endpoints[settings.endpoint].model
+    monitor.source, monitor.endpoint = settings.source, settings.endpoint
+    monitor.model = config.endpoints[settings.endpoint].model if settings.endpoint else None
     monitor.schedule, monitor.timezone = settings.schedule, settings.timezone
     monitor.paused = settings.paused
     is_rescheduled = (stored.schedule, stored.timezone) != (monitor.schedule, monitor.timezone)
@@ -60,6 +61,7 @@ def synchronise(
                 enrol(connection, config, name)
                 if name in runnable:
                     blind.hold_back(connection, name, runnable[name].evalset.cases)
+                if name in runnable or config.monitors[name].harness:
                     _warm_up_if_new(connection, config, name)
         except renaming.RenamedError as error:
             outdated[name] = error

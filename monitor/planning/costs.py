@@ -13,6 +13,7 @@ from monitor.asking.budget import budget_name
 from monitor.asking.plan import Plan
 from monitor.clock import now
 from monitor.config.endpoint import Budget, EndpointConfig
+from monitor.config.harness import account_of
 from monitor.config.load import Config
 from monitor.config.model import Monitor
 from monitor.config.schedule import Interval, Schedule, parse_schedule, runs_per_month
@@ -171,7 +172,7 @@ class Bill:
 def limits_of(config: Config) -> Iterator[tuple[str | None, str, float]]:
     """Each with its endpoint, or None for all, and its period."""
     budgets: dict[str | None, Budget | None] = {None: config.budget}
-    budgets.update((name, one.budget) for name, one in config.endpoints.items())
+    budgets.update(config.budgets.items())
     for name, budget in budgets.items():
         if budget and budget.monthly_usd is not None:
             yield name, "monthly", budget.monthly_usd
@@ -219,10 +220,24 @@ def costs_of(
     of_checks = {
         name: _check_cost(connection, config, name, plans, of_runs) for name in config.endpoints
     }
+    of_harnesses = {
+        name: _harness_cost(connection, name)
+        for name, one in config.monitors.items()
+        if one.harness
+    }
     return (
-        {name: one.in_coming_month(config) for name, one in of_runs.items()},
+        {name: one.in_coming_month(config) for name, one in of_runs.items()} | of_harnesses,
         {name: one.in_coming_month(config) for name, one in of_checks.items()},
     )
+
+
+def _harness_cost(connection: Connection | None, name: str) -> Cost:
+    paid = [
+        run.cost_usd + (run.judge_cost_usd or 0)
+        for run in latest_runs(connection, name)
+        if run.cost_usd is not None
+    ]
+    return Cost({account_of(name): fmean(paid) if paid else None}, "history")
 
 
 def save_check_cost(connection: Connection, endpoint: EndpointConfig, usd: float) -> None:
@@ -262,12 +277,16 @@ def _check_cost(
     return Cost({name: usd}, "estimate")
 
 
+def latest_runs(connection: Connection | None, monitor: str) -> list[Run]:
+    which = runs.RunFilter(monitor).measured()
+    return runs.page(connection, Run, which, LATEST) if connection else []
+
+
 def like_runs(connection: Connection | None, plan: Plan) -> list[Run]:
     """The latest runs that asked this model in this way, if for a set that has since changed."""
-    which = runs.RunFilter(plan.name).measured()
     deciding = {"endpoint", "model", "evalset", "setup"}
     wanted = plan.run_config.model_dump(include=deciding)
-    found = runs.page(connection, Run, which, LATEST) if connection else []
+    found = latest_runs(connection, plan.name)
     found = [one for one in found if one.answered and one.model_dump(include=deciding) == wanted]
     return [one for one in found if one.evalset_pin == plan.evalset.pin] or found
 

@@ -11,6 +11,7 @@ import yaml
 from monitor.asking.plan import Plan, Planner
 from monitor.config.endpoint import Budget
 from monitor.config.load import Config
+from monitor.config.model import Monitor
 from monitor.config.schedule import Schedule
 from monitor.detection.evalue import MAX_WINDOW
 from monitor.domain.columns import Floats
@@ -24,6 +25,7 @@ from monitor.planning.costs import (
     Source,
     coming_slots,
     costs_of,
+    latest_runs,
     like_runs,
     schedule_of,
     stored_history,
@@ -53,7 +55,7 @@ class DropForecast(Record):
 
 class MonitorForecast(Record):
     monitor: str
-    endpoint: str
+    endpoint: str | None  # None for a harness
     cases: int
     schedule: str | None
     paused: bool
@@ -105,7 +107,8 @@ class Report(Forecast):
 class Power:
     """What a monitor can see, whatever its schedule."""
 
-    plan: Plan
+    name: str
+    cases: int  # 0 for a harness that has not run
     source: Source
     accuracy: float
     runs: Mapping[int, Floats]  # that each trial took, by the points of the drop
@@ -117,10 +120,16 @@ def make_report(config: Config, budget_usd: float | None) -> Report:
     # Nothing is called, so an endpoint's key need not be set.
     unset = {keys: one for keys, one in config.unset.items() if keys[0] == "monitors"}
     config, planner = replace(config, unset=unset), Planner()
-    plans = {name: planner.plan(config, name) for name in config.monitors}
+    plans = {name: planner.plan(config, name) for name in config.endpoint_monitors}
     with stored_history(config) as connection:
         costs = costs_of(connection, config, plans)
-        powers = [_power(connection, plan) for plan in plans.values()]
+        powers = [
+            _power(connection, plans[name])
+            if name in plans
+            else _harness_power(connection, name, one)
+            for name, one in config.monitors.items()
+            if not one.push  # it has no schedule, and spends nothing here
+        ]
     proposal = None
     if budget_usd is not None:
         try:
@@ -145,16 +154,32 @@ def make_report(config: Config, budget_usd: float | None) -> Report:
 
 
 def _power(connection: Connection | None, plan: Plan) -> Power:
-    tallies, size, checks = None, SETTLED_RUNS, CHECKS_OTHERWISE
+    checks = CHECKS_OTHERWISE
     if connection:
         latest = probes.latest(connection, plan.monitor.endpoint)
         if latest and latest.reading and "logprobs" in latest.reading.signals:
             checks = CHECKS_BY_LOGPROBS
     earlier, of_judges = like_runs(connection, plan), judge_check_costs(connection, plan)
-    if not (width := _passed_or_failed(plan, earlier)):
-        return Power(plan, "history" if earlier else "estimate", 0, {}, checks, of_judges)
+    drops = _drops(connection, plan.name, plan.monitor, earlier, _passed_or_failed(plan, earlier))
+    return Power(plan.name, len(plan.evalset.cases), *drops, checks, of_judges)
+
+
+def _harness_power(connection: Connection | None, name: str, monitor: Monitor) -> Power:
+    """Only its runs can tell how many cases it has."""
+    earlier = latest_runs(connection, name)
+    cases, width = (earlier[0].cases or 0, earlier[0].passed_or_failed) if earlier else (0, 0)
+    return Power(name, cases, *_drops(connection, name, monitor, earlier, width), 0, None)
+
+
+def _drops(
+    connection: Connection | None, name: str, monitor: Monitor, earlier: list[Run], width: int
+) -> tuple[Source, float, dict[int, Floats]]:
+    """Return a Power's source, accuracy and runs, for `width` results that pass or fail."""
+    if not width:
+        return "history" if earlier else "estimate", 0, {}
+    tallies, size = None, SETTLED_RUNS
     if connection and any(run.passed_or_failed for run in earlier):
-        detector = run_data.detector_of(connection, plan.name)
+        detector = run_data.detector_of(connection, name)
         baseline = detector.state.baseline
         detector.matrix.fetch(baseline)
         tallies = Tallies.of(detector.matrix, baseline) if len(baseline) > 1 else None
@@ -164,9 +189,8 @@ def _power(connection: Connection | None, plan: Plan) -> Power:
         tallies = None
     source: Source = "history" if tallies else "estimate"
     tallies = tallies.resized(width) if tallies else Tallies.assumed(width)
-    runs = {one: runs_to_catch(tallies, size, one / 100, plan.monitor.detect) for one in DROPS}
-    accuracy = 1 - float((tallies.failures / tallies.results).mean())
-    return Power(plan, source, accuracy, runs, checks, of_judges)
+    runs = {one: runs_to_catch(tallies, size, one / 100, monitor.detect) for one in DROPS}
+    return source, 1 - float((tallies.failures / tallies.results).mean()), runs
 
 
 def _passed_or_failed(plan: Plan, earlier: list[Run]) -> int:
@@ -202,29 +226,34 @@ def _forecast(bill: Bill, powers: list[Power]) -> Forecast:
         unpriced=unpriced,
         budget=config.budget,
         within_budget=not overruns,
-        warnings=overruns
-        + [
-            f"the price of '{name}' is unknown, so no total includes it; "
-            "add `price: {input: ..., output: ...}` in USD per million tokens"
-            for name in unpriced
-        ],
+        warnings=overruns + [_why_unpriced(config, name) for name in unpriced],
+    )
+
+
+def _why_unpriced(config: Config, name: str) -> str:
+    if name not in config.endpoints:
+        return f"no run of '{name}' has reported a cost, so no total includes it"
+    return (
+        f"the price of '{name}' is unknown, so no total includes it; "
+        "add `price: {input: ..., output: ...}` in USD per million tokens"
     )
 
 
 def _of_monitor(bill: Bill, power: Power) -> MonitorForecast:
-    config, name = bill.config, power.plan.name
+    config, name = bill.config, power.name
     monitor, line = config.monitors[name], bill.monitors[name]
-    probe = None if monitor.paused else config.endpoints[monitor.endpoint].probe
+    endpoint = None if monitor.paused else monitor.endpoint
+    probe = config.endpoints[endpoint].probe if endpoint else None
     schedule = schedule_of(monitor)
     share: float | None = 0.0
     by_probe = None
     seen_by: Literal["probe", "run"] | None = "run" if schedule else None
-    if probe:
+    if endpoint and probe:
         seen_by = "probe"
         sharers = sum(
             one.endpoint == monitor.endpoint and not one.paused for one in config.monitors.values()
         )
-        whole = bill.probes[monitor.endpoint].monthly_usd
+        whole = bill.probes[endpoint].monthly_usd
         share = None if whole is None else whole / sharers
         by_probe = (power.swap_checks - 0.5) * (probe.every / HOUR)
     starts_run = by_probe if probe and probe.max_runs_per_day else None
@@ -233,7 +262,7 @@ def _of_monitor(bill: Bill, power: Power) -> MonitorForecast:
     return MonitorForecast(
         monitor=name,
         endpoint=monitor.endpoint,
-        cases=len(power.plan.evalset.cases),
+        cases=power.cases,
         schedule=monitor.schedule,
         paused=monitor.paused,
         runs_per_month=line.per_month,
@@ -244,13 +273,17 @@ def _of_monitor(bill: Bill, power: Power) -> MonitorForecast:
         swap_hours=by_probe or by_run,
         swap_seen_by=seen_by,
         detection_source=power.source,
-        drops=[_of_drop(power, points, schedule, starts_run) for points in power.runs],
+        drops=[_of_drop(power, monitor, points, schedule, starts_run) for points in power.runs],
         judge_checks=power.judge_checks and power.judge_checks.scheduled(line.per_month),
     )
 
 
 def _of_drop(
-    power: Power, points: int, schedule: Schedule | None, probe_hours: float | None
+    power: Power,
+    monitor: Monitor,
+    points: int,
+    schedule: Schedule | None,
+    probe_hours: float | None,
 ) -> DropForecast:
     needed = power.runs[points]
     runs, caught = _quantile(needed, 0.5), float(np.isfinite(needed).mean())
@@ -268,18 +301,17 @@ def _of_drop(
         hours=usual,
         hours_9_in_10=_quantile(hours, 0.9),
         hours_with_probe=with_probe,
-        problem=None if runs else _why_unseen(power, points, caught),
+        problem=None if runs else _why_unseen(power, monitor, points, caught),
     )
 
 
-def _why_unseen(power: Power, points: int, caught: float) -> str:
-    monitor = power.plan.monitor
+def _why_unseen(power: Power, monitor: Monitor, points: int, caught: float) -> str:
     if monitor.detect.min_drop >= points / 100:
         return f"`detect.min_drop` is {monitor.detect.min_drop:g}, which ignores a drop this small"
     if power.accuracy < points / 100:
         return f"accuracy is only {power.accuracy:.0%}, so it cannot fall that far"
     return (
-        f"a set of {count(len(power.plan.evalset.cases), 'case')} is too small or too noisy: "
+        f"a set of {count(power.cases, 'case')} is too small or too noisy: "
         f"{caught:.0%} of simulated drops were caught in {MAX_WINDOW} runs, after which evidence "
         "stops growing; add cases or raise `repeats`"
     )

@@ -1,17 +1,21 @@
 """Checking a config before it is used: all that it refers to, and then a few real calls."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import shutil
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
 from monitor.alerts.channels import check_channels
 from monitor.asking.budget import Endpoints, MeteredEndpoint, not_counted, save_spending
 from monitor.asking.plan import Plan, Planner
+from monitor.config.harness import Harness
 from monitor.config.load import Config
+from monitor.config.model import EndpointMonitor
 from monitor.domain.record import Record
 from monitor.domain.request import with_defaults
 from monitor.endpoints.endpoint import open_endpoint
 from monitor.endpoints.prices import PriceList, ServiceLevel, is_priced, unknown_tier
+from monitor.endpoints.program import environment_with
 from monitor.errors import InputError
 from monitor.graders.similarity import Similarity
 from monitor.planning.audit import Audit, audit
@@ -47,6 +51,7 @@ class Preflight(Record):
     probes_monthly_usd: float | None
     warnings: list[str]
     audits: dict[str, Audit]  # by monitor
+    harnesses: list[str]  # the monitors whose command was found. It is not run, or costed here
 
 
 def check_config(config: Config, planner: Planner) -> CheckedConfig:
@@ -56,12 +61,12 @@ def check_config(config: Config, planner: Planner) -> CheckedConfig:
     for name, endpoint in config.endpoints.items():
         open_endpoint(name, endpoint)  # tries its proxy and certificate, and loads the price list
     plans, broken = {}, {}
-    for name in config.monitors:
+    for name in config.endpoint_monitors:
         try:
             plans[name] = planner.plan(config, name)
         except InputError as error:
             broken[name] = error
-    if broken and not plans:
+    if broken and broken.keys() == config.monitors.keys():
         raise next(iter(broken.values()))
     return CheckedConfig(config, plans, broken)
 
@@ -72,17 +77,13 @@ def warnings_about(config: Config) -> list[str]:
         if monitor.paused:
             found.append(f"{name} is paused, so nothing watches it")
             continue
-        if not monitor.schedule:
+        if not (monitor.schedule or monitor.push):
             found.append(f"{name} has no schedule, so it runs only on demand")
-        endpoint = config.endpoints[monitor.endpoint]
-        service = ServiceLevel.asked(with_defaults(monitor.params, endpoint.params))
-        quote = PriceList(endpoint).quote(service=service) if service.tier else None
-        if quote and not quote.is_tier_known:
-            found.append(f"{name}: {unknown_tier(endpoint.model, service)}")
-        if "provider" in monitor.params and endpoint.probe:
+        if isinstance(monitor, EndpointMonitor):
+            found += _endpoint_warnings(config, name, monitor)
+        if monitor.harness and not monitor.harness.names_output:
             found.append(
-                f"{name} pins a `provider`, which the probe of {monitor.endpoint} does not send; "
-                "move it to the endpoint's params"
+                f"the harness of {name} does not name {{{{output}}}}, where results must go"
             )
         if not config.channels_of(name):
             found.append(f"{name} has no alert channel, so nobody will hear of a regression")
@@ -93,6 +94,33 @@ def warnings_about(config: Config) -> list[str]:
             if not (endpoint.reply.cost_usd or is_priced(endpoint))
         ]
     return found
+
+
+def _endpoint_warnings(config: Config, name: str, monitor: EndpointMonitor) -> Iterator[str]:
+    endpoint = config.endpoints[monitor.endpoint]
+    service = ServiceLevel.asked(with_defaults(monitor.params, endpoint.params))
+    quote = PriceList(endpoint).quote(service=service) if service.tier else None
+    if quote and not quote.is_tier_known:
+        yield f"{name}: {unknown_tier(endpoint.model, service)}"
+    if "provider" in monitor.params and endpoint.probe:
+        yield (
+            f"{name} pins a `provider`, which the probe of {monitor.endpoint} does not send; "
+            "move it to the endpoint's params"
+        )
+
+
+def _check_harness(config: Config, name: str, harness: Harness) -> None:
+    """A harness has no small trial, so only its folder and its program are looked for."""
+    place, folder = ("monitors", name, "harness"), config.folder / harness.cwd
+    if not folder.is_dir():
+        raise config.source.error((*place, "cwd"), "there is no such folder")
+    program = harness.command[0]
+    search_path = environment_with(harness.env).get("PATH")
+    if not shutil.which(folder / program if "/" in program else program, path=search_path):
+        cause = "there is no such program; give its path, or add its folder to PATH"
+        if " " in program:
+            cause = "there is no such program; no shell is used, so list each argument apart"
+        raise config.source.error((*place, "command"), cause)
 
 
 def preflight(
@@ -108,7 +136,14 @@ def preflight(
     for error in checked.broken.values():
         raise error
     unpaused = [plan for plan in checked.plans.values() if not plan.monitor.paused]
-    plans = [checked.plans[only]] if only else unpaused
+    plans = [plan for plan in checked.plans.values() if plan.name == only] if only else unpaused
+    harnesses = {
+        name: one.harness
+        for name, one in config.monitors.items()
+        if one.harness and (name == only if only else not one.paused)
+    }
+    for name, harness in harnesses.items():
+        _check_harness(config, name, harness)
     audits = _audit_all(plans)
     before = [
         *warnings_about(config),
@@ -145,6 +180,7 @@ def preflight(
         probes_monthly_usd=_total(probes),
         warnings=before + after,
         audits=audits,
+        harnesses=list(harnesses),
     )
 
 
@@ -161,8 +197,8 @@ def _bill(checked: CheckedConfig, tried: list[MonitorCheck]) -> Bill:
         if (whole := one.cost_per_run_usd) is not None
         for judges in [one.judge_cost_per_run_usd or 0]
     }
-    is_limited = config.budget or any(one.budget or one.probe for one in config.endpoints.values())
-    if not is_limited:
+    is_limited = config.budget or any(config.budgets.values())
+    if not (is_limited or any(one.probe for one in config.endpoints.values())):
         return Bill(config, {}, {})
     with stored_history(config) as connection:
         return Bill.as_configured(config, *costs_of(connection, config, checked.plans, sampled))

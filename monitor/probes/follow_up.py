@@ -99,7 +99,7 @@ def _start(connection: Connection, config: Config, name: str) -> str | None:
     for waiting in queue.line(connection, name):
         if waiting.trigger == TRIGGER and not waiting.started_at:
             return waiting.id
-    probe = config.endpoints[config.monitors[name].endpoint].probe
+    probe = config.endpoints[config.endpoint_monitor(name).endpoint].probe
     started = runs.count_started(connection, name, TRIGGER, now() - DAY)
     if probe and started < probe.max_runs_per_day:
         return queue.add(connection, name, TRIGGER)

@@ -1,8 +1,10 @@
 """Ending a run. Its totals, its verdict, the incidents and their alerts commit together."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from monitor.alerts.incidents import reconcile, record_events
@@ -14,8 +16,10 @@ from monitor.clock import now
 from monitor.config.detect import Rules
 from monitor.detection.detector import Detector
 from monitor.detection.findings import Assessment
+from monitor.detection.run_data import RunData
+from monitor.domain.baseline import Decision
 from monitor.domain.monitor import MonitorState
-from monitor.domain.run import Run, WhyUnchecked
+from monitor.domain.run import Run, Verdict, WhyUnchecked
 from monitor.domain.totals import totals_of
 from monitor.monitors.roster import warm_up
 from monitor.store import blind, leases, monitors, queue, results, run_data, runs
@@ -25,7 +29,7 @@ from monitor.store.database import Connection
 @dataclass(frozen=True)
 class Ending:
     run: Run  # as it was claimed
-    plan: Plan | None  # None if the run could not begin
+    plan: Plan | None  # None if it could not begin, or driftbell did not ask its cases
     problem: str | None = None
     over_budget: OverBudgetError | None = None
     follow_ups: Collection[str] = queue.FOLLOW_UPS
@@ -39,6 +43,17 @@ class JudgeInDoubt(NamedTuple):
     baselines: dict[str, Sequence[str]]  # by topic
 
 
+async def finish_patiently(context: Context, ending: Ending) -> Run | JudgeInDoubt:
+    return await context.retrying(lambda: asyncio.to_thread(finish, context, ending))
+
+
+async def finish_unjudged(context: Context, ending: Ending) -> Run:
+    """Of a run without a plan, which has no judge of ours to check."""
+    ended = await finish_patiently(context, ending)
+    assert isinstance(ended, Run)
+    return ended
+
+
 def finish(context: Context, ending: Ending) -> Run | JudgeInDoubt:
     """Blocks. The slow reading is done before the transaction, which holds locks."""
     database, name = context.database, ending.run.monitor
@@ -48,6 +63,8 @@ def finish(context: Context, ending: Ending) -> Run | JudgeInDoubt:
         run.lax_judges, run.unchecked_judge = ending.lax_judges, ending.unchecked_judge or None
         data = run_data.load(connection, run)
         stored = StoredDetector.read(connection, name)
+        if run.purpose == "import":
+            run.set_verdict(_against_baseline(connection, name, data, _rules(context, ending)))
     run.over_budget = ending.over_budget is not None
     detector = context.detectors.take(database, name, stored) if run.purpose == "monitor" else None
     with database.write() as connection:
@@ -58,15 +75,14 @@ def finish(context: Context, ending: Ending) -> Run | JudgeInDoubt:
         if detector:
             if (latest := StoredDetector.read(connection, name)) != stored:
                 detector = context.detectors.take(database, name, latest)  # a person moved it
-            settings = context.config.monitors.get(name) or (ending.plan and ending.plan.monitor)
-            rules = settings.rules if settings else Rules()
+            rules = _rules(context, ending)
             outcome = detector.observe(data, rules)
             judged = ending.plan.judged_topics() if ending.plan and outcome.doubts else set()
             if in_doubt := sorted(judged & outcome.doubts.keys()):
                 return JudgeInDoubt({topic: outcome.doubts[topic] for topic in in_doubt})
             _record(connection, context, ending, run, rules, outcome, monitor, detector)
         else:
-            run.set_verdict("learning" if data.is_measured else "unmeasured")
+            run.set_verdict(run.verdict or ("learning" if data.is_measured else "unmeasured"))
             runs.save(connection, run)
         if run.problem:  # a case may have become blind while it ran
             blind.hold_back_problems(connection, name, run.id)
@@ -75,10 +91,25 @@ def finish(context: Context, ending: Ending) -> Run | JudgeInDoubt:
     return run
 
 
+def _rules(context: Context, ending: Ending) -> Rules:
+    monitor = context.config.monitors.get(ending.run.monitor)
+    settings = monitor or (ending.plan and ending.plan.monitor)
+    return settings.rules if settings else Rules()
+
+
+def _against_baseline(connection: Connection, name: str, late: RunData, rules: Rules) -> Verdict:
+    """A pipeline gates on a late push too, so a detector of its own judges it, and is dropped."""
+    detector = Detector(load=partial(run_data.load_many, connection))
+    if baseline := run_data.detector_of(connection, name).state.baseline:
+        detector.decide(Decision("set", runs=tuple(baseline)))
+    return detector.observe(late, rules).verdict
+
+
 def abandon(connection: Connection, run_id: str, problem: str) -> None:
     """Its results stay, but detection never sees them."""
     run = _with_totals(connection, run_id, None)
     run.purpose, run.problem = "abandoned", problem
+    run.content_hash = None  # so that its results can be pushed again
     run.set_verdict("unmeasured")
     run.finished_at = now()
     runs.save(connection, run)

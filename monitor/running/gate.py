@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 from monitor.asking.plan import Plan
 from monitor.config.detect import Limits
+from monitor.config.load import Config
 from monitor.detection.limits import broken_limits, limits_by_measure
 from monitor.domain.columns import Columns
 from monitor.domain.comparison import Comparison, Scorecard
@@ -50,9 +51,8 @@ class GateReport:
         return "healthy" if self.comparison.passes else None
 
 
-def find_reference(plan: Plan, against: str, *, with_blind: bool) -> Scorecard:
-    """Refuses one that too few cases pair with, before anything is paid for."""
-    reference = _read_reference(plan, against)
+def check_pairing(plan: Plan, reference: Scorecard, against: str, *, with_blind: bool) -> None:
+    """Refuse a reference that too few cases pair with. It loses the cases that are not asked."""
     cases = [case for case in plan.evalset.cases if with_blind or not case.blind]
     for case in plan.evalset.cases:
         if case.blind and not with_blind:
@@ -64,18 +64,17 @@ def find_reference(plan: Plan, against: str, *, with_blind: bool) -> Scorecard:
             f"only {shared} of {most} cases pair with {against}, under {MIN_PAIRED:.0%}, "
             "so nothing was run; export a new baseline"
         )
-    return reference
 
 
-def _read_reference(plan: Plan, against: str) -> Scorecard:
+def read_reference(config: Config, monitor: str, against: str) -> Scorecard:
     path = Path(against)
     # Path.is_file raises for a list of runs that is too long for a file's name.
     if os.path.isfile(path) or path.suffix == ".json":  # noqa: PTH113
         return read_scorecard(path)
     try:
-        database = open_database(plan.config.settings.database, "read")
+        database = open_database(config.settings.database, "read")
         with closing(database), database.read() as connection:
-            return find_scorecard(connection, against, plan.name)
+            return find_scorecard(connection, against, monitor)
     except InputError as error:
         raise InputError(f"there is no file '{against}', and {error}") from None
 

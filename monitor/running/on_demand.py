@@ -5,11 +5,11 @@ import logging
 from collections.abc import Callable
 
 from monitor.asking.context import Context
-from monitor.asking.plan import Plan
 from monitor.domain.run import Purpose, Run
 from monitor.errors import CannotMeasureError
 from monitor.monitors import roster
-from monitor.running.runner import Progress, perform
+from monitor.running.runner import Progress
+from monitor.running.sources import carry_out
 from monitor.store import leases, monitors, queue, runs
 from monitor.store.database import Connection
 
@@ -18,9 +18,9 @@ log = logging.getLogger(__name__)
 INTERRUPTED = "interrupted; the results so far are stored"
 
 
-async def run_now(context: Context, plan: Plan, progress: Callable[[str], Progress]) -> Run:
+async def run_now(context: Context, name: str, progress: Callable[[str], Progress]) -> Run:
     """One run, then any that confirm it. Returns the last."""
-    database, name = context.database, plan.name
+    database = context.database
     await context.mend_future_times()
     await database.writing(roster.enrol, context.config, name)
     last, wanted, warned = None, None, False
@@ -31,8 +31,8 @@ async def run_now(context: Context, plan: Plan, progress: Callable[[str], Progre
         elif run:
             try:
                 async with context.keeping_lease(run):
-                    done = await perform(
-                        context, plan, run, follow_ups=["confirm"], progress=progress(run.trigger)
+                    done = await carry_out(
+                        context, run, follow_ups=["confirm"], progress=progress(run.trigger)
                     )
             except leases.LeaseLostError:
                 continue
@@ -67,20 +67,20 @@ def _take_turn(
     return queue.claim(connection, name, context.lease), wanted
 
 
-async def run_trial(context: Context, plan: Plan, purpose: Purpose, progress: Progress) -> Run:
+async def run_trial(context: Context, name: str, purpose: Purpose, progress: Progress) -> Run:
     """A `gate` or `dev` run, which detection never sees."""
 
     def add(connection: Connection) -> Run:
-        monitors.ensure(connection, plan.name)
-        run = runs.add(connection, Run(monitor=plan.name, trigger="manual", purpose=purpose))
+        monitors.ensure(connection, name)
+        run = runs.add(connection, Run(monitor=name, trigger="manual", purpose=purpose))
         leases.take(connection, run, context.lease)
         return run
 
     run = await context.database.writing(add)
     try:
         async with context.keeping_lease(run):
-            if finished := await perform(context, plan, run, progress=progress):
+            if finished := await carry_out(context, run, progress=progress):
                 return finished
     except leases.LeaseLostError:
-        raise CannotMeasureError(f"{plan.name} was renamed or deleted while it ran") from None
+        raise CannotMeasureError(f"{name} was renamed or deleted while it ran") from None
     raise CannotMeasureError(INTERRUPTED)

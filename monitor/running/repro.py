@@ -83,6 +83,11 @@ def reproduce(
 ) -> Repro:
     """Of the first repeat that did not pass, unless one is given. Calls nothing."""
     run = runs.get(connection, run_id)
+    if run.content_hash:
+        raise ConflictError(
+            f"run {run.id} was read from another tool's files, which do not hold the request that "
+            "it sent; run the case again with that tool"
+        )
     result = _result(connection, run, case_id, repeat)
     if result.blind and not reveal:
         raise BlindCaseError(case_id)
@@ -142,7 +147,7 @@ def _endpoint_name(config: Config, run: Run) -> str:
     if run.endpoint and run.endpoint in config.endpoints:
         return run.endpoint
     if run.monitor in config.monitors:
-        return config.monitors[run.monitor].endpoint
+        return config.endpoint_monitor(run.monitor).endpoint
     cause = f"neither the endpoint of run {run.id} nor its monitor '{run.monitor}' is configured"
     raise NotFoundError(f"{cause}, and a run does not store its address", config.source.path)
 

@@ -1,4 +1,4 @@
-"""Performing one claimed run from wherever it had got to, and recording results as they come."""
+"""Asking an endpoint the cases of a run from wherever it had got to, and recording the results."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ from monitor.domain.result import Result
 from monitor.domain.run import Run, RunSummary, WhyUnchecked
 from monitor.regrading.regrade import refresh_baseline
 from monitor.regrading.rejudging import rejudge
-from monitor.running.finish import Ending, JudgeInDoubt, abandon, finish
+from monitor.running.finish import Ending, JudgeInDoubt, abandon, finish_patiently
 from monitor.running.lax_judges import find_lax_judges
 from monitor.store import blind, leases, queue, results, runs
 from monitor.store.database import Connection
@@ -99,7 +99,7 @@ async def _perform(
             lax = await recorder.record_during(find_lax_judges(context, plan, run, evaluation))
             ending = replace(ending, lax_judges=lax)
         has_asked = False
-        while isinstance(outcome := await _end(context, ending), JudgeInDoubt):
+        while isinstance(outcome := await finish_patiently(context, ending), JudgeInDoubt):
             why: WhyUnchecked | None = "no_replies"  # for a topic that the copies have left out
             if not has_asked:
                 check = rejudge(context, plan, run, evaluation, [*outcome.baselines.values()])
@@ -110,17 +110,6 @@ async def _perform(
         await database.writing(leases.release, run)
         return None
     return outcome
-
-
-async def give_up(context: Context, run: Run, problem: str) -> Run:
-    """End a run that cannot be done. It counts as unmeasured, so that someone hears of it."""
-    ended = await _end(context, Ending(run, None, problem))
-    assert isinstance(ended, Run)  # without a plan there is no judge
-    return ended
-
-
-async def _end(context: Context, ending: Ending) -> Run | JudgeInDoubt:
-    return await context.retrying(lambda: asyncio.to_thread(finish, context, ending))
 
 
 def begin(

@@ -10,8 +10,8 @@ from monitor.asking.context import Context
 from monitor.domain.run import Run
 from monitor.errors import CannotMeasureError, InputError
 from monitor.formats import quality
-from monitor.running.finish import abandon
-from monitor.running.runner import give_up, perform
+from monitor.running.finish import Ending, abandon, finish_unjudged
+from monitor.running.sources import carry_out
 from monitor.service.fleet import MAX_JOBS, Fleet
 from monitor.service.prober import Prober
 from monitor.store import leases, queue
@@ -97,10 +97,10 @@ class Dispatcher:
         context = self._context
         try:
             try:
-                plan = await asyncio.to_thread(context.planner.plan, context.config, name)
-                return await perform(context, plan, run)
+                return await carry_out(context, run)
             except (InputError, CannotMeasureError) as error:
-                return await give_up(context, run, str(error))
+                # It counts as unmeasured, so that someone hears of it.
+                return await finish_unjudged(context, Ending(run, None, str(error)))
         except (leases.LeaseLostError, DatabaseUnavailableError):
             raise
         except Exception as error:

@@ -10,6 +10,7 @@ from monitor.alerts.delivery import Courier
 from monitor.alerts.routing import tell
 from monitor.asking.context import Context
 from monitor.clock import now
+from monitor.config.harness import account_of
 from monitor.config.load import Config, load_config
 from monitor.domain.hashes import digest
 from monitor.errors import InputError
@@ -155,7 +156,11 @@ class Service:
             await database.writing(tell, config, name, "cannot run", str(error), once=once)
         created = await self._creation_times(config)
         self.context.config, self._checked = config, checked
-        endpoints_of = {name: (monitor.endpoint,) for name, monitor in config.monitors.items()}
+        # A monitor without an endpoint shares no limits, so it is a group of its own.
+        endpoints_of = {
+            name: (monitor.endpoint or account_of(name),)
+            for name, monitor in config.monitors.items()
+        }
         used = {name: plan.endpoints for name, plan in checked.plans.items()}
         self._dispatcher.follow(config.endpoints, {**endpoints_of, **used})
         self._scheduler.follow(config, created)

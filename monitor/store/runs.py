@@ -246,6 +246,12 @@ def find_by_content(connection: Connection, monitor: str, content_hash: str) -> 
     return found
 
 
+def has_later(connection: Connection, monitor: str, time: datetime) -> bool:
+    """Whether detection has seen a run that began after this time, or is about to."""
+    later = runs.c.monitor == monitor, runs.c.purpose == "monitor", runs.c.started_at > time
+    return connection.scalar(select(runs.c.id).where(*later).limit(1)) is not None
+
+
 def versions(connection: Connection, which: RunFilter) -> list[VersionSpan]:
     """The last seen first."""
     group = runs.c["monitor", "model_version", "revision"]

@@ -53,6 +53,7 @@ monitors = Table(
     Column("uncovered", Json),
     Column("paused", Boolean),
     Column("blind_digest", CleanText),  # of the blind cases whose history has been held back
+    Column("source", CleanText),
 )
 
 # Names that `renamed_from` took over. One that is reused has since gone to a new monitor.
@@ -253,7 +254,7 @@ decisions = Table(
     Column("monitor", CleanText, ForeignKey("monitors.name"), nullable=False),
     Column("decision", Json, nullable=False),
     Column("incidents", Json, nullable=False),
-    Column("after_run", Id, nullable=False),
+    Column("after_run", Id),
     Column("made_at", UtcTime, nullable=False),
     Column("made_by", CleanText),
     Column("undone_at", UtcTime),

@@ -10,7 +10,7 @@ from monitor.errors import suggest
 UNKNOWN = ("", "na", "n/a", "nan", "null", "none", "-", "#n/a")
 TRUTHS = {"1": 1, "1.0": 1, "true": 1, "yes": 1, "pass": 1, "correct": 1}
 TRUTHS |= {"0": 0, "0.0": 0, "false": 0, "no": 0, "fail": 0, "incorrect": 0}
-TRIGGERS = ("schedule", "warmup", "confirm", "manual", "import", "probe", "rejudged")
+TRIGGERS = ("schedule", "warmup", "confirm", "manual", "import", "push", "probe", "rejudged")
 MAX_NUMBER = 1e12
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 # An export reaches a terminal through `head` or `cat` too, so it spells out control characters.

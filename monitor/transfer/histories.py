@@ -17,8 +17,13 @@ from monitor.domain.columns import DETECTED_FROM, Columns
 from monitor.domain.totals import totals_of
 from monitor.errors import InputError
 from monitor.transfer.choosing import NoSuchNameError
-from monitor.transfer.readers.file_kinds import invocation_of, is_of_a_tool, is_result_file
-from monitor.transfer.result_files import ReportedRun, ResultFiles
+from monitor.transfer.readers.file_kinds import (
+    files_named,
+    invocation_of,
+    is_of_a_tool,
+)
+from monitor.transfer.reported_run import ReportedRun
+from monitor.transfer.result_files import ResultFiles
 from monitor.transfer.results_csv import ResultsFile
 
 
@@ -39,7 +44,7 @@ class History:
         self, paths: Sequence[Path], only: Sequence[str] = (), encoding: str | None = None
     ) -> None:
         self._only, self._encoding = only, encoding
-        files = list(dict.fromkeys(file for path in paths for file in _files_in(path)))
+        files = files_named(paths)
         of_tools = dict.fromkeys(filter(is_of_a_tool, files))
         self.csvs = [ResultsFile(file, encoding) for file in files if file not in of_tools]
         found = {run.content_hash: run for run in self._tool_runs(list(of_tools))}
@@ -97,14 +102,6 @@ def _by_invocation(paths: list[Path]) -> list[list[Path]]:
     for path in paths:
         groups[invocation_of(path) or path].append(path)
     return list(groups.values())
-
-
-def _files_in(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    if not (found := sorted(filter(is_result_file, path.rglob("*")))):
-        raise InputError("the folder holds no result file", path)
-    return found
 
 
 def _in_order(pair: tuple[str, RunData]) -> tuple[str, datetime]:

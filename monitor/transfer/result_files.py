@@ -10,12 +10,11 @@ from monitor.domain.values import MAX_CASES
 from monitor.errors import InputError
 from monitor.formats import plain, shorten
 from monitor.transfer.choosing import choose
-from monitor.transfer.readers.archives import MAX_UNPACKED, Allowance, open_gzip, open_zip
+from monitor.transfer.readers.archives import Allowance, open_gzip, open_zip
 from monitor.transfer.readers.file_kinds import (
     MAX_MEMBERS,
     MISSHAPEN,
     file_format,
-    is_result_file,
     result_members,
     unzipped_format,
 )
@@ -31,8 +30,6 @@ from monitor.transfer.readers.recognising import HEAD, Format
 from monitor.transfer.readers.report import Reader, Report, total
 from monitor.transfer.reported_run import ReadFile, ReportedRun
 from monitor.transfer.spool import Spool
-
-__all__ = ["MAX_UNPACKED", "ReportedRun", "ResultFiles", "is_result_file"]
 
 MAX_NESTING = 3  # a gzip of a bundle of gzipped files
 MAX_RESULTS = MAX_CASES

@@ -1,5 +1,8 @@
 """What every request passes before its route: where it is from, its size, and who sent it."""
 
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from urllib.parse import parse_qsl
 
 from fastapi import HTTPException, Request, Response
@@ -16,6 +19,8 @@ from monitor.web.render import render
 from monitor.web.site import site_of
 
 MAX_BODY_BYTES = 100_000  # the largest real body is a list of run ids
+PUSH_ROUTE = re.compile(r"/api/v1/monitors/[^/]+/results")  # it reads its own, larger body
+NOTES_ROUTE = "/api/v1/notes"
 HEADERS = {
     # No page has a script, so even markup that slipped through could do nothing.
     "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
@@ -46,28 +51,34 @@ class Admission:
             await send(message)
 
         try:
-            body = await _read_body(request)
-            unread.append({"type": "http.request", "body": body})
+            body = b""
+            if not _is_a_push(request):
+                # All of it before the route starts, so that none acts on a request that is refused.
+                body = b"".join([chunk async for chunk in limited_body(request, MAX_BODY_BYTES)])
+                unread.append({"type": "http.request", "body": body})
             answer: ASGIApp = self._app if await _admit(request) else _ask_for_token(request, body)
         except (HTTPException, DriftbellError) as error:
             answer = explain(request, error)
         except ClientDisconnect:
             return None
-        return await answer(scope, receive_again, send_with_headers)
+        with suppress(ClientDisconnect):  # in the middle of a push
+            await answer(scope, receive_again, send_with_headers)
+        return None
 
 
-async def _read_body(request: Request) -> bytes:
-    """All of it before the route starts, so that no route acts on a request that is refused."""
-    too_large = HTTPException(413, f"a request's body may be at most {MAX_BODY_BYTES:,} bytes")
-    declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and float(declared) > MAX_BODY_BYTES:
+async def limited_body(request: Request, limit: int) -> AsyncIterator[bytes]:
+    too_large = HTTPException(413, f"a request's body may be at most {limit:,} bytes")
+    declared, size = request.headers.get("content-length", ""), 0
+    if declared.isdecimal() and float(declared) > limit:
         raise too_large
-    body = bytearray()
     async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
+        if (size := size + len(chunk)) > limit:
             raise too_large
-    return bytes(body)
+        yield chunk
+
+
+def _is_a_push(request: Request) -> bool:
+    return request.method == "POST" and bool(PUSH_ROUTE.fullmatch(route_path(request)))
 
 
 async def _admit(request: Request) -> bool:
@@ -76,6 +87,12 @@ async def _admit(request: Request) -> bool:
         return True
     if objection := site.guard.objection(request, site.context.config.public_url):
         raise HTTPException(403, objection)
+    if site.guard.is_a_pipeline(request):
+        if _is_a_push(request) or (request.method, path) == ("POST", NOTES_ROUTE):
+            return True
+        raise HTTPException(403, "the push token can only push results and add notes")
+    if _is_a_push(request) and site.guard.has_push_token and not site.guard.has_token:
+        return False  # all else is open on loopback, but whoever set that token wants it checked
     is_signed_in = site.guard.needs_no_session(request)
     if not is_signed_in and (sessions := site.guard.sessions_of(request)):
         is_signed_in = not await run_in_threadpool(all, map(site.has_ended, sessions))

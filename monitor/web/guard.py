@@ -30,8 +30,8 @@ def is_loopback(host: str | None) -> bool:
 
 
 class Guard:
-    def __init__(self, token: str | None) -> None:
-        self._token = token
+    def __init__(self, token: str | None, push_token: str | None = None) -> None:
+        self._token, self._push_token = token, push_token
         # The key is the token, so that each worker of a fleet takes the others' cookies and forms.
         self._key = (token or secrets.token_hex()).encode()
         self.form_key = self._sign("form")
@@ -48,8 +48,14 @@ class Guard:
         return getattr(request.state, "is_signed_in", False)
 
     def needs_no_session(self, request: Request) -> bool:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        return self._token is None or (scheme.lower() == "bearer" and self.is_token(given))
+        return self._token is None or _bears(request, self._token)
+
+    @property
+    def has_push_token(self) -> bool:
+        return self._push_token is not None
+
+    def is_a_pipeline(self, request: Request) -> bool:
+        return self._push_token is not None and _bears(request, self._push_token)
 
     def new_cookie(self) -> str:
         """Signed and not stored, so that people can sign in while the database's disk is full."""
@@ -87,6 +93,11 @@ class Guard:
 
 def same(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
+def _bears(request: Request, token: str) -> bool:
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    return scheme.lower() == "bearer" and same(given.strip(), token)
 
 
 def _name_of(host: str) -> str | None:

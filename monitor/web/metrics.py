@@ -88,7 +88,7 @@ class _Gauges(Collector):
             }
             waiting = {one.first.channel: one.waiting for one in outbox.backlog(connection)}
             failing = {one.channel for one in outbox.failing_channels(connection)}
-            spent = {name: spend.month_so_far(connection, name, today) for name in config.endpoints}
+            spent = {name: spend.month_so_far(connection, name, today) for name in config.budgets}
             probed = [one for one in probe_statuses(connection, config) if one.state != "off"]
         yield from _probe_gauges(probed)
         is_paused = {(name,): name in paused for name in active}

@@ -42,7 +42,7 @@ def serve(
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         context = Context(config, database, planner)
         service = Service(context, checked)
-        app = create_app(Site(context, service.health, Guard(_token(config, database, host))))
+        app = create_app(Site(context, service.health, _guard(config, database, host)))
         options = uvicorn.Config(
             app, log_config=None, access_log=False, lifespan="off", server_header=False
         )
@@ -77,9 +77,16 @@ async def _work(service: Service, beside: Callable[[Context], Awaitable[None]] |
         companion.result()
 
 
+def _guard(config: Config, database: Database, host: str) -> Guard:
+    token, for_pushes = _token(config, database, host), config.settings.push_token
+    if for_pushes and for_pushes.get_secret_value() == token:
+        raise InputError("is the same as the token that can do everything", "DRIFTBELL_PUSH_TOKEN")
+    return Guard(token, for_pushes.get_secret_value() if for_pushes else None)
+
+
 def _token(config: Config, database: Database, host: str) -> str | None:
     if config.settings.token:
-        return config.settings.token.get_secret_value().strip()
+        return config.settings.token.get_secret_value()
     if is_loopback(host):
         return None
     with database.write() as connection:

@@ -1,7 +1,8 @@
 """What a route can reach."""
 
+import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -18,9 +19,10 @@ class Site:
     context: Context
     health: Health
     guard: Guard
+    reading_a_push: asyncio.Lock = field(default_factory=asyncio.Lock)  # which bounds memory
 
     def queue_run(self, monitor: str) -> str:
-        self.context.config.monitor(monitor)
+        self.context.config.runnable_monitor(monitor)
         with self.context.database.write() as connection:
             return queue.request(connection, monitor)
 

@@ -22,6 +22,7 @@ def variables(project, server, monkeypatch):
         "HOST": "localhost",
         "PORT": str(free_port()),
         "TOKEN": "a-token-for-this-test",
+        "PUSH_TOKEN": "a-token-for-pipelines",
         "LOG_FORMAT": "json",
         "BASE_URL": server.url,
         "MODEL": "named",
@@ -50,6 +51,8 @@ def test_every_other_variable_has_its_effect(project, server, variables):
     service.http = httpx.Client(base_url=f"http://127.0.0.1:{variables['PORT']}", timeout=60)
     wait_until_healthy(service)
     assert service.http.get("/api/v1/monitors").status_code == 401
+    pipeline = {"authorization": f"Bearer {variables['PUSH_TOKEN']}"}
+    assert service.http.get("/api/v1/monitors", headers=pipeline).status_code == 403
     service.http.headers["authorization"] = f"Bearer {variables['TOKEN']}"
 
     def runs():

@@ -7,7 +7,8 @@ import zipfile
 import pytest
 
 from monitor.transfer.readers import archives, json_stream
-from monitor.transfer.result_files import ResultFiles, is_result_file
+from monitor.transfer.readers.file_kinds import is_result_file
+from monitor.transfer.result_files import ResultFiles
 from monitor.transfer.spool import MAX_TEXT
 from tests.transfer.reading import FILES, loaded, read, refusal, suite, written
 

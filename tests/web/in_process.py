@@ -16,10 +16,10 @@ TOKEN = "open-sesame"
 
 
 @contextmanager
-def client_of(project, token=TOKEN):
+def client_of(project, token=TOKEN, push_token=None):
     config = load_config(project.folder / "driftbell.yaml")
     context = Context(config, open_database(config.settings.database, "migrate"))
-    site = Site(context, Health(60, context.stalls), Guard(token))
+    site = Site(context, Health(60, context.stalls), Guard(token, push_token))
     with TestClient(create_app(site), "http://localhost", follow_redirects=False) as client:
         client.site = site
         yield client

@@ -56,6 +56,8 @@ def _print(report: "Preflight") -> None:
             usd = probe.cost_per_check_usd
             price = f", at {dollars(usd)} a check" if usd else ""
             say(f"The probe of {probe.endpoint} works {signals}{price}.")
+    for name in report.harnesses:
+        say(f"{name}: its harness is there, and was not run; `driftbell run {name}` tries it.")
     if not report.monitors:
         return
     rows = [

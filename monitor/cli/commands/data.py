@@ -44,9 +44,11 @@ def import_files(
     from monitor.cli.opening import database_of
     from monitor.transfer.importing import import_results, read_for_import
 
-    history = read_for_import(files, only or (), encoding, monitor)
+    takers = _monitors_without_endpoint(config)
+    taker = monitor or (next(iter(takers)) if len(takers) == 1 else None)
+    history = read_for_import(files, only or takers.get(taker or "", ()), encoding, monitor)
     if history.tool_runs:
-        monitor = _monitor_to_import_into(monitor, config)
+        monitor = _checked_name(taker)
     added = import_results(database_of(config, "write"), history, monitor)
     if as_json:
         return print_json(added)
@@ -54,20 +56,26 @@ def import_files(
     return say(f"Imported {count(added.results, 'result')} in {count(added.runs, 'run')}{known}.")
 
 
-def _monitor_to_import_into(named: str | None, config: Path | None) -> str:
+def _monitors_without_endpoint(config: Path | None) -> dict[str, list[str]]:
+    """Each with its `only`. An import works without a config."""
+    from monitor.config.load import load_config
+
+    try:
+        monitors = load_config(config).monitors
+    except InputError:
+        return {}
+    return {name: one.only for name, one in monitors.items() if not one.endpoint}
+
+
+def _checked_name(monitor: str | None) -> str:
     from monitor.config.model import check_name
 
-    if not (name := named or _only_monitor_without_endpoint(config)):
+    if not monitor:
         raise InputError("these files name no monitor; give one with --monitor NAME")
     try:
-        return check_name(name)
+        return check_name(monitor)
     except ValueError as error:
         raise InputError(f"--monitor: {error}") from None
-
-
-def _only_monitor_without_endpoint(config: Path | None) -> str | None:
-    """The monitor that other tools' results belong to, if the config has exactly one."""
-    return None
 
 
 @app.command()

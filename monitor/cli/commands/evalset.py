@@ -135,7 +135,7 @@ def _find(source: str, config_path: Path | None) -> "tuple[EvalSet, EndpointConf
         if has_config(load_settings(config_path)):
             config = load_config(config_path)
             if source in config.monitors:
-                monitor = config.monitors[source]
+                monitor = config.endpoint_monitor(source)
                 endpoint = config.endpoints.get(monitor.endpoint)
                 return load_evalset(monitor.evalset, config.folder), endpoint
         if source in builtin_names():

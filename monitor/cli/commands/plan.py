@@ -87,7 +87,9 @@ def _print_forecast(forecast: "Forecast") -> None:
     if any(one.swap_seen_by == "run" for one in forecast.monitors):
         say("* With no probe, a swap shows only if it moves the version, the tokens or the scores.")
     for one in forecast.monitors:
-        if not one.drops:
+        if not one.cases:
+            say(f"{one.monitor} has no run yet, and only a run of its harness can tell its size.")
+        elif not one.drops:
             say(f"{one.monitor} has only scores, and the time to catch their fall is not forecast.")
         if one.judge_checks and not one.paused:
             _print_judge_checks(one.monitor, one.judge_checks)

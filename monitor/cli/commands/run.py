@@ -57,7 +57,6 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run a monitor now. Exits 1 on a regression or a broken limit, and 3 if unmeasured."""
-    from monitor.alerts.wording import present_line
     from monitor.asking.plan import Planner
     from monitor.cli.opening import write_file
     from monitor.cli.running import run_with_progress
@@ -78,17 +77,20 @@ def run(
         raise typer.Exit(_run_all(config, split, as_json))
     if every or monitor is None:
         raise InputError("give either a monitor's name or --all")
-    plan = Planner().plan(load_config(config), monitor)
-    reference = against and gate.find_reference(plan, against, with_blind=split == CaseSplit.all)
-    database = open_database(plan.config.settings.database, "write")
+    loaded, planner = load_config(config), Planner()
+    plan, settings = planner.prepare(loaded, monitor), loaded.monitors[monitor]
+    reference = against and gate.read_reference(loaded, monitor, against)
+    if against and reference and plan:
+        gate.check_pairing(plan, reference, against, with_blind=split == CaseSplit.all)
+    database = open_database(loaded.settings.database, "write")
     purpose: Purpose = "gate" if against else "monitor"
     if split == CaseSplit.dev:
         purpose = "dev"
-    finished = run_with_progress(database, plan, purpose)
+    finished = run_with_progress(database, loaded, planner, monitor, purpose)
     if finished.verdict == "unmeasured":
         note(f"error: {monitor} could not be measured: {finished.problem}")
     if reference:
-        judged = gate.judge(database, reference, finished, plan.monitor.limits, points)
+        judged = gate.judge(database, reference, finished, settings.limits, points)
         if as_json:
             found = {"comparison": judged.comparison, "limits": judged.limits}
             print_json(finished.model_dump() | {"decision": judged.comparison.decision} | found)
@@ -112,13 +114,10 @@ def run(
         print_json(finished.model_dump() | {"incidents": unresolved})
     else:
         views.print_run(finished)
-        for incident in unresolved:
-            say(f"Open incident {incident.id}: {incident.summary}")
-            if incident.evidence.present:
-                say(f"  {present_line(incident)}")
-        if plan.monitor.paused:
+        views.print_open_incidents(unresolved)
+        if settings.paused:
             say(f"{monitor} is paused, so nothing watches it after this run.")
-    raise typer.Exit(_exit_code(finished))
+    raise typer.Exit(exit_code(finished))
 
 
 def _run_all(path: Path | None, split: CaseSplit, as_json: bool) -> int:
@@ -139,14 +138,14 @@ def _run_all(path: Path | None, split: CaseSplit, as_json: bool) -> int:
     worst = 0
     for name, monitor in config.monitors.items():
         try:
-            if monitor.paused:
+            if monitor.paused or monitor.push:
                 with database.write() as connection:  # with no service, nothing else records it
                     enrol(connection, config, name)
-                rows.append((name, None, "paused", None, None))
+                rows.append((name, None, "paused" if monitor.paused else "on push", None, None))
                 continue
-            plan = planner.plan(config, name)
+            planner.prepare(config, name)
             finished = run_with_progress(
-                database, plan, "dev" if split == CaseSplit.dev else "monitor"
+                database, config, planner, name, "dev" if split == CaseSplit.dev else "monitor"
             )
         except (InputError, CannotMeasureError) as error:
             note(f"error: {name}: {error}")
@@ -163,9 +162,9 @@ def _run_all(path: Path | None, split: CaseSplit, as_json: bool) -> int:
         documents.append(finished.model_dump() | {"incidents": own})
         figures = quality(finished.accuracy, finished.scores), dollars(finished.cost_usd)
         rows.append((name, finished.id, finished.verdict, *figures))
-        worst = max(worst, _exit_code(finished))
+        worst = max(worst, exit_code(finished))
     if not documents:
-        note("warning: every monitor is paused, so nothing was run")
+        note("warning: every monitor is paused or takes pushes, so nothing was run")
     if as_json:
         print_json(documents)
     else:
@@ -184,5 +183,5 @@ def _open_incidents(database: "Database", finished: "Run") -> list["Incident"]:
         return incidents.page(connection, finished.monitor, state="open")
 
 
-def _exit_code(finished: "Run") -> int:
+def exit_code(finished: "Run") -> int:
     return EXIT_CODES.get(finished.verdict or "unmeasured", 0)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from monitor.domain import documents
 from monitor.endpoints.errors import CallError
+from monitor.endpoints.redaction import TERMINAL_CODE
 
 LINE = re.compile(r"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
 FIELD = re.compile(r"\s*(data|event|id|retry|):")
@@ -15,9 +16,6 @@ DATA_LINE = re.compile(r"[\r\n]data:")
 WHOLE_EVENT = re.compile(r"(?<![^\r\n])data:[^\r\n]*+(?:\r?\n\r?\n|\r\r|[\r\n]+data:)")
 VERCEL_PART = re.compile(r'[0-9a-k]:["\[{]')
 VERCEL_NAMES = {"0": "message", "3": "error"}
-TERMINAL_CODE = re.compile(
-    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\([A-Z]|[78=>])"
-)
 END_MARKS = ("[DONE]", "[END]")
 # The names of events that hold a model's reasoning, an answer, and neither.
 REASONING = re.compile(r"thinking|reasoning")

@@ -7,9 +7,10 @@ from monitor.config.application import ReplyPaths
 from monitor.domain import documents
 from monitor.domain.values import as_text
 from monitor.endpoints.application import failures
-from monitor.endpoints.application.events import TERMINAL_CODE, StreamEvent, events_in, plain_text
+from monitor.endpoints.application.events import StreamEvent, events_in, plain_text
 from monitor.endpoints.attempt import Draft, tokens
 from monitor.endpoints.errors import MAX_REPLY_BYTES, CallError
+from monitor.endpoints.redaction import TERMINAL_CODE
 
 MAX_NUMBER = 1e8  # more is a garbled figure
 LAST_EVENT = re.compile(rb"[\r\n]data: ?\[(DONE|END)\][\r\n]+\Z")

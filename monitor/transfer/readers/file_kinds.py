@@ -1,6 +1,6 @@
 """What can be told of a file without reading its results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,20 @@ def is_result_file(path: Path) -> bool:
             return is_inspect_archive(archive) or any(result_members(archive))
     except FAULTS:
         return format_of(b"", path.name) is not None
+
+
+def result_files_in(folder: Path) -> list[Path]:
+    return sorted(filter(is_result_file, folder.rglob("*")))
+
+
+def files_named(paths: Iterable[Path]) -> list[Path]:
+    """As a person names them: files of any kind, and folders for the result files in them."""
+    found = []
+    for path in paths:
+        if not (own := result_files_in(path) if path.is_dir() else [path]):
+            raise InputError("the folder holds no result file", path)
+        found += own
+    return list(dict.fromkeys(found))
 
 
 def is_of_a_tool(path: Path) -> bool:

@@ -1,0 +1,48 @@
+"""A monitor's `harness` section: the team's own command, which asks and grades."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ConfigDict, Field, field_validator
+
+from monitor.config.endpoint import Budget, Command, Word
+from monitor.config.section import Duration, Section
+from monitor.config.templates import PLACEHOLDER
+
+OUTPUT = "output"
+
+
+class Harness(Section):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    command: Command = Field(repr=False)
+    cwd: Word = "."
+    env: dict[str, Word] = Field(default_factory=dict, repr=False)
+    timeout: Duration = timedelta(hours=1)
+    budget: Budget | None = None
+
+    @field_validator("timeout", mode="before")
+    @classmethod
+    def _in_seconds_if_bare(cls, timeout: Any) -> Any:
+        """As an endpoint's timeout is written."""
+        return f"{timeout}s" if str(timeout).replace(".", "", 1).isdecimal() else timeout
+
+    @property
+    def names_output(self) -> bool:
+        texts = (*self.command, *self.env.values())
+        return any(one[1] == OUTPUT for text in texts for one in PLACEHOLDER.finditer(text))
+
+    def writing_to(self, folder: Path) -> Self:
+        """With the folder for `{{output}}`. Other braces are the tool's own, and stay."""
+
+        def fill(text: str) -> str:
+            return PLACEHOLDER.sub(lambda one: str(folder) if one[1] == OUTPUT else one[0], text)
+
+        env = {name: fill(value) for name, value in self.env.items()}
+        return self.model_copy(update={"command": [*map(fill, self.command)], "env": env})
+
+
+def account_of(monitor: str) -> str:
+    """What a harness's spending is kept under. No endpoint can have this name."""
+    return f"{monitor} (harness)"

@@ -1,0 +1,10 @@
+"""The answer to a push."""
+
+from monitor.domain.incident import Incident
+from monitor.domain.run import Run
+
+
+class Pushed(Run):
+    incidents: list[Incident]  # the monitor's open ones
+    is_new: bool  # false if the same results were stored before
+    url: str | None  # of the run's page

@@ -1,0 +1,191 @@
+"""A run that the team's own command makes: starting it, and taking the files that it leaves."""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from monitor.alerts.routing import tell
+from monitor.asking.budget import OverBudgetError, check_room
+from monitor.asking.context import Context
+from monitor.clock import now
+from monitor.config.application import Secrets
+from monitor.config.harness import Harness, account_of
+from monitor.config.load import Config
+from monitor.domain.run import Run
+from monitor.endpoints import program
+from monitor.endpoints.redaction import Redactor
+from monitor.errors import CannotMeasureError, InputError
+from monitor.formats import span
+from monitor.running.finish import Ending, abandon, finish_unjudged
+from monitor.running.reaper import reaping
+from monitor.running.runner import LeavingError
+from monitor.store import leases, monitors, queue, runs, spend
+from monitor.store.database import Connection, DatabaseUnavailableError
+from monitor.transfer.readers.file_kinds import result_files_in
+from monitor.transfer.reported_run import ReportedRun
+from monitor.transfer.result_files import ResultFiles
+from monitor.waiting import wait_for_event
+
+GRACE_SECONDS = 3  # after Ctrl-C, in which a tool can write down what it has spent
+QUOTED = 600  # characters of its output
+
+
+async def run_harness(context: Context, run: Run, follow_ups: Collection[str]) -> Run | None:
+    """The finished run, or None if it was left for later. Raises LeaseLostError."""
+    database, config = context.database, context.config
+    config.require("monitors", run.monitor)
+    try:
+        if not await context.retrying(lambda: database.writing(_begin, context, run)):
+            return None
+        await _measure(context, run, Command(config, run.monitor))
+    except LeavingError:
+        await database.writing(leases.release, run)
+        return None
+    except OverBudgetError as spent:
+        return await finish_unjudged(context, Ending(run, None, str(spent), spent, follow_ups))
+    except CannotMeasureError as problem:
+        return await finish_unjudged(context, Ending(run, None, str(problem), None, follow_ups))
+    return await finish_unjudged(context, Ending(run, None, follow_ups=follow_ups))
+
+
+class Command:
+    """One start of a monitor's harness."""
+
+    def __init__(self, config: Config, name: str) -> None:
+        monitor = config.monitors[name]
+        assert monitor.harness
+        self.harness, self.only, self._folder = monitor.harness, monitor.only, config.folder
+        secrets = Secrets()
+        secrets.from_command(self.harness.command)
+        secrets.from_body(program.environment_with(self.harness.env))
+        # Any value that came from a variable or a file may be a secret, whatever its name.
+        self.redactor = Redactor(secrets.found, labels=config.source.stand_ins)
+        self._stdout = b""  # its end
+        self.outcome = ""  # how it ended, with its last words
+
+    async def run(self, output: Path) -> None:
+        """Raises CannotMeasureError unless it ran to its end. Failed tests may give any code."""
+        harness = self.harness.writing_to(output)
+        with reaping(output) as watch:
+            try:
+                code, _, stderr = await program.run_program(
+                    harness.command,
+                    self._keep_output,
+                    cwd=self._folder / harness.cwd,
+                    env=program.environment_with(harness.env),
+                    deadline=harness.timeout.total_seconds(),
+                    grace=GRACE_SECONDS,
+                    on_start=watch,
+                )
+            except (OSError, ValueError) as error:
+                cause = self.redactor.message(program.why_not_started(error))
+                raise CannotMeasureError(f"{cause}; check the harness's command and cwd") from None
+        ending = f"was stopped at its `timeout` of {span(harness.timeout)}"
+        if code is not None:
+            ending = program.how_it_ended(code)
+        stdout = self._stdout.decode(errors="replace")
+        self.outcome = f"{ending}: {program.last_words(stdout, stderr, self.redactor, QUOTED)}"
+        if code is None or code < 0:
+            raise CannotMeasureError(f"the harness {self.outcome}")
+
+    def _keep_output(self, data: bytes, seconds: float) -> None:
+        self._stdout = (self._stdout + data)[-program.KEPT_OUTPUT :]
+
+
+def _begin(connection: Connection, context: Context, run: Run) -> bool:
+    """False if the run was replaced by a fresh one. Raises OverBudgetError."""
+    config = context.config
+    monitors.find(connection, run.monitor, lock=True)  # a monitor's lock comes before its run's
+    leases.renew(connection, run, context.lease)
+    if run.started_at:
+        abandon(connection, run.id, "interrupted, so the harness was started again")
+        queue.add(connection, run.monitor, run.trigger)
+        return False
+    account = account_of(run.monitor)
+    check_room(connection, account, config.budgets.get(account))
+    check_room(connection, None, config.budget)
+    runs.save(connection, run.model_copy(update={"started_at": now()}))
+    return True
+
+
+async def _measure(context: Context, run: Run, command: Command) -> None:
+    """Store the run's results. Raises CannotMeasureError, LeavingError or LeaseLostError."""
+    database = context.database
+    with (
+        TemporaryDirectory(prefix="driftbell-", ignore_cleanup_errors=True) as output,
+        ResultFiles(command.only) as files,
+    ):
+        try:
+            await _run_while_wanted(context, run, command, Path(output))
+        finally:  # what it has spent is gone, however it ended
+            faults = await asyncio.to_thread(_read, Path(output), files, command.harness)
+            if usd := files.spent_usd:
+                account, today = account_of(run.monitor), now().date()
+                await context.retrying(
+                    lambda: database.writing(spend.add, account, {today: usd}, today)
+                )
+        try:
+            if faults:
+                raise faults[0]
+            reported = await asyncio.to_thread(files.finish)
+        except InputError as fault:
+            cause = command.redactor.message(str(fault))
+            raise CannotMeasureError(f"{cause}. The harness {command.outcome}") from None
+        await context.retrying(lambda: database.writing(_store, context, run, reported, command))
+        if files.spent_usd is None:
+            await context.retrying(
+                lambda: database.writing(_warn_if_limited, context.config, run.monitor)
+            )
+
+
+async def _run_while_wanted(context: Context, run: Run, command: Command, output: Path) -> None:
+    """A harness is stopped when the process leaves, or when the run is no longer ours."""
+
+    async def watch() -> None:
+        while not context.leaving.is_set():
+            with suppress(DatabaseUnavailableError):
+                await context.database.writing(leases.renew, run, context.lease)
+            await wait_for_event(context.leaving, context.lease.total_seconds() / 4)
+        raise LeavingError
+
+    tasks = [asyncio.create_task(command.run(output)), asyncio.create_task(watch())]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    next(task for task in tasks if task in done).result()
+
+
+def _read(output: Path, files: ResultFiles, harness: Harness) -> list[InputError]:
+    """Return the faults. Every file is read all the same, since each tells what it cost."""
+    paths = result_files_in(output)
+    faults = []
+    for path in paths:
+        try:
+            files.add(path, str(path.relative_to(output)))
+        except InputError as fault:
+            faults.append(fault)
+    if not paths:
+        hint = "" if harness.names_output else ", which the command does not name"
+        faults.append(InputError(f"no result file was left in {{{{output}}}}{hint}"))
+    return faults
+
+
+def _store(
+    connection: Connection, context: Context, run: Run, reported: ReportedRun, command: Command
+) -> None:
+    leases.renew(connection, run, context.lease)
+    about = dict(reported.config, content_hash=reported.content_hash)
+    runs.save(connection, runs.get(connection, run.id).model_copy(update=about))
+    reported.store(connection, run.id, command.redactor.answer)
+
+
+def _warn_if_limited(connection: Connection, config: Config, name: str) -> None:
+    if config.budget or config.budgets.get(account_of(name)):
+        headline = "no budget can count this harness"
+        advice = "Its result files report no cost, so it runs whatever it has spent."
+        tell(connection, config, name, headline, advice, once=f"uncounted {name}")

@@ -1,0 +1,41 @@
+"""The route that takes a pipeline's results."""
+
+import asyncio
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from fastapi import APIRouter, HTTPException, Query, Request
+
+from monitor.domain.pushed import Pushed
+from monitor.running.pushing import push, push_monitor
+from monitor.web.admission import limited_body
+from monitor.web.site import TheSite
+
+router = APIRouter()
+
+MAX_UPLOAD_BYTES = 250_000_000
+ONE_FILE = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+
+
+@router.post("/monitors/{monitor}/results", openapi_extra=ONE_FILE)
+async def push_results(
+    site: TheSite, request: Request, monitor: str, model_version: str = Query("", max_length=200)
+) -> Pushed:
+    """The body is one result file, or a zip of several. The same results again are the same run."""
+    config = site.context.config
+    push_monitor(config, monitor)  # before a large body is read
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        raise HTTPException(415, "send the file itself as the body, as `curl --data-binary` does")
+    address = config.public_url or str(request.base_url).rstrip("/")
+    with NamedTemporaryFile(prefix="driftbell-") as upload:
+        async for chunk in limited_body(request, MAX_UPLOAD_BYTES):
+            await asyncio.to_thread(upload.write, chunk)
+        upload.flush()
+        async with site.reading_a_push:
+            files = {Path(upload.name): "the upload"}
+            return await push(site.context, monitor, files, model_version or None, address)

@@ -1,0 +1,170 @@
+"""A monitor that runs the team's own command."""
+
+import signal
+from pathlib import Path
+
+import pytest
+
+from monitor.config.load import load_config
+from monitor.errors import InputError
+from tests.own_evals import BAD, CASES, junit, use
+from tests.waiting import wait_for
+
+COPY = 'cp results.* "$0"'
+
+
+def harness(project, script, detect=None, **keys):
+    command = ["sh", "-c", script, "{{output}}"]
+    return use(project, harness={"command": command, **keys}, detect=detect or {})
+
+
+def results(project, failing=(), **more):
+    junit(project.folder, failing, name="results.xml", **more)
+
+
+def priced(project, usd):
+    rows = "".join(f"c{n},1,{usd / 10}\n" for n in range(10))
+    (project.folder / "results.csv").write_text(f"case,correct,cost_usd\n{rows}")
+
+
+def is_gone(pid):
+    status = Path(f"/proc/{pid}/stat")
+    try:
+        return status.read_text().split()[2] == "Z"
+    except OSError:
+        return True
+
+
+def test_failed_tests_have_still_measured_and_a_drop_alerts(project):
+    harness(project, f'{COPY}; echo "<html>" > "$0/report.html"; exit 1')
+    results(project)
+    assert project.run(4)["verdict"] == "healthy"
+    results(project, BAD)
+    run = project.run(code=1)
+    assert (run["graded"], run["accuracy"], run["problem"]) == (CASES, 0.6, None)
+    assert "accuracy fell 40.0 points" in project.server.alerts[0]["title"]
+    assert project.cli("run", "m", "--against", "1-4").code == 1
+
+
+def test_a_doubt_is_confirmed_by_running_it_again(project):
+    harness(project, COPY)
+    results(project)
+    project.run(6)
+    results(project, range(4))
+    assert project.run(code=1)["trigger"] == "confirm"
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("echo no such task; echo sorry >&2; exit 4", "code 4: sorry; stdout: no such task"),
+        ("yes chatter | head -c 3000000; echo the end", "chatter the end"),
+        (f"{COPY}; kill -9 $$", "was ended by signal 9"),
+        ('head -c 500 results.xml > "$0/cut.xml"; echo disk full', "cut.xml"),
+        ('echo "$API_KEY [$DRIFTBELL_TOKEN]"', "[redacted] []"),
+    ],
+)
+def test_one_that_leaves_no_whole_results_is_unmeasured(project, monkeypatch, script, words):
+    monkeypatch.setenv("DRIFTBELL_TOKEN", "open-sesame")
+    harness(project, script, env={"API_KEY": "sk-0123456789abcdef"})
+    results(project)
+    run = project.run(code=3)
+    assert (run["verdict"], run["graded"]) == ("unmeasured", 0)
+    assert words in run["problem"] and len(run["problem"]) < 1000
+
+
+def test_no_shell_reads_its_arguments_and_its_folder_is_new(project):
+    script = 'ls -A "$OUT" >> seen; printf %s "$1" >> seen; cp ../results.xml "$OUT"'
+    command = ["sh", "-c", script, "-", "$HOME; {{other}} *"]
+    (project.folder / "evals").mkdir()
+    use(project, harness={"command": command, "cwd": "evals", "env": {"OUT": "{{ output }}"}})
+    results(project)
+    project.run(2)
+    assert (project.folder / "evals/seen").read_text() == "$HOME; {{other}} *" * 2
+
+
+def test_a_secret_in_its_results_is_masked(project):
+    harness(project, COPY, env={"API_KEY": "sk-0123456789abcdef"})
+    results(project, [0], message="the key sk-0123456789abcdef was refused")
+    project.run()
+    exported = project.cli("export", "--replies").out
+    assert "[redacted] was refused" in exported and "sk-0123" not in exported
+
+
+def test_the_deadline_ends_its_whole_group_and_its_spending_still_counts(project):
+    script = f"{COPY}; sleep 600 & echo $! > child; echo working; sleep 600"
+    harness(project, script, timeout=0.5, budget={"daily_usd": 1})
+    priced(project, 2)
+    assert "stopped at its `timeout`" in project.run(code=3)["problem"]
+    wait_for(lambda: is_gone(int((project.folder / "child").read_text())))
+    assert "is spent" in project.run(code=3)["problem"]
+
+
+@pytest.mark.parametrize("is_total", [False, True])
+def test_a_spent_budget_keeps_it_from_starting(project, is_total):
+    budget = {"budget": {"daily_usd": 1}}
+    project.config.update(budget if is_total else {})
+    harness(project, f"{COPY}; echo >> starts", **({} if is_total else budget))
+    priced(project, 0.6)
+    assert project.run(2)["cost_usd"] == pytest.approx(0.6)
+    assert "the daily budget of $1.00" in project.run(code=3)["problem"]
+    assert (project.folder / "starts").read_text() == "\n" * 2
+    assert "is spent" in project.server.alerts[0]["title"]
+
+    project.save(schedule="every 12h")
+    forecast = project.json("plan")
+    assert forecast["monthly_cost_usd"] == pytest.approx(36) and not forecast["within_budget"]
+
+
+def test_a_budget_that_cannot_count_it_says_so_once(project):
+    harness(project, COPY, budget={"daily_usd": 1})
+    results(project)
+    project.run(2)
+    assert [one["title"] for one in project.server.alerts] == [
+        "m: no budget can count this harness"
+    ]
+
+
+def test_check_finds_the_program_and_runs_nothing(project):
+    harness(project, "touch started")
+    assert project.json("check")["harnesses"] == ["m"]
+    assert not (project.folder / "started").exists()
+    project.save(harness={"command": ["pytest -q"]})
+    assert "list each argument apart" in project.cli("check").err
+    assert "cannot start the command" in project.run(code=3)["problem"]
+
+
+@pytest.mark.parametrize(
+    ("monitor", "words"),
+    [
+        ({"harness": {"command": "pytest -q"}}, "no shell is used"),
+        ({"harness": {"command": ["x"]}, "push": True}, "has both `harness` and `push`"),
+        ({"harness": {"command": ["x"]}, "endpoint": "main"}, "has both `endpoint` and `harness`"),
+        ({"harness": {"command": ["x"]}, "repeats": 3}, "takes no 'repeats'"),
+        ({"push": True, "schedule": "@daily"}, "takes no 'schedule'"),
+        ({"endpoint": "main", "only": "gpt"}, "takes no 'only'"),
+        ({"push": False}, "'endpoint' is missing"),
+    ],
+)
+def test_a_monitor_has_one_source_and_only_its_keys(project, monitor, words):
+    project.monitor.clear()
+    project.save(**monitor)
+    with pytest.raises(InputError, match=words):
+        load_config()
+
+
+def test_a_harness_dies_with_its_worker_and_a_peer_runs_it_again(postgres, project, monkeypatch):
+    monkeypatch.setenv("DRIFTBELL_DATABASE_URL", postgres.new_database())
+    script = f"test -e first || {{ echo $$ $PPID $0 > new; mv new first; sleep 600; }}; {COPY}"
+    harness(project, script, detect={"warmup": 2})
+    results(project)
+    project.save(schedule="every 1d")
+    workers = [project.serve(wait=False), project.serve()]
+    first = project.folder / "first"
+    pid, parent, output = wait_for(lambda: first.exists() and first.read_text().split())
+    dying, peer = sorted(workers, key=lambda worker: worker.pid != int(parent))
+    dying.send_signal(signal.SIGKILL)
+    dying.wait()
+    wait_for(lambda: is_gone(pid) and not Path(output).exists())
+    wait_for(lambda: peer.log().count("learning") == 2)
+    assert [run["purpose"] for run in peer.finished()] == ["monitor", "monitor", "abandoned"]
