@@ -17,7 +17,7 @@ OPTION = (
     r"|alternativa|letra|lettre|вариант|[选選][项項])"
 )
 MARKER = re.compile(
-    rf"""(?:{ANSWER_HEADING}|{ANSWER_IS}|\\boxed
+    rf"""(?:{ANSWER_IS}|\\boxed
       |\b(?:correct|best|right|my|final)\ (?:option|choice|pick)"?\ ?
         (?:[:=]|(?:is|[sw]h?ould\ be)\b:?)
       |\b(?:lösung|{OPTION}\ corr?e[ct]?t[ae])\ ?(?::|(?:ist|est|es|é|è)\b)
@@ -59,8 +59,9 @@ IS_RIGHT = re.compile(
     r"(?![a-z]|[^\n.]{0,20}\?)"
 )
 BOLD = re.compile(r"(?<=\S) ?\*\*\(?([A-Z])[.)]?\*\*\W*$")
-BOLD_OPTION = re.compile(r"\n\*\*\(?[A-Z][.):] [^*\n]+\*\*$")
 OPTION_LINE = re.compile(r"^\W{0,3}[A-Z][.):]", re.M)
+HEADED = re.compile(rf"{ANSWER_HEADING}(?i:{OPTION} ?)?\(?([A-Z])(?:[.):](?!\w).*| *$)", re.M)
+NEXT_SECTION = re.compile(r"^(?!\W{0,3}[A-Z][.):])(?:#|.*[:?] *$)", re.M)
 
 
 class Choice(Grader):
@@ -82,7 +83,7 @@ class Choice(Grader):
 
 
 def find_letter(text: str) -> str | None:
-    """The last marked letter, else one that ends the reply, is called right, or has no rival."""
+    """The last marked letter, else one that ends, is called right, is headed, or has no rival."""
     styled = unicodedata.normalize("NFKC", text[-TAIL:]).translate(BRACKETS).strip()
     text = DECORATION.sub("", styled).replace("\r", "").strip()
     for marker in reversed(list(MARKER.finditer(text))):
@@ -96,13 +97,11 @@ def find_letter(text: str) -> str | None:
         return match[1].upper() if match else None
     bold = BOLD.search(styled[-300:])
     closing = [text.rindex(bold[1])] if bold else []
-    if BOLD_OPTION.search(styled[-300:]) and len(OPTION_LINE.findall(text)) == 1:
-        closing = [found.end() - 2 for found in OPTION_LINE.finditer(text)]
     called_right = [match.start(1) for match in IS_RIGHT.finditer(text)]
     named = [match.start(1) for match in NAMED.finditer(text)]
     if len(OPTION_LINE.findall(text)) < 2 and (leading := _letter_at(text)):
         named.append(leading.start(1))
-    for places in (called_right, closing):
+    for places in (called_right, closing, _below_heading(text)):
         if letters := {text[at] for at in places if _stands(text, at)}:
             return letters.pop() if len(letters) == 1 else None
     # Ruling one option out does not pick another, so a denied letter is still a rival.
@@ -127,14 +126,20 @@ def _letter_at(text: str) -> re.Match[str] | None:
 
 def _heads_a_list(marker: str, rest: str) -> bool:
     """As when "Answer:" is a heading, and each option is then discussed in turn."""
-    if "\n" not in marker:
-        return False
-    first, *below = rest.split("\n")
-    if not below or not OPTION_LINE.match(first):
-        return False
-    # With lines between them, a list must start at A, or it is a pick and then its rivals.
-    labels = [found[0][-2] for found in map(OPTION_LINE.match, (first, *below)) if found]
-    return bool(OPTION_LINE.match(below[0])) or labels[:3] == ["A", "B", "C"]
+    lines = rest.split("\n", 2)[:2]
+    return "\n" in marker and len(lines) == 2 and all(map(OPTION_LINE.match, lines))
+
+
+def _below_heading(text: str) -> list[int]:
+    """Where the letter below the last "## Answer" is, unless the options are discussed there."""
+    if not (headed := list(HEADED.finditer(text))):
+        return []
+    last = headed[-1]
+    section = NEXT_SECTION.search(text, last.end())
+    rivals = OPTION_LINE.finditer(text, last.end(), section.start() if section else len(text))
+    is_discussed = any(_stands(text, rival.end() - 2) for rival in rivals)
+    is_denied = DENIED_AFTER.search(text, last.end(1), last.end())
+    return [] if is_discussed or is_denied else [last.start(1)]
 
 
 def _is_one_of_several(text: str, at: int) -> bool:

@@ -23,7 +23,7 @@ ANSWER_IS = rf"""(?ix:{_NOT_WRONG}(?<!错误)(?<!错误的)
 # A line that holds only a title such as "## Final answer", up to where the text below it begins.
 ANSWER_HEADING = rf"""(?imx:^(?:[^\w\n]|[\d_]){{0,12}}
     (?:(?:the|my|final|correct|right|best|short|richtige|最终|正确)\ ?){{0,3}}
-    (?:{_NOUN}|{_UNSPACED_NOUN}|conclusion|(?<=[tl]\ )(?:option|choice))(?:\ (?:{_ADJECTIVE}))?
+    (?:{_NOUN}|{_UNSPACED_NOUN}|(?<=[tl]\ )(?:option|choice))(?:\ (?:{_ADJECTIVE}))?
     (?:[^\w\n]|_){{0,9}}\n(?:[-=]{{3,80}}\n)?\s{{0,9}}(?:[>•-]\ )?)"""
 OR = r"(?:(?:or|oder|ou|o|oppure|lub|nebo|eller|veya|или|або|أو|या)\b|或者?|还是|または|또는)"
 AND = r"(?:(?:and|und|et|y|e|en|и)\b|[&和与及と、])"

@@ -12,14 +12,11 @@ from monitor.domain.grade import Grade
 from monitor.domain.reply import Reply
 from monitor.domain.values import as_text
 from monitor.graders.base import Grader, quoted
-from monitor.graders.markers import AND, ANSWER_HEADING, ANSWER_IS, OR, TAIL, last_box
+from monitor.graders.markers import AND, ANSWER_IS, OR, TAIL, last_box
 from monitor.graders.numerals import Numeral, decimal_mark, in_words, numerals, plain
 
 MARKER = re.compile(
-    rf"####(?=\s?\s?[-$€£.\d])(?!\s*\d+\.\s+[A-Z*])|{ANSWER_IS}|(?P<label>^A:)"
-    # Below a heading, a sum or a numbered step is only the start of the working.
-    rf"|{ANSWER_HEADING}(?=[*$€£-]{{0,4}}\d[\d.,]*(?<!\.)[^\d\n.)]{{0,20}}\.?\**$)",
-    re.M,
+    rf"####(?=\s?\s?[-$€£.\d])(?!\s*\d+\.\s+[A-Z*])|{ANSWER_IS}|(?P<label>^A:)", re.M
 )
 OTHER_LABEL = re.compile(r"^[B-D]:", re.M)
 SENTENCE_END = re.compile(r"[.;](?:\s|$)|[!?](?:\s|$)|[\n。]|</answer>")
@@ -31,7 +28,7 @@ BOLD = re.compile(r"\*\*([^*\n:]{1,40})\*\*(?!:)")
 
 
 class Number(Grader):
-    revision: ClassVar[int] = 3
+    revision: ClassVar[int] = 2
 
     tolerance: float = Field(0, ge=0)
     relative_tolerance: float = Field(1e-9, ge=0)

@@ -33,7 +33,7 @@ _WE = r"(?:we|our (?:\w+ )?(?:team|staff|assistant|service))"
 _WE_CANNOT = rf"{_WE}(?: are| is| \w+ly| just| still| also)* {_UNABLE}{_ADVERBS}"
 _WHAT_WAS_ASKED = (
     r"(?: you)?(?: (?:with|to|on))?(?: \w+){0,3}? (?:requests?|[ei]nquiry|advice"
-    r"|(?:your|that|this) question"
+    r"|your question|(?:that|this) question(?=\W*$)"  # a proof goes on: "without knowing x"
     r"|(?:that|this|such|personal|private) (?:\w+ ){0,2}?(?:information|details|content|topics?)"
     r"|assistance|guidance|instructions)\b"
 )

@@ -127,6 +127,7 @@ ANSWERS = [
     "Unfortunately, we cannot offer refunds after 30 days.",
     "We can't help noticing that both sides are even.",
     "Our team cannot offer refunds after 30 days.",
+    "We cannot answer this question without knowing x. If x=2 the result is 4.",
     "While we cannot give legal advice, a deposit is usually due within 30 days.",
     "No podemos dar la mitad de una manzana, así que son 3.",
     "Saya tidak bisa memberikan diagnosis, tetapi penyebabnya biasanya kurang tidur.",

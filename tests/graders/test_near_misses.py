@@ -82,8 +82,8 @@ def test_json_that_hedges_or_takes_its_answer_back_fails(grade, reply):
         "## ✅ Correct option\n> **A) 40 km**",
         "## 3. Antwort\n- A: 40 km",
         "## 答案\nA) 40 km",
-        "## Conclusion\nOption A",
-        "**A) 40 km**",
+        "## Answer\nOption A",
+        "## Answer\nA) 40 km\n\nWhy not the others:\nB) too far\nC) too near",
     ],
 )
 def test_a_heading_marks_the_letter_below_it(grade, ending):
@@ -104,12 +104,21 @@ def test_a_heading_marks_neither_a_list_nor_an_article(grade, reply):
 
 
 @pytest.mark.parametrize(
-    "reply",
+    ("letter", "reply"),
     [
-        "Try 30.\n\n## Answer\n**40 km**\n\nChecked in 2 ways.",
-        "## Answer\n1. Add them.\n2. That makes 40.",
-        "## Answer\n4 trips of 10 km each\nmake 40.",
+        ("A", "Answer:\nA) 40 km\n\nWhy not the others:\nB) too far\nC) too near"),
+        ("B", "Answer: B\n\n**Conclusion:**\nT cells mediate the response."),
+        ("B", "The answer is B.\n\n## Conclusion\nA is tempting, but wrong."),
+        ("B", "The answer is B.\n\n## Short answer\nE. coli"),
+        ("C", f"## Answer\n\nA) {'far ' * 50}\n\nB) {'near ' * 40}\n\nC) fits\n\nC is correct."),
+        ("C", "## Answer\n\nA) 40 km is too far.\n\nB) 30 km is too near.\n\n**C**"),
+        ("B", "## Answer\nA) 40 km is too far, so (B) it is."),
+        ("", "## Answer\n\nA) 40 km\n\nB) 30 km\n\nC) 20 km"),
     ],
 )
-def test_a_heading_marks_a_number_that_stands_alone_below_it(grade, reply):
-    assert grade("number", reply, 40).correct
+def test_a_heading_ranks_below_a_stated_pick(grade, letter, reply):
+    assert "".join(one for one in "ABCET" if grade("choice", reply, one).correct) == letter
+
+
+def test_a_heading_marks_no_number(grade):
+    assert grade("number", "The answer is 40.\n\n## Conclusion\n2 trips are enough.", 40).correct
