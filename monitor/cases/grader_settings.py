@@ -6,14 +6,16 @@ from typing import Any
 import regex
 
 from monitor.cases.fields import Fields
-from monitor.config.templates import PLACEHOLDER, fill, name_key, paths_in, value_at
-from monitor.domain.values import as_text, structure_in, texts_in
+from monitor.config.templates import PLACEHOLDER, name_key, paths_in, value_at
+from monitor.domain.values import as_text, is_empty, structure_in, texts_in
 from monitor.errors import InputError
 from monitor.graders.registry import RULES
 
 TEXTS = ("rubric", "pattern", "starter")
 SETTINGS = (*TEXTS, "expected", "schema", "allow", "optional")
 A_FILE = re.compile(r"file://\S+\.(txt|md|j2|jsonl?|ya?ml|csv|py)")
+REFERENCE = re.compile(rf"(?P<escape>\\)?{PLACEHOLDER.pattern}")
+NESTING = ("json", "table", "tool_call")  # to these, a list within a list is part of the answer
 
 
 class GraderSettings:
@@ -39,19 +41,46 @@ class GraderSettings:
         if isinstance(value, dict):
             return {name: self._setting(item, key, kind) for name, item in value.items()}
         if isinstance(value, list):
-            return [self._setting(item, key, kind) for item in value]
+            return [one for item in value for one in self._items(item, key, kind)]
         if not isinstance(value, str):
             return value
         if A_FILE.fullmatch(value):
             raise InputError(
                 f"the grader's `{key}` names {value}, which is not read; write the text itself"
             )
-        if whole := PLACEHOLDER.fullmatch(value.strip()):
+        whole = REFERENCE.fullmatch(value.strip())
+        if whole and not whole["escape"]:
+            if key == "pattern":
+                return self._in_pattern(whole["name"])
             found = self._value_of(whole["name"])
             return as_text(found) if key in TEXTS or found is None else _typed(found)
-        if kind == "code":  # Python has double braces of its own
+        if kind == "code" and not whole:  # Python has double braces of its own
             return value
-        return fill(value, self._value_of, regex.escape if kind == "regex" else str)
+        return REFERENCE.sub(lambda found: self._text(found, kind), value)
+
+    def _items(self, item: Any, key: str, kind: str) -> list[Any]:
+        """A field's list joins the list that names it, or no reply would match it."""
+        found = self._setting(item, key, kind)
+        nests = key == "schema" or ":" in kind or name_key(kind) in NESTING
+        return found if isinstance(item, str) and isinstance(found, list) and not nests else [found]
+
+    def _text(self, reference: re.Match[str], kind: str) -> str:
+        if reference["escape"]:
+            return reference[0][1:]
+        if kind == "regex":
+            return regex.escape(self._in_pattern(reference["name"]))
+        return as_text(self._value_of(reference["name"]))
+
+    def _in_pattern(self, path: str) -> str:
+        found = self._value_of(path)
+        if is_empty(found):
+            raise InputError(f"the pattern uses {{{{{path}}}}}, which is empty")
+        if isinstance(_typed(found), list):
+            raise InputError(
+                f"the pattern uses {{{{{path}}}}}, which is a list; "
+                f'to look for any of its items, write `expected: "{{{{{path}}}}}"`'
+            )
+        return as_text(found)
 
     def _value_of(self, path: str) -> Any:
         fields, key = self._fields, name_key(path)
@@ -61,8 +90,10 @@ class GraderSettings:
         try:
             return value_at(fields.values, path)
         except LookupError:
-            cause = f"the grader uses {{{{{path}}}}}, but the case has no such field"
-            raise InputError(cause + fields.hint(key)) from None
+            raise InputError(
+                f"the grader uses {{{{{path}}}}}, but the case has no such field (for the braces "
+                f"themselves, write \\{{{{{path}}}}}){fields.hint(key)}"
+            ) from None
 
 
 def _typed(value: Any) -> Any:

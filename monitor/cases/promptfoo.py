@@ -141,7 +141,7 @@ class Assertions:
         if isinstance(value, str) and value.startswith("package:"):
             raise no_equal("'package:'")
         if isinstance(value, str) and value.startswith(FILE):
-            value = self._files.value(value)
+            return self._files.value(value)  # promptfoo fills in no var there
         if isinstance(value, dict) and any("{{" in text for text in texts_in(value)):
             raise InputError(
                 f"promptfoo fills in no var inside the object of '{kind}'; write the value as text"

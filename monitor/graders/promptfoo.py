@@ -40,7 +40,7 @@ DIALECT = "https://json-schema.org/draft/2019-09/schema"
 
 
 class RawExact(Exact):
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = Exact.revision + 1
 
     def check(self, case: Case) -> None:
         """A blank reply can be asked for, or forbidden."""
@@ -54,7 +54,7 @@ class RawExact(Exact):
 
 
 class RawContains(Contains):
-    revision: ClassVar[int] = 3
+    revision: ClassVar[int] = Contains.revision + 1
 
     def check(self, case: Case) -> None:
         if not all(self.alternatives(case) or [""]):
@@ -65,7 +65,7 @@ class RawContains(Contains):
 
 
 class JavaScriptRegex(Regex):
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = Regex.revision + 1
 
     def _for_engine(self, pattern: str) -> str:
         return javascript_patterns.translate(javascript_patterns.code_units(pattern))
@@ -80,7 +80,7 @@ class JavaScriptRegex(Regex):
 class AnyJson(Json):
     """The whole reply if `strict`, and else any object in it."""
 
-    revision: ClassVar[int] = 3
+    revision: ClassVar[int] = Json.revision + 1
 
     @cached_property
     def _schema(self) -> dict[str, Any] | None:

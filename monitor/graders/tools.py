@@ -84,7 +84,7 @@ class ToolCalls(Grader):
 class BfclCalls(ToolCalls):
     """BFCL compares texts without their letter case, spaces and some punctuation."""
 
-    revision: ClassVar[int] = 3
+    revision: ClassVar[int] = ToolCalls.revision + 1
 
     def _difference(self, wanted: Any, given: Any) -> str | None:
         if super()._difference(_bare(wanted), _bare(given)) is None:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from monitor.errors import InputError
+from monitor.graders.registry import BY_RULES, GRADERS
 from tests.cases.test_promptfoo_config import load as load_config
 from tests.cases.test_promptfoo_config import passes
 
@@ -143,3 +144,37 @@ def test_other_settings_read_them_too(load, grader, passing, failing):
 def test_a_reference_that_cannot_be_filled_in_is_refused(load, rubric, cause):
     with pytest.raises(InputError, match=f":1: .*{cause}"):
         load({"input": "Q", "topic": "tents"}, grader=JUDGE | {"rubric": rubric})
+
+
+def test_an_escaped_placeholder_is_text(load):
+    with pytest.raises(InputError, match=r"write \\\{\{first_name\}\}"):
+        load({"input": "Q"}, grader=JUDGE | {"rubric": "No {{first_name}}."})
+    (case,) = load({"input": "Q"}, grader=JUDGE | {"rubric": r"No \{{name}} in {{input}}."}).cases
+    assert case.graders[0]["rubric"] == "No {{name}} in Q."
+
+
+def test_a_list_field_joins_a_list_of_answers_but_nests_in_json(load):
+    record, expected = {"input": "Q", "bad": ["fig", "pear"]}, ["{{bad}}", "zz"]
+    evalset = load(record, grader={"type": "contains", "expected": expected, "negate": True})
+    assert passes(evalset, "plum") + passes(evalset, "a pear") == [True, False]
+    evalset = load(record, grader={"type": "json", "expected": expected})
+    assert passes(evalset, '[["fig", "pear"], "zz"]') == [True]
+
+
+@pytest.mark.parametrize("pattern", ["{{bad}}", r"\b{{bad}}\b"])
+@pytest.mark.parametrize(("bad", "cause"), [(["a"], "a list"), ('["a"]', "a list"), ("", "empty")])
+def test_a_pattern_takes_neither_a_list_nor_a_blank(load, pattern, bad, cause):
+    with pytest.raises(InputError, match=f"which is {cause}"):
+        load({"input": "Q", "bad": bad}, grader={"type": "regex", "pattern": pattern})
+
+
+def test_no_var_is_filled_in_within_a_file(tmp_path):
+    table = "question,a,__expected\nFruit?,pear,contains:file://braces.txt"
+    config = "prompts: ['{{question}}']\ntests: file://t.csv"
+    evalset = load_config(tmp_path, config, {"t.csv": table, "braces.txt": "{{a}}"})
+    assert passes(evalset, "{{a}}") + passes(evalset, "pear") == [True, False]
+
+
+def test_another_tools_grader_has_a_later_revision_than_ours():
+    for graders in BY_RULES.values():
+        assert all(one.revision > GRADERS[name].revision for name, one in graders.items())
