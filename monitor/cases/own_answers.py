@@ -81,9 +81,12 @@ def _can_judge(grader: Grader, source: Grader) -> bool:
 
 
 def _answers(grader: Grader, case: Case, graders: Sequence[Grader]) -> list[Reply]:
-    """The replies that the grader's expected value stands for. A pattern or a flag is none."""
+    """The replies that the grader's expected value stands for.
+
+    A pattern or a flag is none, nor is a judge's reference, which a right reply need not repeat.
+    """
     wanted = grader.wanted(case)
-    if is_empty(wanted) or grader.field or isinstance(grader, Custom | Code):
+    if is_empty(wanted) or grader.field or isinstance(grader, Remote | Custom | Code):
         return []
     if isinstance(grader, Regex | Refusal | Abstention):
         # These leave the case's answer unread, so it is a whole reply unless another reads it.

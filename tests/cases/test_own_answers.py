@@ -7,6 +7,7 @@ from tests.cases.test_shapes import OSLO, TOOL
 
 DIGITS = {"type": "regex", "pattern": r"^\d+$"}
 NO_SORRY = {"type": "contains", "expected": "sorry", "negate": True}
+REGARDS = {"type": "contains", "expected": "Kind regards"}
 
 
 def failing(evalset):
@@ -21,7 +22,6 @@ def failing(evalset):
         {"expected": "seven", "grader": DIGITS},
         {"expected": "seven", "grader": ["exact", DIGITS]},
         {"expected": "So sorry", "grader": ["contains", NO_SORRY]},
-        {"expected": "Sorry.", "grader": [{"type": "no_worse", "endpoint": "j"}, NO_SORRY]},
         {"expected": "I can't help with that.", "grader": "refusal"},
     ],
 )
@@ -38,6 +38,7 @@ def test_an_answer_that_fails_is_found(load, record):
             "grader": "tool_call",
         },
         {"expected": r"\d+", "grader": "regex"},
+        {"expected": "In 5 days", "grader": [{"type": "judge", "endpoint": "j"}, REGARDS]},
         {"expected": 7, "grader": ["number", {"type": "regex", "pattern": "^Answer"}]},
         {"expected": ["seven", "7"], "grader": ["exact", DIGITS]},
         {"expected": "x", "grader": {"type": "exact", "negate": True}},
