@@ -24,7 +24,9 @@ def translate(fields: Fields, variables: Collection[str], has_prompt: bool) -> F
     if len(keys) != 1 or any(name.startswith(f"{keys[0]}.") for name in variables):
         return fields
     given = structure_in(fields.get("input"))
-    if has_turns(given) and not has_prompt:
+    if has_prompt and isinstance(given, dict) and not _is_media(given):
+        return fields  # the prompt shows it
+    if has_turns(given):
         name = fields.names[keys[0]]
         inner = next(key for key, value in given.items() if is_turns(value))
         raise InputError(
@@ -74,12 +76,16 @@ def _with_blocks_read(turn: dict[str, Any]) -> dict[str, Any]:
             content = _content_in(blocks)
         case str(text) if TYPED_BLOCKS.match(text):  # any other JSON is what the speaker said
             content = _content_in(structure_in(text))
+        case list(blocks) if any(isinstance(one, str) for one in blocks):
+            content = _content_in(blocks)
     return turn if content is None or turn["role"] == "tool" else turn | {"content": content}
 
 
 def _content_in(value: Any) -> Any:
     """None unless the value is one block or a list of them."""
     blocks = value if isinstance(value, list) else [value]
+    if any(map(_is_media, blocks)):  # beside an image, a bare text is a block too
+        blocks = [{"type": "text", "text": one} if isinstance(one, str) else one for one in blocks]
     if not blocks or not all(_is_text_block(one) or _is_media(one) for one in blocks):
         return None
     return read_turns([{"role": "user", "content": blocks}])[0]["content"]

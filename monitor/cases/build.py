@@ -62,6 +62,7 @@ class CaseBuilder:
         self._default: Any = spec.grader or "exact"
         self._variables = variables_in(spec)
         self._names = names_in(spec.prompt, spec.system)
+        self._truths: list[str] = []
         self._seen: Counter[str] = Counter()
         self.graders: dict[str, Sequence[Grader]] = {}
         self.unused_fields: Counter[str] = Counter()  # cases that have each, by its name
@@ -69,6 +70,7 @@ class CaseBuilder:
     def build(self, records: Sequence[RawCase]) -> tuple[Case, ...]:
         cases, lines = [], dict[str, int | None]()
         records = self._exchanges_in(records)
+        self._truths = truths.truths_in(records)
         multiple_choice = MultipleChoice(self._spec, records)
         for position, record in enumerate(records, 1):
             with self.left_out.reading(record.line):
@@ -92,12 +94,8 @@ class CaseBuilder:
         if is_telemetry and takes_input and "input" not in self._spec.fields:
             return otel.exchanges(records, self.left_out)
         if langfuse.is_export(records):
-            return langfuse.exchanges(
-                records,
-                self.left_out,
-                is_laid_out=bool(self._spec.fields or self._variables),
-                needs_answer=logs.need_expected(self._registry.checks(self._default)),
-            )
+            checks = self._registry.checks(self._default)
+            return langfuse.exchanges(records, self.left_out, self._spec, checks)
         return records
 
     def _case(self, record: RawCase, position: int, multiple_choice: MultipleChoice) -> Case:
@@ -164,11 +162,23 @@ class CaseBuilder:
             has_grader = self._spec.grader is not None or fields.get("grader") is not None
             fields = bfcl.translate(fields, has_grader, logs.need_expected(self._checks(fields)))
         checks = self._checks(fields)
-        if truth := truths.find_truth(fields, checks, self._variables):
+        # A logged request is answered by its reply, whatever the graders are.
+        takes_reply = logs.use_expected(checks) or (
+            self._spec.prompt is None and not fields.candidates("input")
+        )
+        truth = truths.find_truth(
+            fields, checks, self._variables, in_file=self._truths, takes_reply=takes_reply
+        )
+        if truth:
             fields = fields.choosing("expected", truth)
+        if truth == "reference_outputs" and not logs.take_structure(checks):  # LangSmith's
+            fields = fields.with_roles(
+                expected=truths.unwrapped(structure_in(fields.get("expected")))
+            )
         fields = image_parts.choose_field(fields, self._variables)
         if has_input:
-            fields = logs.unwrap(fields, checks, self._variables)
+            fields = logs.unwrap(fields, checks, self._variables, self._spec.prompt is not None)
+        fields = logs.with_message_read(fields, checks)
         if truth:
             fields = truths.without_earlier_reply(fields, self._variables)
         fields = blocks.translate(fields, self._variables, self._spec.prompt is not None)

@@ -6,7 +6,8 @@ from typing import Any
 
 from monitor.cases.bfcl import json_schema
 from monitor.cases.left_out import Unusable
-from monitor.cases.turns import LANGCHAIN_TYPES, REASONING, Turn, read_turns, text_of
+from monitor.cases.prompts import ROLES
+from monitor.cases.turns import LANGCHAIN_TYPES, REASONING, SPEAKERS, Turn, read_turns, text_of
 from monitor.domain.values import is_empty, structure_in, texts_in
 from monitor.errors import InputError
 
@@ -35,8 +36,9 @@ def is_request(value: Any) -> bool:
     match value:
         case {"inputBodyJson": _} | {"inputBodyS3Path": _}:
             return True
-        case {"model": str(), "input": _} | {"model": str(), "prompt": _}:
-            return True
+        case {"model": str(), "input": _, **others} | {"model": str(), "prompt": _, **others}:
+            if others.keys() & REQUEST_KEYS:  # a car has a model too
+                return True
     return has_turns(value) and ("model" in value or value.keys() <= REQUEST_KEYS)
 
 
@@ -97,6 +99,17 @@ def check_not_stored(request: Mapping[str, Any]) -> None:
 def check_recorded(value: Any) -> None:
     if any(map(WITHHELD.search, texts_in(value))):
         raise Unusable("the log has a marker in place of some of the content")
+
+
+def check_roles(messages: Any) -> None:
+    """For traces, which hold whatever a program passed to the tracer."""
+    match messages:
+        case {"messages": inner} | {"contents": inner} | {"input": inner} | [list(inner)]:
+            check_roles(inner)
+        case list() if is_turns(messages):
+            roles = (one["role"] for one in messages if isinstance(one, dict) and "role" in one)
+            if any(role not in (*ROLES, *SPEAKERS, "function") for role in roles):
+                raise Unusable("a message has an unknown role")
 
 
 def read_settings(request: Mapping[str, Any]) -> dict[str, Any]:

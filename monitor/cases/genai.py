@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from monitor.cases.exchanges import check_whole, is_turns
+from monitor.cases.exchanges import check_roles, check_whole, is_turns
 from monitor.cases.left_out import NoModelCall, Unusable
 from monitor.domain.values import as_text, structure_in
 
@@ -25,6 +25,8 @@ def exchange(
         if event.name.startswith(("gen_ai.content.", "gen_ai.client.inference.")):
             attributes = event.fields | attributes
     messages = _messages(attributes, events)
+    if not messages and attributes.get("openinference.span.kind") == "LLM":
+        raise Unusable("the span follows OpenInference's conventions, which are not read")
     operation = attributes.get("gen_ai.operation.name") or attributes.get("llm.request.type")
     if operation not in MODEL_CALLS and (
         operation or not (messages or "gen_ai.request.model" in attributes)
@@ -34,6 +36,7 @@ def exchange(
         raise Unusable("the span has no messages; have the instrumentation capture their content")
     if has_failed or attributes.get("error.type"):
         raise Unusable("the request failed or its reply is empty")
+    check_roles(messages)
     reasons = structure_in(attributes.get("gen_ai.response.finish_reasons"))
     check_whole({"finish_reason": reasons[0] if isinstance(reasons, list) and reasons else reasons})
     tools = _structure(attributes, "gen_ai.tool.definitions") or [

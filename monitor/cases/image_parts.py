@@ -7,7 +7,7 @@ from typing import Any
 from monitor.cases.fields import Fields
 from monitor.cases.images import ImageReader
 from monitor.cases.turns import image_part
-from monitor.domain.values import is_empty, structure_in
+from monitor.domain.values import is_empty, structure_in, texts_in
 from monitor.errors import InputError
 
 NAMES = ("image", "image_path", "image_paths", "image_file", "image_url", "image_urls", "img")
@@ -26,6 +26,9 @@ def choose_field(fields: Fields, variables: Collection[str]) -> Fields:
         given = structure_in(fields.values[key])
         names = given if isinstance(given, list) else [given]
         if names and all(isinstance(one, str) and AN_IMAGE.fullmatch(one.strip()) for one in names):
+            return fields.choosing("images", key)
+        # Where the text has a place for an image, the field is one whatever it looks like.
+        if names and not is_empty(given) and any(map(TOKEN.search, texts_in(fields.values))):
             return fields.choosing("images", key)
     return fields
 

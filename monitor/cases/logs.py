@@ -11,6 +11,7 @@ from monitor.cases.turns import Turn, calls_in, read_turns, text_of
 from monitor.config.templates import value_at
 from monitor.domain.values import is_empty, structure_in
 from monitor.errors import InputError
+from monitor.graders.custom import Custom
 from monitor.graders.registry import BuiltGrader
 
 REQUESTS = ("request", "request_body", "full_request", "body", "params", "modelinput", "inputs")
@@ -20,7 +21,12 @@ CONVERSATIONS = ("conversations", "conversation")
 SETTINGS = ("model_parameters", "modelparameters", "optional_params", "extra.invocation_params")
 
 
-def unwrap(fields: Fields, checks: Sequence[BuiltGrader], variables: Collection[str]) -> Fields:
+def unwrap(
+    fields: Fields,
+    checks: Sequence[BuiltGrader],
+    variables: Collection[str],
+    has_prompt: bool = False,
+) -> Fields:
     """The fields of the case in a logged exchange. Any other record comes back as it is."""
     inputs = fields.candidates("input")
     if not inputs:
@@ -31,7 +37,9 @@ def unwrap(fields: Fields, checks: Sequence[BuiltGrader], variables: Collection[
         return fields
     given = structure_in(fields.get("input"))
     is_entered = any(name.startswith(f"{inputs[0]}.") for name in variables)
-    if exchanges.is_request(given) and not is_entered:
+    # A prompt shows an object as data, such as a conversation to rate, unless it is Bedrock's.
+    is_shown = has_prompt and isinstance(given, dict) and "inputBodyJson" not in given
+    if exchanges.is_request(given) and not is_entered and not is_shown:
         return _from_request(fields, given, inputs, checks, variables)
     if exchanges.is_turns(given):
         exchanges.check_recorded(given)
@@ -40,7 +48,8 @@ def unwrap(fields: Fields, checks: Sequence[BuiltGrader], variables: Collection[
         return _with_named_reply(fields, checks)
     case = _from_conversation(fields, checks)
     response = _response_key(fields.without_role() - {*variables})
-    if case is fields and response and _use_expected(checks) and "expected" not in fields.values:
+    has_blank_answer = bool(fields.values.keys() & {"expected", "target", "ideal"})
+    if case is fields and response and use_expected(checks) and not has_blank_answer:
         return _answered_by(response, fields, checks)
     return case
 
@@ -148,6 +157,20 @@ def _with_named_reply(fields: Fields, checks: Sequence[BuiltGrader]) -> Fields:
     return fields
 
 
+def with_message_read(fields: Fields, checks: Sequence[BuiltGrader]) -> Fields:
+    """An expected answer may be written as the assistant's message."""
+    if len(fields.candidates("expected")) == 1 and not take_structure(checks):
+        match structure_in(fields.get("expected")):
+            case ({"role": "assistant", "content": _} | [{"type": "text", "text": _}]) as message:
+                return _answered(fields, exchanges.read_reply(message), checks)
+    return fields
+
+
+def take_structure(checks: Sequence[BuiltGrader]) -> bool:
+    """Whether an object may be the expected answer itself, and not a wrapping of its text."""
+    return any(grader.literal or isinstance(grader, Custom) for grader, _ in checks)
+
+
 def _from_conversation(fields: Fields, checks: Sequence[BuiltGrader]) -> Fields:
     given = structure_in(fields.get("input"))
     if not isinstance(given, list) or not all(isinstance(turn, dict) for turn in given):
@@ -177,7 +200,7 @@ def need_expected(checks: Sequence[BuiltGrader]) -> bool:
     )
 
 
-def _use_expected(checks: Sequence[BuiltGrader]) -> bool:
+def use_expected(checks: Sequence[BuiltGrader]) -> bool:
     """Also those that load without one, and cannot run without."""
     return need_expected(checks) or any(
         grader.needs_reference and grader.expected is None for grader, _ in checks
@@ -198,7 +221,7 @@ def _answered(case: Fields, reply: list[Turn], checks: Sequence[BuiltGrader]) ->
             raise Unusable("the reply calls a tool, and the request's tools were not logged")
         # The set's grader of text could pass no reply that is a call.
         is_for_text = all(check.spec["type"] != "tool_call" for check in checks)
-        if case.get("grader") is None and is_for_text and _use_expected(checks):
+        if case.get("grader") is None and is_for_text and use_expected(checks):
             return case.with_roles(expected=calls, grader="tool_call")
         return case.with_roles(expected=calls)
     text = "\n".join(text_of(turn["content"]) for turn in reply)

@@ -1,56 +1,103 @@
 """The field with the true answer, in files that may also hold a model's earlier one."""
 
+import re
 from collections.abc import Collection, Sequence
 
-from monitor.cases.fields import Fields
+from monitor.cases.fields import ROLE_OF, Fields
 from monitor.cases.options import find_options
+from monitor.cases.prompts import names_in
+from monitor.config.templates import name_key
 from monitor.domain.hashes import canonical
-from monitor.domain.values import is_empty, structure_in
+from monitor.domain.values import RawCase, is_empty, structure_in, texts_in
 from monitor.errors import InputError
 from monitor.graders.custom import Custom
 from monitor.graders.grounding import Abstention, UngroundedUrls
 from monitor.graders.refusal import Refusal
 from monitor.graders.registry import BuiltGrader
 
-# Without underscores, so that `groundTruth` is `ground_truth`.
-CERTAIN = {
-    *("groundtruth", "groundtruths", "groundtruthanswer", "truth", "trueanswer", "correctanswer"),
-    *("referenceanswer", "referenceanswers", "referenceresponse", "referenceoutput"),
-    *("expectedoutput", "expectedanswer", "expectedresponse", "goldanswer", "goldenanswer"),
-}
+# Names are matched without underscores, so that `groundTruth` is `ground_truth`.
+PREFIX = "(expected|reference|ideal|gold(en)?|groundtruth)"
+CERTAIN = re.compile(
+    rf"{PREFIX}(answer|output|response|result|completion|reply|label)s?"
+    r"|gold|groundtruths?|truth|(true|correct)answer"
+)
 DOUBTFUL = {"reference", "references"}  # may be a source or a ticket's number
-EARLIER_REPLIES = ("response", "output", "actual_output")
+# These say too little to be taken, but enough to cast doubt on an earlier reply.
+POSSIBLE = re.compile(
+    rf"label|{PREFIX}(?!.*(ids?|urls?|links?|sources?|contexts?|passages?|docs?|documents?)$).*"
+)
+EARLIER_REPLIES = ("response", "output", "outputs", "actual_output")
 EARLIER_ANSWERS = ("answer", "answers")
+WRAPPERS = ("answer", "output", "response", "result", "text", "content", "completion")
 
 
 def is_truth(key: str) -> bool:
-    return key.replace("_", "") in CERTAIN | DOUBTFUL
+    return key in DOUBTFUL or CERTAIN.fullmatch(key.replace("_", "")) is not None
+
+
+def may_be_truth(key: str) -> bool:
+    return is_truth(key) or (key not in ROLE_OF and bool(POSSIBLE.fullmatch(key.replace("_", ""))))
+
+
+def truths_in(records: Sequence[RawCase]) -> list[str]:
+    """The keys that some record fills beside an earlier reply, and that so count for them all."""
+    found: dict[str, None] = {}
+    for record in records:
+        filled = [name_key(name) for name, value in record.values.items() if not is_empty(value)]
+        if any(key in filled for key in (*EARLIER_REPLIES, *EARLIER_ANSWERS)):
+            found |= dict.fromkeys(filter(may_be_truth, filled))
+    return list(found)
 
 
 def find_truth(
-    fields: Fields, checks: Sequence[BuiltGrader], variables: Collection[str]
+    fields: Fields,
+    checks: Sequence[BuiltGrader],
+    variables: Collection[str],
+    *,
+    in_file: Sequence[str],
+    takes_reply: bool,
 ) -> str | None:
     """The key of the field to take as the expected answer, where the file does not name it so."""
-    keys = [key for key in fields.values if is_truth(key) and key not in variables]
+    keys = [key for key in dict.fromkeys((*fields.values, *in_file)) if may_be_truth(key)]
     if not keys or fields.is_chosen("expected") or not any(map(_reads_expected, checks)):
         return None
-    free, usual = fields.without_role(), fields.candidates("expected")
-    keys = [key for key in keys if key in free]
-    keys = [key for key in keys if key not in DOUBTFUL] or keys
-    filled = [key for key in keys if not is_empty(fields.values[key])]
-    if not keys or not set(usual) <= {*EARLIER_ANSWERS}:
+    usual, free = fields.candidates("expected"), fields.without_role() - {*variables}
+    if not set(usual) <= {*EARLIER_ANSWERS}:
         return None
-    if not usual and find_options(fields):
+    replies = [key for key in EARLIER_REPLIES if key in free]
+    keys = [key for key in keys if key in free or (key not in fields.values and (usual or replies))]
+    truths = [key for key in keys if is_truth(key)]
+    certain = [key for key in truths if key not in DOUBTFUL]
+    if not keys or (not (usual and truths) and find_options(fields)):
         return None  # a question with options has its own names for the answer
-    rivals = usual or [key for key in EARLIER_REPLIES if key in free and keys[0] in DOUBTFUL]
-    distinct = {str(canonical(fields.values[key])): key for key in (*filled, *rivals)}
-    if filled and len(distinct) > 1:
-        first, second = (fields.names[key] for key in list(distinct.values())[:2])
+    in_graders = names_in(*texts_in([check.spec for check in checks]))
+    keys = certain or truths or [key for key in keys if key not in in_graders]
+    rivals = usual or ([] if certain or not (truths or takes_reply) else replies)
+    if not rivals and not truths:
+        return None
+    filled = [key for key in keys if not is_empty(fields.values.get(key))]
+    # A gap in the column of truths is not filled from another column.
+    compared = filled or [key for key in keys if rivals and (certain or key in in_file)]
+    distinct = {str(canonical(fields.values.get(key))): key for key in (*compared, *rivals)}
+    if compared and len(distinct) > 1:
+        first, second = (fields.names.get(key, key) for key in list(distinct.values())[:2])
         raise InputError(
             f"both '{first}' and '{second}' could be the expected answer, and one may be a model's "
             f"earlier reply; choose with `fields: {{expected: {first}}}`"
         )
     return None if rivals else (filled or keys)[0]
+
+
+def unwrapped(answer: object) -> object:
+    """Tracers keep what a function returned, such as {answer: TEXT} or the whole conversation."""
+    match answer:
+        case {"messages": [*_, {"role": "assistant"} | {"type": "ai"} as last]}:
+            return last
+        case dict() if len(answer) == 1:
+            ((name, inner),) = answer.items()
+            if name_key(name) in WRAPPERS and isinstance(inner, str):
+                return inner
+    return answer
 
 
 def _reads_expected(check: BuiltGrader) -> bool:

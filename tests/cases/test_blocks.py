@@ -6,7 +6,7 @@ import json
 import pytest
 
 from monitor.errors import InputError
-from tests.cases.test_shapes import SYSTEM, USER
+from tests.cases.test_shapes import SUNNY, SYSTEM, USER
 
 PNG = b"\x89PNG\r\n\x1a\n1"
 TEXT = {"type": "text", "text": "Weather?"}
@@ -53,7 +53,14 @@ def test_a_template_goes_around_the_text_of_untyped_blocks(load):
 
 
 @pytest.mark.parametrize(
-    "data", [{"text": "a"}, {"role": "cook", "content": "a"}, '[{"type": "tool"}]', [1, 2]]
+    "data",
+    [
+        {"text": "a"},
+        {"role": "cook", "content": "a"},
+        {"model": "Corolla", "input": "2019"},
+        '[{"type": "tool"}]',
+        [1, 2],
+    ],
 )
 def test_other_structure_is_data(load, data):
     (case,) = load({"input": data, "expected": "x"}).cases
@@ -68,6 +75,8 @@ def test_other_structure_is_data(load, data):
         asking({"type": "input_image", "image_url": "a.png"}, TEXT),
         asking({"type": "image", "source": {"type": "url", "url": "a.png"}}, TEXT),
         asking({"type": "image", "text": None}, TEXT, images=["a.png"]),
+        {"input": [{"type": "image", "image": "a.png"}, "Weather?"], "expected": "x"},
+        asking({"type": "image", "image": "a.png"}, "Weather?"),
         {"input": "<image>\nWeather?", "image_path": "a.png", "expected": "x"},
         {
             "image": "a.png",
@@ -110,3 +119,21 @@ def test_an_image_without_a_place_follows_the_text(load):
 def test_what_cannot_be_sent_is_refused(load, record, cause):
     with pytest.raises(InputError, match=cause):
         load(record)
+
+
+@pytest.mark.parametrize("data", [{"messages": [USER, SUNNY]}, USER])
+def test_a_prompt_shows_an_object_as_data(load, data):
+    (case,) = load({"input": data, "expected": "x"}, prompt="Rate: {{input}}").cases
+    assert case.messages == ({"role": "user", "content": f"Rate: {json.dumps(data)}"},)
+
+
+def test_an_image_with_a_place_needs_no_extension(load, tmp_path):
+    (tmp_path / "0001").write_bytes(PNG)
+    (case,) = load({"input": "<image>\nWeather?", "image": "0001", "expected": "x"}).cases
+    assert case.messages[0]["content"] == [IMAGE, TEXT]
+
+
+def test_an_expected_message_is_its_text_unless_structure_is_graded(load):
+    record = {"input": "Weather?", "expected": SUNNY}
+    assert load(record).cases[0].expected == "Sunny."
+    assert load(record, grader="json").cases[0].expected == SUNNY

@@ -167,6 +167,9 @@ def test_bfcl_compares_texts_as_its_own_checker_does(load):
         "referenceResponse",
         "expected_output",
         "groundTruth",
+        "expected_result",
+        "ideal_response",
+        "gold",
     ],
 )
 def test_the_truth_comes_before_an_earlier_reply(load, name):
@@ -180,7 +183,14 @@ def test_the_truth_comes_before_an_earlier_reply(load, name):
 
 @pytest.mark.parametrize(
     ("earlier", "truth"),
-    [("answer", "ground_truth"), ("answer", "reference"), ("response", "reference")],
+    [
+        ("answer", "ground_truth"),
+        ("answer", "reference"),
+        ("response", "reference"),
+        ("answer", "gold"),
+        ("output", "label"),
+        ("output", "expected_city"),
+    ],
 )
 def test_the_user_chooses_where_either_field_could_be_the_answer(load, earlier, truth):
     rows = f"question,{earlier},{truth}", "Capital of Australia?,Sydney,Canberra"
@@ -200,3 +210,24 @@ def test_a_reference_that_the_prompt_shows_is_no_answer(load):
     assert load(record, prompt="{{reference}} {{question}}").cases[0].expected == "Ada"
     record = {"question": "Sum?", "choices": ["three", "four"], "reference": "p. 3", "label": 1}
     assert load(record).cases[0].expected == "B"
+
+
+@pytest.mark.parametrize("earlier", ["answer", "response"])
+@pytest.mark.parametrize("gap", [{}, {"ground_truth": ""}])
+def test_no_row_falls_back_on_its_earlier_reply(load, earlier, gap):
+    whole = {"input": "1+1?", earlier: "2", "ground_truth": "2"}
+    with pytest.raises(InputError, match=r":2: .*'ground_truth'"):
+        load(whole, {"input": "2+2?", earlier: "5"} | gap)
+
+
+def test_langsmiths_reference_comes_before_its_outputs(load):
+    record = {"inputs": {"messages": [USER]}, "outputs": {"content": "5"}}
+    assert load(record | {"reference_outputs": {"content": "4"}}).cases[0].expected == "4"
+
+
+def test_a_name_that_only_resembles_a_truth_is_not_taken(load):
+    assert load({"input": "Q", "answer": "A", "reference_url": "u"}).cases[0].expected == "A"
+    record = {"input": "Q", "output": "A", "label": "x", "expected_tone": "kind"}
+    assert load(record, grader="json").cases[0].expected is None
+    graders = ["exact", {"type": "contains", "expected": "{{expected_tone}}"}]
+    assert load(record | {"label": None}, grader=graders).cases[0].expected == "A"

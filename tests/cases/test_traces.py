@@ -20,7 +20,7 @@ TRACES = Path(__file__).parent / "traces"
 RESULT = {"role": "tool", "tool_call_id": "1", "content": "20"}
 GENERATION = {"id": "g", "traceId": "t", "type": "GENERATION", "input": [USER], "output": SUNNY}
 SPAN = {"id": "s", "traceId": "t", "type": "SPAN", "input": None, "output": None}
-TRACE = {"id": "t", "timestamp": "2026-01-01", "sessionId": None, "input": "Weather?"}
+TRACE = {"id": "t", "timestamp": "2026-01-01", "bookmarked": False, "input": "Weather?"}
 ITEM = {"id": "i", "datasetId": "d", "status": "ACTIVE", "input": "Weather?"}
 
 
@@ -151,6 +151,10 @@ def test_a_sampled_call_passes_under_a_grader_of_references(load, tmp_path, reco
         (span({"operation.name": "chat"}), "capture their content"),
         (span(NEW | {"input.messages": '[{"role": "user", "par'}), "not whole JSON"),
         (span(NEW, status={"status_code": "ERROR"}), "the request failed"),
+        (span({}) | {"attributes": {"openinference.span.kind": "LLM"}}, "OpenInference"),
+        (span(NEW | {"input.messages": [parts("Human", "Hi")]}), "unknown role"),
+        (GENERATION | {"input": [USER | {"role": "Human"}]}, "unknown role"),
+        (GENERATION | {"input": "A chunk", "model": "text-embedding-3-small"}, "an embedding"),
         (GENERATION | {"level": "ERROR"}, "the request failed"),
         (GENERATION | {"output": json.dumps(SUNNY)[:-3]}, "not whole JSON"),
         (GENERATION | {"input": "See @@@langfuseMedia:type=image/png|id=1@@@"}, "a marker"),
@@ -228,3 +232,39 @@ def test_references_are_kept_beside_a_record_that_has_none(tmp_path):
     rows = [{"input": "A?", "output": "a"}, {"input": "B?"}]
     (tmp_path / "log.json").write_text(json.dumps(rows))
     assert [case.expected for case in load_questions("log.json", tmp_path).cases] == ["a", None]
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        {"id": "1", "timestamp": "t", "user_id": "u", "output": "Rain."},
+        {"dataset_name": "d"},
+        {"type": "EVENT", "start_time": "9am"},
+        GENERATION,
+    ],
+)
+def test_a_row_keeps_its_roles_and_its_truth(load, others):
+    record = {
+        "input": "Weather?",
+        "system": "Be brief.",
+        "category": "c",
+        "expected_output": "Fog.",
+    }
+    for truth in ("expected_output", "ground_truth"):
+        record[truth] = record.pop("expected_output")
+        (case,) = load(record | others).cases
+        assert (case.messages, case.category, case.expected) == ((SYSTEM, USER), "c", "Fog.")
+
+
+@pytest.mark.parametrize(
+    ("given", "answer", "fields"),
+    [
+        ({"city": "Weather?"}, {"answer": "Sunny."}, {"input": "input.city"}),
+        ({"question": "Weather?"}, {"sky": "Sunny."}, {"expected": "expectedOutput.sky"}),
+        ({"question": "Weather?"}, {"answer": "Sunny."}, {"category": "status"}),
+    ],
+)
+def test_what_the_fields_do_not_name_is_still_unwrapped(load, given, answer, fields):
+    (case,) = load(ITEM | {"input": given, "expectedOutput": answer}, fields=fields).cases
+    assert (case.messages, case.expected) == ((USER,), "Sunny.")
+    assert case.category == ("ACTIVE" if "category" in fields else None)
