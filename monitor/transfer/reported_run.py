@@ -7,10 +7,14 @@ from datetime import datetime
 
 from monitor import __version__
 from monitor.domain.case import Case
+from monitor.domain.grade import CaseGrade
 from monitor.domain.hashes import digest, pin_of
+from monitor.domain.reply import Reply
 from monitor.domain.result import Result
 from monitor.domain.run import RunConfig
+from monitor.errors import InputError
 from monitor.formats import iso, shorten
+from monitor.graders.refusal import is_refusal
 from monitor.store import results
 from monitor.store.database import Connection
 from monitor.transfer.readers.report import Report
@@ -52,6 +56,13 @@ class ReportedRun:
                 for entry in sorted(file.entries, key=lambda entry: entry.order)
             ]
         )
+        # Its other values go too: on a scale of 1 to 5, a 1 would look perfect.
+        self._left_out = {name for entry in self._entries for name, _ in entry.out_of_range}
+        self._check_gradable()
+        self.warnings: list[str] = [
+            f"The score '{name}' is left out, since it does not always lie from 0 to 1."
+            for name in sorted(self._left_out)
+        ]
         subjects = {entry.subject for entry in self._entries}
         setups = sorted({one.setup for one in subjects})
         hashes = {entry.case_hash for entry in self._entries}
@@ -84,6 +95,7 @@ class ReportedRun:
             some, cases = [], []
             for entry in self._entries[start : start + BATCH]:
                 result, case = self._spool.get(entry, masked)
+                _drop_scores(result, self._left_out)
                 result.position = positions.setdefault(entry.case_hash, len(positions))
                 result.repeat = repeats[entry.case_hash]
                 repeats[entry.case_hash] += 1
@@ -101,6 +113,26 @@ class ReportedRun:
             for some, _ in self.batches()
             for result in some
         ]
+
+    def _check_gradable(self) -> None:
+        first = next((entry for entry in self._entries if entry.out_of_range), None)
+        if first and not any(one.is_graded for some, _ in self.batches() for one in some):
+            name, value = first.out_of_range[0]
+            raise InputError(
+                f"the score '{name}' of '{first.case}' is {value:g}; scale it to lie from 0 to 1, "
+                "with higher as better"
+            )
+
+
+def _drop_scores(result: Result, names: set[str]) -> None:
+    if names.isdisjoint(result.scores):
+        return
+    kept = {name: value for name, value in result.scores.items() if name not in names}
+    grade = CaseGrade(
+        result.correct, result.grade_reason or "", result.judge_model, result.judge_cost_usd, kept
+    )
+    reply = Reply(text=result.output or "")
+    result.set_grade(grade, lambda: is_refusal(reply))
 
 
 def _by_suite(pair: tuple[str, ReadFile]) -> tuple[str, str]:

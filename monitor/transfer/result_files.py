@@ -87,13 +87,14 @@ class ResultFiles:
             raise InputError("there are no results", place)
         try:
             chosen = choose([file.entries for file in self._files], self._only)
+            files = (
+                ReadFile(file.report, [entry for entry in file.entries if entry.subject in chosen])
+                for file in self._files
+            )
+            kept = [file for file in files if file.entries]
+            return ReportedRun(kept, self._spool, self._model_version)
         except InputError as error:
-            raise type(error)(error.cause, place) from None
-        files = (
-            ReadFile(file.report, [entry for entry in file.entries if entry.subject in chosen])
-            for file in self._files
-        )
-        return ReportedRun([one for one in files if one.entries], self._spool, self._model_version)
+            raise type(error)(plain(error.cause), place) from None
 
     def _read(self, path: Path, name: str, depth: int, *, may_pass: bool = False) -> list[ReadFile]:
         """With `may_pass`, a file that holds no results is passed over."""

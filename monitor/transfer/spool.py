@@ -32,6 +32,7 @@ class Entry:
     order: tuple[Any, ...]
     content: str  # a hash of the whole result
     offset: int
+    out_of_range: tuple[tuple[str, float], ...]  # its scores that do not lie from 0 to 1
 
 
 class Spool:
@@ -54,6 +55,7 @@ class Spool:
             order=one.order,
             content=digest([one.details, *(getattr(result, name) for name in FIELDS)], 32),
             offset=offset,
+            out_of_range=tuple(one for one in result.scores.items() if not 0 <= one[1] <= 1),
         )
 
     def get(self, entry: Entry, masked: Callable[[str], str]) -> tuple[Result, Case | None]:

@@ -24,6 +24,7 @@ def read(*paths, **options):
             cases={case.hash: case for _, some in batches for case in some},
             config=run.config,
             time=run.time,
+            warnings=run.warnings,
             content_hash=run.content_hash,
             spent_usd=files.spent_usd,
         )

@@ -121,7 +121,7 @@ def test_partial_credit_is_a_score_even_in_a_run_without_any(tmp_path):
 
 
 @pytest.mark.parametrize("value", [4, -0.5, math.inf])
-def test_a_score_out_of_range_is_refused(tmp_path, value):
+def test_a_log_whose_only_score_is_out_of_range_is_refused(tmp_path, value):
     log = log_of()
     log["samples"][0]["scores"]["includes"]["value"] = value
     assert "from 0 to 1" in refusal(written(tmp_path, log))
@@ -167,3 +167,35 @@ def test_several_tasks_are_one_run():
     run = read(*(FILES / "two-tasks").iterdir())
     assert run.config.evalset == "cached, choices"
     assert [one.category for one in run.results] == ["europe", "choices", "choices"]
+
+
+def test_a_score_out_of_range_is_left_out_of_the_whole_run(tmp_path):
+    log = log_of(3)
+    values = {"stars": 1, "tone": 0.5}, {"stars": 4, "tone": 1}, {"stars": 1}
+    for sample, value in zip(log["samples"], values, strict=True):
+        sample["scores"]["includes"]["value"] = value
+    run = read(written(tmp_path, log))
+    assert [one.scores for one in run.results] == [{"tone": 0.5}, {"tone": 1}, {}]
+    assert [one.status for one in run.results] == ["ok", "ok", "ungraded"]
+    assert run.warnings == [
+        "The score 'stars' is left out, since it does not always lie from 0 to 1."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "correct", "scores"),
+    [
+        ("C", False, True, {"includes": 1, "side": 0}),
+        ("C", "english", True, {"includes": 1}),
+        ("C", math.nan, True, {"includes": 1}),
+        ("english", "I", False, {"side": 0}),
+        (0.5, "C", True, {"includes": 0.5, "side": 1}),
+        (math.nan, "C", None, {}),
+    ],
+)
+def test_the_first_scorer_with_a_verdict_decides(tmp_path, first, second, correct, scores):
+    log = log_of()
+    log["eval"]["scorers"].append({"name": "side"})
+    log["samples"][0]["scores"] = {"side": {"value": second}, "includes": {"value": first}}
+    (result,) = read(written(tmp_path, log)).results
+    assert (result.correct, result.scores) == (correct, scores)

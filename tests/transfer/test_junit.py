@@ -95,7 +95,6 @@ def with_property(name, value, test="a"):
         ("<testsuite><testcase name='a'/>", "cut short"),
         ("<!DOCTYPE t [<!ENTITY a 'b'>]><testsuite>&a;</testsuite>", "entity"),
         (suite("<a>" * 100), "nested deeper"),
-        (suite(with_property("score", 4)), "the score 'score' of 'a' is 4"),
         (suite(with_property("cost", "dear")), "'dear' should be a number"),
         (suite(with_property("model", "x"), with_property("model", "y", "b")), "'x', 'y'"),
     ],

@@ -100,3 +100,19 @@ def test_a_partial_eval_is_refused(tmp_path):
     output = loaded("promptfoo.json")
     output["results"]["results"].pop()
     assert "only 11 of its 12" in refusal(written(tmp_path, output))
+
+
+def read_row(folder, **changes):
+    row = {"vars": {"q": "a"}, "success": False, "response": {"output": "Paris"}} | changes
+    (result,) = read(written(folder, {"results": {"results": [row]}})).results
+    return result
+
+
+@pytest.mark.parametrize("given", [2, 4, 0.8])
+def test_a_shared_metric_is_a_mean_in_every_version(tmp_path, given):
+    components = [
+        {"score": score, "assertion": {"metric": "right", "weight": weight}}
+        for score, weight in ((1, 1), (1, 3), (0, 1))
+    ]
+    named, grading = {"right": given, "words": 12}, {"componentResults": components}
+    assert read_row(tmp_path, namedScores=named, gradingResult=grading).scores == {"right": 0.8}

@@ -79,7 +79,7 @@ def reported_sample(sample: Json, about: Json, subject: Subject) -> Reported:
         else:
             reply = replace(failed_reply(message), cost_usd=reply.cost_usd)
     else:
-        grade = grade_of(given, scorers, case.id)
+        grade = grade_of(given, scorers)
     judges = [name_of(call["output"].get("model")) for call in judging if not call.get("error")]
     grade = replace(
         grade,

@@ -17,12 +17,15 @@ WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 FAILED_SCORER = ("grader_failed", "scoring_failed")
 
 
-def grade_of(given: dict[str, Any], scorers: list[dict[str, Any]], case: str) -> CaseGrade:
-    """A verdict passes or fails the sample. A number, or an entry of a dict, is a named score."""
+def grade_of(given: dict[str, Any], scorers: list[dict[str, Any]]) -> CaseGrade:
+    """The first verdict passes or fails the sample. A number, or a dict's entry, is a score."""
     has_several = max(len(scorers), len(given)) > 1
     gives_part = any((one.get("options") or {}).get("partial_credit") for one in scorers)
-    passes, scores, reasons = [], {}, []
-    for scorer, score in given.items():
+    places = {one.get("name"): at for at, one in reversed(list(enumerate(scorers)))}
+    passes: list[bool] = []
+    scores, reasons = {}, []
+    for scorer in sorted(given, key=lambda name: places.get(name, len(scorers))):
+        score = given[scorer]
         value, explanation = score.get("value"), as_text(score.get("explanation"))
         prefix = f"{scorer}." if has_several else ""
         if isinstance(value, list):
@@ -31,7 +34,11 @@ def grade_of(given: dict[str, Any], scorers: list[dict[str, Any]], case: str) ->
             named = {prefix + key: _number(one) for key, one in value.items()}
         elif _number(value) is None or score.get("reason") in FAILED_SCORER:
             found = f"gave '{name_of(value)}'" if value is not None else "gave no score"
-            return CaseGrade(None, f"{scorer} {found}. {explanation}".strip())
+            reasons.append(f"{scorer} {found}. {explanation}".strip())
+            is_label = isinstance(value, str) and score.get("reason") not in FAILED_SCORER
+            if is_label or passes:
+                continue
+            return CaseGrade(None, reasons[-1])  # or a later scorer might decide in its place
         elif (verdict := _verdict(value)) is not None:
             passes.append(verdict == 1)
             # Alone and without partial credit, its score would only repeat accuracy.
@@ -40,11 +47,10 @@ def grade_of(given: dict[str, Any], scorers: list[dict[str, Any]], case: str) ->
             named = {scorer: _number(value)}
         for key, number in named.items():
             if number is not None:
-                name = name_of(key) or "score"
-                scores[name] = score_of(number, name, case)
+                scores[name_of(key) or "score"] = score_of(number)
         reasons.append(f"{scorer}: {as_text(value)}. {explanation}".strip())
     reason = "\n".join(reasons) or "no scorer gave a score"
-    return CaseGrade(all(passes) if passes else None, reason, scores=scores)
+    return CaseGrade(passes[0] if passes else None, reason, scores=scores)
 
 
 def _verdict(value: Any) -> float | None:

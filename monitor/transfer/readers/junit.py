@@ -226,7 +226,7 @@ def _scores(properties: dict[str, str], case: str) -> dict[str, float]:
             word = text.strip().lower()
             if word not in cells.UNKNOWN:
                 try:
-                    found[name] = score_of(float(cells.TRUTHS.get(word, word)), name, case)
+                    found[name] = score_of(float(cells.TRUTHS.get(word, word)))
                 except ValueError:
                     raise InputError(f"the score '{name}' of '{case}' is no number") from None
     return found

@@ -1,5 +1,6 @@
 """One result in promptfoo's output."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -41,10 +42,10 @@ ROW: Mapping[str, Shape] = {
     "gradingResult": {
         "reason": True,
         "componentResults": {
-            **keys("pass", "reason"),
+            **keys("pass", "score", "reason"),
             "metadata": keys("graderError"),
             "tokensUsed": keys("total"),
-            "assertion": {"type": True, "provider": PROVIDER},
+            "assertion": {**keys("type", "metric", "weight"), "provider": PROVIDER},
         },
     },
 }
@@ -172,8 +173,8 @@ def _grade(row: Json, test: Json, case: Case) -> CaseGrade:
     grading = row.get("gradingResult") or {}
     if grading.get("reason") == "No assertions":  # which promptfoo counts as a pass
         return CaseGrade(None, "the test has no assertions")
-    judges = []
-    for part in grading.get("componentResults") or ():
+    judges, components = [], grading.get("componentResults") or []
+    for part in components:
         reason = as_text(part.get("reason"))
         is_marked = (part.get("metadata") or {}).get("graderError")
         if is_marked or (not part.get("pass") and FAILED_GRADER.match(reason)):
@@ -187,7 +188,19 @@ def _grade(row: Json, test: Json, case: Case) -> CaseGrade:
     scores = {}
     for key, value in (row.get("namedScores") or {}).items():
         if value is not None:  # as JavaScript writes NaN
-            name = name_of(key) or "score"
-            scores[name] = score_of(value, name, case.id)
+            scores[name_of(key) or "score"] = score_of(_averaged(key, value, components))
     judge_model = min(filter(None, judges), default=None)
     return CaseGrade(passed, as_text(grading.get("reason")), judge_model, scores=scores)
+
+
+def _averaged(metric: str, value: float, components: list[Json]) -> float:
+    """Older versions sum a metric that assertions share. Newer ones give this weighted mean."""
+    own = [one for one in components if (one.get("assertion") or {}).get("metric") == metric]
+    if len(own) <= 1:
+        return value
+    scores = [float(one.get("score") or 0) for one in own]
+    weights = [float(one["assertion"].get("weight", 1)) for one in own]
+    weighted = sum(score * weight for score, weight in zip(scores, weights, strict=True))
+    if not (math.isclose(value, sum(scores)) or math.isclose(value, weighted)):
+        return value
+    return weighted / sum(weights) if sum(weights) else sum(scores) / len(own)

@@ -89,14 +89,9 @@ def failed_reply(error: str) -> Reply:
     return Reply(status="error", error=error, error_summary="the harness reported an error")
 
 
-def score_of(value: float, name: str, case: str) -> float:
-    """One value out of range refuses the file: on a scale of 1 to 5, a 1 would look perfect."""
-    if not -ROUNDING <= value <= 1 + ROUNDING:
-        raise InputError(
-            f"the score '{name}' of '{case}' is {value:g}; scale it to lie from 0 to 1, "
-            "with higher as better"
-        )
-    return min(max(float(value), 0.0), 1.0)
+def score_of(value: float) -> float:
+    """A value that is out of range stays so, and the run then leaves its score out."""
+    return min(max(float(value), 0.0), 1.0) if -ROUNDING <= value <= 1 + ROUNDING else float(value)
 
 
 def name_of(value: Any) -> str | None:
