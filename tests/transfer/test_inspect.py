@@ -199,3 +199,21 @@ def test_the_first_scorer_with_a_verdict_decides(tmp_path, first, second, correc
     log["samples"][0]["scores"] = {"side": {"value": second}, "includes": {"value": first}}
     (result,) = read(written(tmp_path, log)).results
     assert (result.correct, result.scores) == (correct, scores)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("/ci/1/index.db", "/ci/my work/index.db", True),
+        ("C:\\ci\\index.db", "/ci/index.db", True),
+        ("/ci/index.db", "/ci/other.db", False),
+        ("/no_think Say yes/no", "/no_think Shout yes/no", False),
+    ],
+)
+def test_a_path_is_in_the_setup_by_its_base_name(tmp_path, one, other, is_same):
+    def setup_with(value):
+        log = log_of()
+        log["plan"]["steps"][0]["params"]["index"] = value
+        return read(written(tmp_path, log)).config.setup
+
+    assert (setup_with(one) == setup_with(other)) == is_same

@@ -116,3 +116,19 @@ def test_a_shared_metric_is_a_mean_in_every_version(tmp_path, given):
     ]
     named, grading = {"right": given, "words": 12}, {"componentResults": components}
     assert read_row(tmp_path, namedScores=named, gradingResult=grading).scores == {"right": 0.8}
+
+
+def test_a_key_in_a_url_is_in_no_name_and_no_setup(tmp_path):
+    def run_with(key, temperature=0):
+        text = written(tmp_path, loaded("promptfoo.json")).read_text()
+        text = text.replace('"temperature": 0', f'"temperature": {temperature}')
+        for name in ("gpt-4o-mini", "judge"):
+            url = f"https://me:{key}@example.com/{name}?key={key}:1"
+            text = text.replace(f"openai:chat:{name}", url)
+        return read(written(tmp_path, text))
+
+    run = run_with("hush")
+    assert "hush" not in repr(run)
+    assert run.config.model == "https://example.com/gpt-4o-mini"
+    assert find(run, "France").judge_model == "https://example.com/judge"
+    assert run.config.setup == run_with("other").config.setup != run_with("hush", 1).config.setup

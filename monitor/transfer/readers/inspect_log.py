@@ -11,7 +11,15 @@ from monitor.errors import InputError
 from monitor.transfer.readers.archives import open_zip
 from monitor.transfer.readers.inspect_sample import SAMPLE, cost_of, reported_sample, system_prompt
 from monitor.transfer.readers.json_stream import Shape, keys, parts
-from monitor.transfer.readers.report import Report, Reported, Subject, name_of, time_of, total
+from monitor.transfer.readers.report import (
+    Report,
+    Reported,
+    Subject,
+    model_name,
+    name_of,
+    time_of,
+    total,
+)
 from monitor.transfer.readers.settings import settings_of
 
 HEADERS = ("header.json", "_journal/start.json")  # only the second, until the eval has ended
@@ -86,7 +94,8 @@ def _read(found: Iterable[tuple[str, Any]], report: Report) -> Iterator[Reported
     about = header["eval"]
     report.time = time_of(header.get("stats", {}).get("completed_at") or about.get("created"))
     _check_whole(header, count)
-    subject.suite, subject.model = name_of(about["task"]) or "inspect", name_of(about.get("model"))
+    subject.suite = name_of(about["task"]) or "inspect"
+    subject.model = model_name(about.get("model"))
     subject.setup = _setup(header, systems)
     subject.prompt_names = (f"{subject.suite}-{subject.setup[:6]}",)
 

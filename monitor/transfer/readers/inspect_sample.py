@@ -20,6 +20,7 @@ from monitor.transfer.readers.report import (
     cached_reply,
     failed_reply,
     id_from,
+    model_name,
     name_of,
     result_of,
     tokens,
@@ -80,7 +81,7 @@ def reported_sample(sample: Json, about: Json, subject: Subject) -> Reported:
             reply = replace(failed_reply(message), cost_usd=reply.cost_usd)
     else:
         grade = grade_of(given, scorers)
-    judges = [name_of(call["output"].get("model")) for call in judging if not call.get("error")]
+    judges = [model_name(call["output"].get("model")) for call in judging if not call.get("error")]
     grade = replace(
         grade,
         judge_model=min(filter(None, judges), default=None),
@@ -210,7 +211,7 @@ def _reply(sample: Json, calls: list[Json], model: Any) -> Reply:
         output_tokens=used("output_tokens"),
         reasoning_tokens=used("reasoning_tokens"),
         cost_usd=total(amount(usage.get("total_cost")) for usage in usages),
-        served_model=name_of(output.get("model") or model),
+        served_model=model_name(output.get("model") or model),
     )
     if limit := sample.get("limit"):
         reply.status, reply.finish_reason = "truncated", name_of(f"{limit.get('type')} limit")

@@ -18,6 +18,7 @@ from monitor.transfer.readers.report import (
     Subject,
     amount,
     failed_reply,
+    model_name,
     name_of,
     result_of,
     score_of,
@@ -58,7 +59,7 @@ def _subject(test: Element, properties: dict[str, str]) -> Subject:
     if column := PROMPTFOO_CLASS.fullmatch(test.get("classname")):
         prompt = f"prompt-{column[2]}"
         return Subject(suite, digest(prompt), name_of(column[1]), prompt_names=(prompt,))
-    return Subject(suite, SETUP, name_of(properties.get("model")))
+    return Subject(suite, SETUP, model_name(properties.get("model")))
 
 
 def _tests(path: Path, report: Report) -> Iterator[list[Element]]:
@@ -185,7 +186,7 @@ def _reply(test: Element, properties: dict[str, str]) -> Reply:
         input_tokens=tokens(properties.get("input_tokens")),
         output_tokens=tokens(properties.get("output_tokens", properties.get("tokens"))),
         cost_usd=_cost(properties),
-        served_model=name_of(properties.get("model")),
+        served_model=model_name(properties.get("model")),
     )
 
 

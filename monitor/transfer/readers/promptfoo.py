@@ -18,11 +18,12 @@ from monitor.transfer.readers.report import (
     Reported,
     Subject,
     amount,
+    model_name,
     name_of,
     time_of,
     tokens,
 )
-from monitor.transfer.readers.settings import settings_of
+from monitor.transfer.readers.settings import settings_of, without_keys
 
 Json = dict[str, Any]
 
@@ -75,8 +76,8 @@ def read_promptfoo(path: Path, report: Report) -> Iterator[Reported]:
 
 def _column(row: Json) -> Column:
     provider, prompt = row.get("provider") or {}, row.get("prompt") or {}
-    names = provider.get("id"), provider.get("label"), prompt.get("label")
-    return Column(tokens(row.get("promptIdx")), *map(name_of, names))
+    model, label = model_name(provider.get("id")), model_name(provider.get("label"))
+    return Column(tokens(row.get("promptIdx")), model, label, name_of(prompt.get("label")))
 
 
 def _prompt(about: Json, column: Column) -> Json:
@@ -88,7 +89,7 @@ def _prompt(about: Json, column: Column) -> Json:
 def _check_whole(about: Json, stats: Json, count: int, last_error: Any) -> None:
     version = re.findall(r"\d{1,6}", as_text(about.get("metadata.promptfooVersion")))
     if tuple(map(int, version[:2])) >= TIMED_SINCE and stats.get("durationMs") is None:
-        why = f" after '{shorten(as_text(last_error), 100)}'" if last_error else ""
+        why = f" after '{shorten(without_keys(as_text(last_error)), 100)}'" if last_error else ""
         raise InputError(f"the eval stopped early{why}; `promptfoo eval --resume` can finish it")
     counted = tokens(*(stats.get(name) for name in ("successes", "failures", "errors"))) or 0
     if count < counted:
@@ -135,7 +136,7 @@ def _provider_settings(providers: Any, column: Column, twin: int) -> Json:
         elif "id" not in entry and len(entry) == 1:
             ((key, own),) = entry.items()
             entry = {"id": key} | (own if isinstance(own, dict) else {})
-        label, given = name_of(entry.get("label")), as_text(entry.get("id"))
+        label, given = model_name(entry.get("label")), model_name(entry.get("id")) or ""
         # promptfoo reports some ids in another spelling, which keeps the model's name.
         is_named = given.rpartition(":")[2] == (column.provider or "").rpartition(":")[2]
         if label == column.provider_label and (label or is_named):

@@ -19,6 +19,7 @@ from monitor.transfer.readers.report import (
     cached_reply,
     failed_reply,
     id_from,
+    model_name,
     name_of,
     result_of,
     score_of,
@@ -165,7 +166,7 @@ def _reply(row: Json, response: Json) -> Reply:
         output_tokens=tokens(usage.get("completion")),
         reasoning_tokens=tokens(details.get("reasoning")),
         cost_usd=cost_of(row),
-        served_model=name_of(served),
+        served_model=model_name(served),
     )
 
 
@@ -182,7 +183,7 @@ def _grade(row: Json, test: Json, case: Case) -> CaseGrade:
         if (part.get("tokensUsed") or {}).get("total"):
             own = (part.get("assertion") or {}).get("provider")
             judge = own or (test.get("options") or {}).get("provider")
-            judges.append(name_of(judge.get("id") if isinstance(judge, dict) else judge))
+            judges.append(model_name(judge.get("id") if isinstance(judge, dict) else judge))
     if not isinstance(passed := row.get("success"), bool):
         raise InputError(f"`success` of '{case.id}' should be true or false")
     scores = {}

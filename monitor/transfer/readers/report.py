@@ -18,6 +18,7 @@ from monitor.errors import InputError
 from monitor.formats import read_time, shorten
 from monitor.graders.refusal import Refusal, is_refusal
 from monitor.transfer.cells import MAX_NUMBER
+from monitor.transfer.readers.settings import without_keys
 
 MAX_NAME = 300  # characters of an id, a category, a model or a score's name
 MAX_SCORES = 100  # of one result
@@ -74,6 +75,8 @@ def result_of(case: Case, reply: Reply, grade: CaseGrade) -> Result:
     if reply.status not in ("error", "unsupported"):
         if len(grade.scores) > MAX_SCORES:
             raise InputError(f"'{case.id}' has over {MAX_SCORES} scores")
+        if not grade.is_given:  # a judge's error may quote its URL
+            grade = replace(grade, reason=without_keys(grade.reason))
         result.set_grade(grade, partial(is_refusal, reply))
         shown = (turn for turn in reply.transcript if turn["role"] != "assistant")
         result.reply_scan = scan(replace(case, messages=(*case.messages, *shown)), reply)
@@ -86,7 +89,8 @@ def cached_reply(advice: str) -> Reply:
 
 
 def failed_reply(error: str) -> Reply:
-    return Reply(status="error", error=error, error_summary="the harness reported an error")
+    summary = "the harness reported an error"
+    return Reply(status="error", error=without_keys(error), error_summary=summary)
 
 
 def score_of(value: float) -> float:
@@ -96,6 +100,11 @@ def score_of(value: float) -> float:
 
 def name_of(value: Any) -> str | None:
     return shorten(as_text(value), MAX_NAME) or None
+
+
+def model_name(value: Any) -> str | None:
+    """The id or label of a model, which may be a URL."""
+    return name_of(without_keys(as_text(value)))
 
 
 def id_from(text: str, case_hash: str) -> str:

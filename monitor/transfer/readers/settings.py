@@ -11,6 +11,16 @@ LEFT_OUT = re.compile(
     r"|(max|adaptive)_connections|batch|cache|cache_prompt"
 )
 ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # in how Python shows an object
+URL = re.compile(r"(?i)((?:http|ws)s?://)(?:[^\s/?#]*@)?([^\s?#]*)\S*")
+# Not a prompt that starts with a switch, as in "/no_think Say yes/no".
+ABSOLUTE_PATH = re.compile(
+    r"(?:file://)?(?:[A-Za-z]:)?[/\\][^\s/\\]+[/\\](?:.*[/\\])?([^\s/\\]+)/?"
+)
+
+
+def without_keys(text: str) -> str:
+    """A URL's userinfo and query may hold a key."""
+    return URL.sub(r"\1\2", text)
 
 
 def settings_of(value: Any) -> str:
@@ -25,4 +35,9 @@ def _kept(value: Any) -> Any:
     if isinstance(value, dict):
         kept = {key: _kept(item) for key, item in value.items() if not LEFT_OUT.fullmatch(key)}
         return {key: item for key, item in kept.items() if item not in (None, {}, [])}
+    if isinstance(value, str):
+        if path := ABSOLUTE_PATH.fullmatch(value):  # which differs between checkouts
+            return path[1]
+        if URL.fullmatch(value):
+            return without_keys(value)
     return value
