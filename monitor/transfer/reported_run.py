@@ -21,6 +21,7 @@ from monitor.transfer.readers.report import Report
 from monitor.transfer.spool import Entry, Spool
 
 BATCH = 200  # results, each of which may have several texts of the longest length
+MOST_ALONE = 0.8  # the share of groups that may have only one case
 
 
 @dataclass
@@ -142,18 +143,29 @@ def _by_suite(pair: tuple[str, ReadFile]) -> tuple[str, str]:
 
 def _named_apart(entries: list[Entry]) -> list[Entry]:
     """Each case gets a hash and an id of its own, neither of which depends on the order."""
-    distinctions = defaultdict(set)
-    for entry in entries:
-        distinctions[entry.case_hash].add(entry.distinction)
-    has_groups = len({entry.group for entry in entries}) > 1
-    entries = [replace(entry, group=entry.group if has_groups else None) for entry in entries]
+    entries = [replace(entry) for entry in entries]
+    for level in range(max(len(entry.distinctions) for entry in entries)):
+        marked = [entry for entry in entries if level < len(entry.distinctions)]
+        found = defaultdict(set)
+        for entry in marked:
+            found[entry.case_hash].add(entry.distinctions[level])
+        for entry in marked:
+            if len(found[entry.case_hash]) > 1:
+                entry.case_hash = digest([entry.case_hash, entry.distinctions[level]])
+    has_groups = _has_groups(entries)
     ids: dict[str, str] = {}
     for entry in entries:
-        if len(distinctions[entry.case_hash]) > 1:
-            entry.case_hash = digest([entry.case_hash, entry.distinction])
+        entry.group = entry.group if has_groups else None
         ids[entry.case_hash] = min(entry.case, ids.get(entry.case_hash, entry.case))
     sharing = Counter(ids.values())
     for entry in entries:
         name = ids[entry.case_hash]
         entry.case = name if sharing[name] == 1 else f"{name} {entry.case_hash[:6]}"
     return entries
+
+
+def _has_groups(entries: list[Entry]) -> bool:
+    """Jest gives each test a class of its own, which makes no category."""
+    sizes = Counter(group for group, _ in {(one.group, one.case_hash) for one in entries})
+    alone = sum(size == 1 for size in sizes.values())
+    return len(sizes) > 1 and alone <= MOST_ALONE * len(sizes)

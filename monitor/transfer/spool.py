@@ -27,7 +27,7 @@ class Entry:
     subject: Subject
     case: str
     case_hash: str
-    distinction: str
+    distinctions: tuple[str, ...]
     group: str | None
     order: tuple[Any, ...]
     content: str  # a hash of the whole result
@@ -50,7 +50,7 @@ class Spool:
             subject=one.subject,
             case=result.case,
             case_hash=result.case_hash,
-            distinction=one.distinction,
+            distinctions=one.distinctions,
             group=one.group,
             order=one.order,
             content=digest([one.details, *(getattr(result, name) for name in FIELDS)], 32),

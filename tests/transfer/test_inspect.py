@@ -1,5 +1,6 @@
 import copy
 import math
+from uuid import uuid4
 
 import pytest
 
@@ -14,6 +15,16 @@ def log_of(count=1):
     log["samples"] = [copy.deepcopy(log["samples"][-1]) for _ in range(count)]
     log["results"]["total_samples"] = count
     return log
+
+
+def numbered(log):
+    for number, sample in enumerate(log["samples"], 1):
+        sample["id"] = number
+    return log
+
+
+def start_of(sample):
+    return next(one for one in sample["events"] if "sample" in one)["sample"]
 
 
 def test_statuses_epochs_and_figures():
@@ -70,8 +81,8 @@ def test_a_changed_question_is_a_new_case(tmp_path, key):
 
 
 def test_samples_that_differ_only_in_metadata_stay_apart(tmp_path):
-    log = log_of(3)
-    next(one for one in log["samples"][0]["events"] if "sample" in one)["sample"]["metadata"] = {}
+    log = numbered(log_of(3))
+    start_of(log["samples"][0])["metadata"] = {}
     results = read(written(tmp_path, log)).results
     assert sorted(one.repeat for one in results) == [0, 0, 1]
     assert len({one.case for one in results}) == 2
@@ -217,3 +228,57 @@ def test_a_path_is_in_the_setup_by_its_base_name(tmp_path, one, other, is_same):
         return read(written(tmp_path, log)).config.setup
 
     assert (setup_with(one) == setup_with(other)) == is_same
+
+
+@pytest.mark.parametrize("told_by", ["id", "prompt", "files"])
+def test_samples_with_one_input_pair_between_checkouts(tmp_path, told_by):
+    def cases_in(checkout):
+        log = numbered(log_of(2))
+        for sample, name in zip(log["samples"], "xy", strict=True):
+            start_of(sample)["metadata"] = {"trace": str(uuid4())}
+            if told_by == "files":
+                start_of(sample)["files"] = {"a.txt": f"/{checkout}/{name}.txt"}
+                continue
+            start_of(sample)["metadata"]["build"] = checkout
+            if told_by == "id":
+                sample["id"] = name
+            else:
+                sample["messages"][1]["content"] += name
+        return set(read(written(tmp_path, log)).cases)
+
+    assert len(cases_in("one")) == 2
+    assert cases_in("one") == cases_in("two")
+
+
+def test_epochs_with_different_prompts_are_one_case(tmp_path):
+    log = log_of(2)
+    log["samples"][1]["messages"][1]["content"] += " Here is what a search found."
+    assert len(read(written(tmp_path, log)).cases) == 1
+
+
+def test_metadata_that_a_template_names_is_in_the_case(tmp_path):
+    def hash_with(**metadata):
+        log = log_of()
+        log["plan"]["steps"][0]["params"]["template"] = "{prompt} {context}"
+        start_of(log["samples"][0])["metadata"] = metadata
+        return read(written(tmp_path, log)).results[0].case_hash
+
+    assert (
+        hash_with(context="a", note=1) == hash_with(context="a", note=2) != hash_with(context="b")
+    )
+
+
+def test_wording_that_all_samples_share_is_in_the_setup(tmp_path):
+    def setup_with(system="Be kind on 2026-03-01.", frame="Q: {}", *, fails=False):
+        log = numbered(log_of(2))
+        log["plan"]["steps"] = [{"solver": "prompt_template", "params": {"template": "/a/q.txt"}}]
+        for sample, question in zip(log["samples"], ("France?", "Peru?"), strict=True):
+            sample["input"] = question
+            sample["messages"][0]["content"] = system
+            sample["messages"][1]["content"] = frame.format(question)
+        if fails:
+            log["samples"][0] |= {"error": {"message": "no sandbox"}, "events": [], "messages": []}
+        return read(written(tmp_path, log)).config.setup
+
+    assert setup_with() == setup_with(fails=True) == setup_with("Be kind on 2026-03-02.")
+    assert len({setup_with(), setup_with("Be rude."), setup_with(frame="Guess: {}")}) == 3

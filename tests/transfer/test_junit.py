@@ -101,3 +101,21 @@ def with_property(name, value, test="a"):
 )
 def test_faults(tmp_path, content, cause):
     assert cause in refusal(written(tmp_path, content))
+
+
+def test_a_positional_test_is_known_by_its_input(tmp_path):
+    def hash_of(name, question):
+        test = with_property("input", question, name)
+        return read(written(tmp_path, suite(test))).results[0].case_hash
+
+    peru = hash_of("t[case0]", "Peru on 2026-03-01")
+    assert peru == hash_of("t[case1]", "Peru on 2026-03-02")
+    assert peru != hash_of("t[case0]", "Chad on 2026-03-01")
+    assert hash_of("t[Peru]", "one wording") == hash_of("t[Peru]", "")
+    twins = (with_property("input", "Peru", f"t[case{n}]") for n in range(2))
+    assert len({one.case_hash for one in read(written(tmp_path, suite(*twins))).results}) == 2
+
+
+def test_a_class_for_each_test_makes_no_categories(tmp_path):
+    tests = (f"<testcase classname='capitals {n}' name='capitals {n}'/>" for n in range(5))
+    assert {one.category for one in read(written(tmp_path, suite(*tests))).results} == {None}

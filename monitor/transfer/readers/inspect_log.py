@@ -9,7 +9,13 @@ from typing import IO, Any
 from monitor.domain.hashes import digest
 from monitor.errors import InputError
 from monitor.transfer.readers.archives import open_zip
-from monitor.transfer.readers.inspect_sample import SAMPLE, cost_of, reported_sample, system_prompt
+from monitor.transfer.readers.inspect_sample import (
+    SAMPLE,
+    cost_of,
+    reported_sample,
+    steady_hash,
+    wording_of,
+)
 from monitor.transfer.readers.json_stream import Shape, keys, parts
 from monitor.transfer.readers.report import (
     Report,
@@ -34,7 +40,8 @@ HEADER: Mapping[str, Shape] = {
     "stats": keys("completed_at", "model_usage"),
 }
 LIMITS = ("message_limit", "token_limit", "time_limit", "working_limit", "cost_limit")
-FILE_NAME = re.compile(r'"template": "[^"\s]*?([\w.-]+\.(?:txt|md|j2|jinja2?|prompt))"')
+FIELD = re.compile(r"\{(\w+)")  # of a template
+TEMPLATE_FILE = re.compile(r"[^\n{]+\.\w{1,8}")
 
 
 def is_inspect_archive(archive: Any) -> bool:
@@ -54,8 +61,8 @@ def open_header(archive: Any) -> Any:
 
 def read_inspect_json(path: Path, report: Report) -> Iterator[Reported]:
     with path.open("rb") as file:
-        # Samples are read with what `eval` says, wherever that stands.
-        about = list(islice(parts(file, {"eval": HEADER["eval"]}), 1))
+        # Samples are read with what `eval` and `plan` say, wherever those stand.
+        about = list(islice(parts(file, {"eval": HEADER["eval"], "plan": True}), 2))
         file.seek(0)
         yield from _read(chain(about, parts(file, {**HEADER, "samples.item": SAMPLE})), report)
 
@@ -78,25 +85,35 @@ def _members(archive: Any) -> Iterator[tuple[str, Any]]:
 def _read(found: Iterable[tuple[str, Any]], report: Report) -> Iterator[Reported]:
     header: dict[str, Any] = {}
     subject = Subject("", "")
-    count, of_samples, systems = 0, None, set()
+    count, of_samples = 0, None
+    systems: set[str] = set()
+    frames: set[str] = set()  # the words around each question
+    distinctions: dict[Any, tuple[str, ...]] = {}
     for key, value in found:
         if key == "samples.item":
             count += 1
             of_samples = total([of_samples, cost_of(value.get("model_usage"))])
-            systems.add(digest(system_prompt(value)))
+            if wording := wording_of(value):
+                systems.add(steady_hash(wording[0]))
+                frames.add(steady_hash(wording[1]))
         else:
             header[key] = value or {}
         # A log that was cut off has no totals, and one without samples has nothing else.
         costs = of_samples, cost_of(header.get("stats", {}).get("model_usage"))
         report.spent_usd = max((cost for cost in costs if cost is not None), default=None)
         if key == "samples.item":
-            yield reported_sample(value, header["eval"], subject)
+            fields = set(FIELD.findall(" ".join(_templates(header))))
+            one = reported_sample(value, header["eval"], subject, fields)
+            # A sample's epochs are one case, even if their prompts differ.
+            known = value["id"], one.result.case_hash
+            one.distinctions = distinctions.setdefault(known, one.distinctions)
+            yield one
     about = header["eval"]
     report.time = time_of(header.get("stats", {}).get("completed_at") or about.get("created"))
     _check_whole(header, count)
     subject.suite = name_of(about["task"]) or "inspect"
     subject.model = model_name(about.get("model"))
-    subject.setup = _setup(header, systems)
+    subject.setup = _setup(header, systems, frames)
     subject.prompt_names = (f"{subject.suite}-{subject.setup[:6]}",)
 
 
@@ -115,7 +132,14 @@ def _check_whole(header: dict[str, Any], count: int) -> None:
         raise InputError(f"the log holds only {count:,} of its {planned:,} samples")
 
 
-def _setup(header: dict[str, Any], systems: set[str]) -> str:
+def _templates(header: dict[str, Any]) -> list[str]:
+    """The text of each, or else only its file's path."""
+    steps = header.get("plan", {}).get("steps") or ()
+    given = ((step.get("params") or {}).get("template") for step in steps)
+    return [one for one in given if isinstance(one, str)]
+
+
+def _setup(header: dict[str, Any], systems: set[str], frames: set[str]) -> str:
     """Not the task's arguments, which may only shuffle or choose its samples."""
     about, plan = header["eval"], header.get("plan", {})
     steps = [[step.get("solver"), step.get("params")] for step in plan.get("steps") or ()]
@@ -128,6 +152,10 @@ def _setup(header: dict[str, Any], systems: set[str]) -> str:
             "scorers": about.get("scorers"),
         }
     )
-    # Of a template in a file, the plan has only the path, which differs between checkouts.
-    text, files = FILE_NAME.subn(r"\1", text)
-    return digest([text, sorted(systems) if files and len(systems) == 1 else None])
+    has_file = any(TEMPLATE_FILE.fullmatch(one) for one in _templates(header))
+    return digest([text, _shared(systems), _shared(frames) if has_file else None])
+
+
+def _shared(hashes: set[str]) -> str:
+    """Wording that differs between samples counts as none, since it is part of their questions."""
+    return min(hashes) if len(hashes) == 1 else steady_hash([])

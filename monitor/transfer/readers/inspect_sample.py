@@ -26,6 +26,7 @@ from monitor.transfer.readers.report import (
     tokens,
     total,
 )
+from monitor.transfer.readers.settings import steady
 
 Json = dict[str, Any]
 
@@ -54,10 +55,13 @@ REQUEST = re.compile(r"(?s)\\nRequest:\\n.*\\n\\n")  # in an error, with the req
 CACHE_ADVICE = "run Inspect without --cache, and without `cache=True` in the task"
 
 
-def reported_sample(sample: Json, about: Json, subject: Subject) -> Reported:
+def reported_sample(sample: Json, about: Json, subject: Subject, fields: set[str]) -> Reported:
+    """`fields` are those of the metadata that a template puts into the prompt."""
     task, scorers = name_of(about["task"]), about.get("scorers") or []
     turns = [_turn(message) for message in sample.get("messages") or ()]
-    case = _case(sample, task, turns)
+    first = next((one["sample"] for one in sample.get("events") or () if "sample" in one), {})
+    named = {key: one for key, one in (first.get("metadata") or {}).items() if key in fields}
+    case = _case(sample, task, turns, named)
     solving, judging, has_reached_scorers = _calls(sample.get("events") or [])
     own = [call for call in solving if call.get("model") == about.get("model")] or solving
     reply = _reply(sample, own, about.get("model"))
@@ -87,14 +91,14 @@ def reported_sample(sample: Json, about: Json, subject: Subject) -> Reported:
         judge_model=min(filter(None, judges), default=None),
         judge_cost_usd=_cost_of_calls(judging),
     )
-    first = next((one["sample"] for one in sample.get("events") or () if "sample" in one), None)
+    own_id = _own_id(sample)
     position = sample["id"] if isinstance(sample["id"], int) else 0
     return Reported(
         subject,
         result_of(case, reply, grade),
         case,
         order=(position, case.id, int(sample.get("epoch") or 1)),
-        distinction=digest([_own_id(sample), first]),
+        distinctions=(own_id,) if own_id else (steady_hash(case.messages), steady_hash(first)),
         group=task,
         details=[sample.get("started_at")],
     )
@@ -104,10 +108,36 @@ def cost_of(usage_by_model: Json | None) -> float | None:
     return total(amount(usage.get("total_cost")) for usage in (usage_by_model or {}).values())
 
 
-def system_prompt(sample: Json) -> list[str]:
-    """What the solver added, as against the sample's own."""
-    added = (one for one in sample.get("messages") or () if one.get("source") != "input")
-    return [_text(one.get("content")) for one in added if one["role"] == "system"]
+def wording_of(sample: Json) -> tuple[list[str], list[str]] | None:
+    """The system prompt that the solvers added, and the words that they put around the question.
+
+    None if the sample may have failed before its prompt was complete.
+    """
+    messages = sample.get("messages") or []
+    opening = messages[: _opening_length(sample)] if messages else []
+    added = (one for one in opening if one["role"] == "system" and one.get("source") != "input")
+    system = [_text(one.get("content")) for one in added]
+    around = [_text(one.get("content")) for one in opening if one["role"] != "system"]
+    if sample.get("choices"):  # which may be shuffled
+        around = []
+    for turn in _asked(sample):
+        around = [text.replace(turn["content"], "", 1) for text in around]
+    around = list(filter(None, around))
+    if sample.get("error") and not ((system or around) and _calls(sample.get("events") or [])[0]):
+        return None
+    return system, around
+
+
+def steady_hash(value: Any) -> str:
+    return digest(_steadied(value))
+
+
+def _steadied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return sorted(([steady(key), _steadied(one)] for key, one in value.items()), key=digest)
+    if isinstance(value, list | tuple):
+        return [_steadied(one) for one in value]
+    return steady(value) if isinstance(value, str) else value
 
 
 def _own_id(sample: Json) -> str | None:
@@ -115,10 +145,14 @@ def _own_id(sample: Json) -> str | None:
     return None if str(sample["id"]).isdecimal() else name_of(sample["id"])
 
 
-def _case(sample: Json, task: str | None, turns: list[Json]) -> Case:
-    given, choices = sample["input"], [as_text(one) for one in sample.get("choices") or ()]
-    asked = [{"role": "user", "content": given}] if isinstance(given, str) else given
-    asked = [_turn(message) for message in asked]
+def _asked(sample: Json) -> list[Json]:
+    given = sample["input"]
+    messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    return [_turn(message) for message in messages]
+
+
+def _case(sample: Json, task: str | None, turns: list[Json], named: Json) -> Case:
+    asked, choices = _asked(sample), [as_text(one) for one in sample.get("choices") or ()]
     target = sample.get("target") or []
     targets = [as_text(one) for one in (target if isinstance(target, list) else [target])]
     by_letter = dict(zip(ascii_uppercase, choices, strict=False))
@@ -126,6 +160,8 @@ def _case(sample: Json, task: str | None, turns: list[Json]) -> Case:
     if letters and by_letter.keys() >= set(letters):
         targets = [by_letter[letter] for letter in letters]
     question = [[turn["role"], turn["content"]] for turn in asked]
+    if named:
+        question.append(["metadata", steady_hash(named)])
     case_hash = digest(["inspect", task, question, sorted(choices), sorted(targets)])
     last_words = next((one["content"] for one in reversed(asked) if one["role"] == "user"), "")
     metadata = sample.get("metadata") or {}

@@ -25,6 +25,7 @@ from monitor.transfer.readers.report import (
     time_of,
     tokens,
 )
+from monitor.transfer.readers.settings import steady
 from monitor.transfer.readers.xml_stream import Element, elements
 
 SETUP = digest("junit")  # the file says nothing of prompts or settings
@@ -39,6 +40,7 @@ FAILED_CALL = re.compile(
     r"|^(openai|anthropic|litellm)\.[\w.]*(BadRequest|NotFound)Error"
 )
 PROMPTFOO_CLASS = re.compile(r"\[(.+)\] prompt (\d{1,4})")  # with the provider
+POSITION = re.compile(r"(?<=[A-Za-z_])\d{1,6}(?=[\]-])")  # as in test_capital[case0]
 EXCEPTION = re.compile(r"[\w.$]+(?=:|$)")
 
 
@@ -149,7 +151,7 @@ def _reported(tries: list[Element], properties: dict[str, str], subject: Subject
     group = "" if PROMPTFOO_CLASS.fullmatch(group) else group  # the model is in no hash
     case = Case(
         id=name_of(f"{group}::{name}" if group else name) or "",
-        hash=digest(["junit", group, name]),
+        hash=digest(["junit", group, *_known_by(name, properties.get("input"))]),
         category=name_of(properties.get("category")),
     )
     failure = next(iter(test.all("failure") or test.all("error")), None)
@@ -163,7 +165,7 @@ def _reported(tries: list[Element], properties: dict[str, str], subject: Subject
         reply = Reply(status="unsupported", error=reason, error_summary="skipped")
     else:
         reply = _reply(test, properties)
-    # The hash does not cover the question, so it is stored with each result.
+    # The hash may not cover the question, so it is stored with each result.
     if question := properties.get("input"):
         reply = replace(reply, transcript=({"role": "user", "content": question},))
     reply.attempts = tries.index(test) + 1 + len(test.all(*RERUNS))
@@ -174,8 +176,23 @@ def _reported(tries: list[Element], properties: dict[str, str], subject: Subject
         result.output = result.reply_scan = None
     place = digest([test.parent.get("name"), test.get("file")])
     return Reported(
-        subject, result, distinction=place, group=name_of(group), details=[test.get("time")]
+        subject,
+        result,
+        distinctions=(place, digest(name)),
+        group=name_of(group),
+        details=[test.get("time")],
     )
+
+
+def _known_by(name: str, question: str | None) -> list[str]:
+    """pytest numbers the parameters that it cannot show, so the question stands for the number.
+
+    Other tests keep their name, which holds even if they fail before they record a question.
+    """
+    function, bracket, parameters = name.partition("[")
+    if question and POSITION.search(parameters):
+        return [function + bracket + POSITION.sub("", parameters), steady(question)]
+    return [name]
 
 
 def _reply(test: Element, properties: dict[str, str]) -> Reply:

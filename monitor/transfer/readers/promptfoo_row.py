@@ -83,7 +83,7 @@ def reported_row(row: Json, subject: Subject, template: str) -> Reported:
         result_of(case, reply, grade),
         case,
         order=(tokens(row.get("testIdx")) or 0,),
-        distinction=digest([test.get("description"), settings_of(test.get("options") or {})]),
+        distinctions=(digest([test.get("description"), settings_of(test.get("options") or {})]),),
         details=[row.get("id")],
     )
 

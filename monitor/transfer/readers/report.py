@@ -61,7 +61,8 @@ class Reported:
     result: Result
     case: Case | None = None  # if its text is to be stored
     order: tuple[Any, ...] = ()  # within its file, if that is not the order of writing
-    distinction: str = ""  # tells apart cases that ask the same question
+    # These tell apart cases that ask the same question. A later one counts only where needed.
+    distinctions: tuple[str, ...] = ()
     group: str | None = None  # the category of a case that has none, if a run has several groups
     details: list[Any] = field(default_factory=list)  # more that tells two runs apart
 

@@ -16,6 +16,20 @@ URL = re.compile(r"(?i)((?:http|ws)s?://)(?:[^\s/?#]*@)?([^\s?#]*)\S*")
 ABSOLUTE_PATH = re.compile(
     r"(?:file://)?(?:[A-Za-z]:)?[/\\][^\s/\\]+[/\\](?:.*[/\\])?([^\s/\\]+)/?"
 )
+MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+PASSING = re.compile(
+    r"\b[0-9a-fA-F]{8}(?:-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}\b"  # a uuid
+    r"|\b\d{4}[-/]\d\d?[-/]\d\d?T?|\b\d\d?[./]\d\d?[./]\d{4}\b"
+    rf"|\b(?:\d\d? {MONTH}|{MONTH}(?: \d\d?(?:st|nd|rd|th)?)?),? \d{{4}}\b"
+    r"|\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b"
+    r"|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?"
+    r"|(?:(?<=file://)|(?<![\w:/.@+~-]))/(?:[\w.@+~-]+/)+"  # the folders of an absolute path
+)
+
+
+def steady(text: str) -> str:
+    """Text to hash, without the dates, times, uuids and folders that may be new in each run."""
+    return PASSING.sub("", text)
 
 
 def without_keys(text: str) -> str:
