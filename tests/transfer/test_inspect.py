@@ -282,3 +282,13 @@ def test_wording_that_all_samples_share_is_in_the_setup(tmp_path):
 
     assert setup_with() == setup_with(fails=True) == setup_with("Be kind on 2026-03-02.")
     assert len({setup_with(), setup_with("Be rude."), setup_with(frame="Guess: {}")}) == 3
+
+
+def test_a_reply_that_broke_its_solver_is_kept(tmp_path):
+    log = log_of()
+    (sample,) = log["samples"]
+    end = next(at for at, one in enumerate(sample["events"]) if one["event"] == "model") + 1
+    sample |= {"events": sample["events"][:end], "scores": {}, "error": {"message": "bad JSON"}}
+    (result,) = read(written(tmp_path, log)).results
+    assert (result.status, result.output, result.output_tokens) == ("ungraded", "Paris", 5)
+    assert result.reason == "the solver 'generate' failed: bad JSON"

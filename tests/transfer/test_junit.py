@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from xml.sax.saxutils import escape, quoteattr
 
 import pytest
 
@@ -119,3 +120,33 @@ def test_a_positional_test_is_known_by_its_input(tmp_path):
 def test_a_class_for_each_test_makes_no_categories(tmp_path):
     tests = (f"<testcase classname='capitals {n}' name='capitals {n}'/>" for n in range(5))
     assert {one.category for one in read(written(tmp_path, suite(*tests))).results} == {None}
+
+
+CHAINED = "\n\nThe above exception was the direct cause of the following exception:\n\nE   Wrapped"
+
+
+@pytest.mark.parametrize(
+    ("message", "text", "status"),
+    [
+        ("", "Error: Connection error.\n    at OpenAI.makeRequest", "error"),
+        ("", "TypeError: fetch failed", "error"),
+        ("", "RateLimitError: 429", "error"),
+        ("", 'Error: thrown: "Exceeded timeout of 50 ms for a test.', "error"),
+        ("tenacity.RetryError: RetryError[<Future raised APIConnectionError>]", "", "error"),
+        ("ClientError: An error occurred (ThrottlingException) when calling", "", "error"),
+        ("httpx.ReadError", "", "error"),
+        ("http.client.RemoteDisconnected: closed", "", "error"),
+        ("RuntimeError: no", "E   openai.APITimeoutError: late" + CHAINED, "error"),
+        ("no", "RuntimeException: no\nCaused by: java.net.ConnectException: no", "error"),
+        ("", 'Error: expect(received).toBe(expected)\n\nReceived: "fetch failed"', "ok"),
+        ("AssertionError: got RateLimitError", "E   ReadTimeout: late" + CHAINED, "ok"),
+        ("assert APIError == 1", "", "ok"),
+        ("ValueError: cannot read 'Connection error: APIError'", "", "ok"),
+        ("RuntimeError: no", "    except RateLimitError:\nE   KeyError: 1" + CHAINED, "ok"),
+        ("tenacity.RetryError: RetryError[<Future raised JSONDecodeError>]", "", "ok"),
+    ],
+)
+def test_a_failed_call_is_no_wrong_answer(tmp_path, message, text, status):
+    failure = f"<failure message={quoteattr(message)}>{escape(text)}</failure>"
+    (result,) = read(written(tmp_path, suite(f"<testcase name='a'>{failure}</testcase>"))).results
+    assert result.status == status

@@ -132,3 +132,36 @@ def test_a_key_in_a_url_is_in_no_name_and_no_setup(tmp_path):
     assert run.config.model == "https://example.com/gpt-4o-mini"
     assert find(run, "France").judge_model == "https://example.com/judge"
     assert run.config.setup == run_with("other").config.setup != run_with("hush", 1).config.setup
+
+
+@pytest.mark.parametrize("output", [None, "Paris"])
+def test_a_failed_transform_is_no_failed_call(tmp_path, output):
+    error, response = "Error: Transform failed (x): not JSON", output and {"output": output}
+    result = read_row(tmp_path, error=error, failureReason=2, response=response)
+    assert (result.status, result.output, result.reason) == ("ungraded", output, error)
+
+
+@pytest.mark.parametrize(
+    ("reason", "correct"),
+    [
+        ("Python code execution failed: Error: ModuleNotFoundError: No module named 'a'", None),
+        ("Python code execution failed: Error: JSONDecodeError: Expecting value", False),
+        ('Python code execution failed: Error: NameError: a\n  File "<string>", line 1', False),
+        ("Custom function threw error: outptu is not defined", None),
+        ("Custom function threw error: a\nStack Trace: SyntaxError: a\n at new Function", None),
+        ("Custom function threw error: a\nStack Trace: SyntaxError: a\n at JSON.parse", False),
+    ],
+)
+def test_a_broken_assertion_grades_nothing(tmp_path, reason, correct):
+    grading = {"componentResults": [{"pass": False, "reason": reason}]}
+    assert read_row(tmp_path, gradingResult=grading).correct is correct
+
+
+def test_a_test_with_its_own_provider_is_served_by_that(tmp_path):
+    test = {"provider": {"id": "other", "config": {"apiKey": "hush"}}}
+    assert read_row(tmp_path, provider={"id": "main"}, testCase=test).served_model == "other"
+
+
+def test_an_error_beside_an_output_is_a_failure_in_old_versions(tmp_path):
+    result = read_row(tmp_path, error="Expected Lima")
+    assert (result.correct, result.reason) == (False, "Expected Lima")

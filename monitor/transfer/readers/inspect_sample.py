@@ -41,7 +41,9 @@ SAMPLE: Mapping[str, Shape] = {
     "error": keys("message"),
     "limit": keys("type"),
     "events": {
-        **keys("event", "type", "origin", "model", "cache", "error", "working_time"),
+        **keys(
+            "event", "type", "name", "origin", "model", "cache", "error", "pending", "working_time"
+        ),
         "output": keys("model", "usage", "time"),
         "sample": keys("metadata", "files", "setup", "sandbox"),  # before a solver changed them
     },
@@ -81,6 +83,8 @@ def reported_sample(sample: Json, about: Json, subject: Subject, fields: set[str
         message = as_text(last.get("error")) or REQUEST.sub("", as_text(error.get("message")))
         if has_reached_scorers and len(given) < len(scorers) and not _has_failed(own):
             grade = CaseGrade(None, message)
+        elif solving and not _has_failed(own) and not _has_failed(solving):
+            grade = CaseGrade(None, f"the solver '{_last_solver(sample)}' failed: {message}")
         else:
             reply = replace(failed_reply(message), cost_usd=reply.cost_usd)
     else:
@@ -207,7 +211,12 @@ def _calls(events: list[Json]) -> tuple[list[Json], list[Json], bool]:
 
 
 def _has_failed(calls: list[Json]) -> bool:
-    return bool(calls and calls[-1].get("error"))
+    return bool(calls and (calls[-1].get("error") or calls[-1].get("pending")))
+
+
+def _last_solver(sample: Json) -> str:
+    names = [one.get("name") for one in sample["events"] if one.get("type") == "solver"]
+    return name_of(names[-1] if names else None) or "solver"
 
 
 def _cost_of_calls(calls: list[Json]) -> float | None:

@@ -12,6 +12,7 @@ from monitor.domain.hashes import digest
 from monitor.domain.reply import Reply
 from monitor.errors import InputError
 from monitor.transfer import cells
+from monitor.transfer.readers.failed_calls import is_failed_call
 from monitor.transfer.readers.report import (
     Report,
     Reported,
@@ -32,16 +33,8 @@ SETUP = digest("junit")  # the file says nothing of prompts or settings
 # The tries of one test lie close together, though parallel workers put other tests between them.
 MAX_HELD = 16 * 2**20
 RERUNS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun")
-FAILED_CALL = re.compile(
-    r"Connect(ion\w*)?(Error|Exception)|Time[dD]?[oO]ut|DeadlineExceeded|RateLimit|Throttl"
-    r"|TooManyRequests|ResourceExhausted|(API|Api|HTTP|Http)(Status)?(Error|Exception)"
-    r"|Authentication|Unauthori[sz]ed|PermissionDenied|ServerError|ServiceUnavailable|Overloaded"
-    r"|BadGateway|ClientResponseError|RemoteProtocolError|ServerDisconnected|UnknownHost|URLError"
-    r"|^(openai|anthropic|litellm)\.[\w.]*(BadRequest|NotFound)Error"
-)
 PROMPTFOO_CLASS = re.compile(r"\[(.+)\] prompt (\d{1,4})")  # with the provider
 POSITION = re.compile(r"(?<=[A-Za-z_])\d{1,6}(?=[\]-])")  # as in test_capital[case0]
-EXCEPTION = re.compile(r"[\w.$]+(?=:|$)")
 
 
 def read_junit(path: Path, report: Report) -> Iterator[Reported]:
@@ -213,13 +206,10 @@ def _is_only_teardown(test: Element) -> bool:
 
 
 def _is_an_error(problem: Element) -> bool:
-    """A test that could not start, or whose exception names a failed call, gave no answer.
-
-    Any other exception may come of a bad reply, as when it cannot be parsed.
-    """
-    named = EXCEPTION.match(problem.get("message"))
-    kinds = problem.get("type"), named[0] if named else ""
-    return problem.tag == "error" or any(FAILED_CALL.search(kind[:200]) for kind in kinds)
+    """A test that could not start, or whose call failed, gave no answer."""
+    return problem.tag == "error" or is_failed_call(
+        problem.get("type"), problem.get("message"), problem.text
+    )
 
 
 def _message(problem: Element) -> str:

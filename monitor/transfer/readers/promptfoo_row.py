@@ -39,7 +39,10 @@ ROW: Mapping[str, Shape] = {
         **keys("output", "error", "cached", "tokenUsage", "finishReason", "isRefusal"),
         "metadata": keys("model"),
     },
-    "testCase": keys("description", "vars", "assert", "threshold", "options", "metadata"),
+    "testCase": {
+        **keys("description", "vars", "assert", "threshold", "options", "metadata"),
+        "provider": PROVIDER,
+    },
     "gradingResult": {
         "reason": True,
         "componentResults": {
@@ -57,6 +60,14 @@ FAILED_GRADER = re.compile(
     r"API (call )?error|Could not perform remote grading|Error parsing output|Rate limit exceeded"
     r"|No (output|embedding)$|Embedding not found|Unknown error fetching|[\w ]*API key is not set"
 )
+# An assertion's code that no reply could pass, as against code that a bad reply made throw.
+BROKEN_CODE = re.compile(
+    r'Python code execution failed: (?!(?s:.*)File "<(string|unknown)>")'  # a reply that was run
+    r".*\b(ModuleNotFound|Import|Name|Syntax|Indentation)Error: "
+    r"|Custom function threw error: (\w+ is not defined|Cannot find (module|package)"
+    r"|.*\nStack Trace: SyntaxError.*\n +at new Function)"
+)
+FAILED_TRANSFORM = re.compile(r"(Error: )?Transform (failed|function did not return a value)")
 ADDED_VARS = re.compile(r"__.*|_conversation|sessionIds?")  # by promptfoo, and new in each run
 # A var whose value the output does not show. What a script makes may be new in each run.
 HIDDEN_VAR = re.compile(r"\[REDACTED\]|file://(?!.*\.(py|[cm]?[jt]s)(:\w+)?$).*")
@@ -67,23 +78,36 @@ def reported_row(row: Json, subject: Subject, template: str) -> Reported:
     test, response = row.get("testCase") or {}, row.get("response") or {}
     case = _case(row, test, template)
     error = as_text(row.get("error"))
+    has_output = response.get("output") is not None
     # Old versions have no failureReason.
-    has_failed = row.get("failureReason") == ERROR or (error and not row.get("gradingResult"))
+    has_failed = row.get("failureReason") == ERROR or (
+        error and not has_output and not row.get("gradingResult")
+    )
     grade = CaseGrade(None, error)
     if response.get("cached"):
         reply = cached_reply("run promptfoo with --no-cache")
-    elif response.get("error") or (has_failed and response.get("output") is None):
+    elif not response and FAILED_TRANSFORM.match(error):  # promptfoo has dropped the reply
+        reply = Reply(served_model=_served(row))
+        grade = CaseGrade(None, error.partition("\n    at ")[0])
+    elif response.get("error") or (has_failed and not has_output):
         reply = failed_reply(as_text(response.get("error")) or error)
     else:
         reply = _reply(row, response)
         if not has_failed:
             grade = _grade(row, test, case)
+    result = result_of(case, reply, grade)
+    if not response:
+        result.output = result.reply_scan = None
+    options = settings_of(test.get("options") or {})
     return Reported(
         subject,
-        result_of(case, reply, grade),
+        result,
         case,
         order=(tokens(row.get("testIdx")) or 0,),
-        distinctions=(digest([test.get("description"), settings_of(test.get("options") or {})]),),
+        distinctions=(
+            digest([test.get("description"), options]),
+            _id_of(test.get("provider")) or "",
+        ),
         details=[row.get("id")],
     )
 
@@ -154,7 +178,6 @@ def _reply(row: Json, response: Json) -> Reply:
     usage = response.get("tokenUsage") or {}
     details = usage.get("completionDetails") or {}
     finish = name_of(response.get("finishReason"))
-    served = (response.get("metadata") or {}).get("model") or (row.get("provider") or {}).get("id")
     return Reply(
         text=as_text(response.get("output")),
         status="refused" if response.get("isRefusal") else STATUSES.get(finish, "ok"),
@@ -166,8 +189,18 @@ def _reply(row: Json, response: Json) -> Reply:
         output_tokens=tokens(usage.get("completion")),
         reasoning_tokens=tokens(details.get("reasoning")),
         cost_usd=cost_of(row),
-        served_model=model_name(served),
+        served_model=_served(row),
     )
+
+
+def _served(row: Json) -> str | None:
+    """A row names its column's provider even if the test has one of its own."""
+    said = ((row.get("response") or {}).get("metadata") or {}).get("model")
+    return _id_of(said or (row.get("testCase") or {}).get("provider") or row.get("provider"))
+
+
+def _id_of(provider: Any) -> str | None:
+    return model_name(provider.get("id") if isinstance(provider, dict) else provider)
 
 
 def _grade(row: Json, test: Json, case: Case) -> CaseGrade:
@@ -178,12 +211,12 @@ def _grade(row: Json, test: Json, case: Case) -> CaseGrade:
     for part in components:
         reason = as_text(part.get("reason"))
         is_marked = (part.get("metadata") or {}).get("graderError")
-        if is_marked or (not part.get("pass") and FAILED_GRADER.match(reason)):
+        is_broken = FAILED_GRADER.match(reason) or BROKEN_CODE.match(reason[:10_000])
+        if is_marked or (is_broken and not part.get("pass")):
             return CaseGrade(None, reason)
         if (part.get("tokensUsed") or {}).get("total"):
             own = (part.get("assertion") or {}).get("provider")
-            judge = own or (test.get("options") or {}).get("provider")
-            judges.append(model_name(judge.get("id") if isinstance(judge, dict) else judge))
+            judges.append(_id_of(own or (test.get("options") or {}).get("provider")))
     if not isinstance(passed := row.get("success"), bool):
         raise InputError(f"`success` of '{case.id}' should be true or false")
     scores = {}
@@ -191,7 +224,8 @@ def _grade(row: Json, test: Json, case: Case) -> CaseGrade:
         if value is not None:  # as JavaScript writes NaN
             scores[name_of(key) or "score"] = score_of(_averaged(key, value, components))
     judge_model = min(filter(None, judges), default=None)
-    return CaseGrade(passed, as_text(grading.get("reason")), judge_model, scores=scores)
+    reason = as_text(grading.get("reason") or row.get("error"))
+    return CaseGrade(passed, reason, judge_model, scores=scores)
 
 
 def _averaged(metric: str, value: float, components: list[Json]) -> float:
