@@ -22,6 +22,7 @@ from monitor.transfer.readers.file_kinds import (
     invocation_of,
     is_of_a_tool,
 )
+from monitor.transfer.readers.report import NoRunError
 from monitor.transfer.reported_run import ReportedRun
 from monitor.transfer.result_files import ResultFiles
 from monitor.transfer.results_csv import ResultsFile
@@ -44,11 +45,18 @@ class History:
         self, paths: Sequence[Path], only: Sequence[str] = (), encoding: str | None = None
     ) -> None:
         self._only, self._encoding = only, encoding
+        self._named = set(paths)  # as against found in a folder
+        self._unfinished: list[NoRunError] = []
+        self.warnings: list[str] = []
         files = files_named(paths)
-        of_tools = dict.fromkeys(filter(is_of_a_tool, files))
+        of_tools = dict.fromkeys(one for one in files if is_of_a_tool(one) or self._is_empty(one))
         self.csvs = [ResultsFile(file, encoding) for file in files if file not in of_tools]
         found = {run.content_hash: run for run in self._tool_runs(list(of_tools))}
         self.tool_runs = sorted(found.values(), key=lambda run: (run.data.time, run.content_hash))
+        if self._unfinished and not (self.tool_runs or self.csvs):
+            raise self._unfinished[0]
+        passed_over = (f"passed over the run of {error}" for error in self._unfinished)
+        self.warnings = list(dict.fromkeys([*passed_over, *self.warnings]))
 
     def runs(self, monitor: str | None) -> Iterator[tuple[str, RunData]]:
         """One monitor after another, each in time order.
@@ -82,12 +90,38 @@ class History:
                 files.add(path)
             yield files.finish()
 
+    def _is_empty(self, path: Path) -> bool:
+        return path not in self._named and not path.stat().st_size
+
+    def _checked(self, paths: list[Path]) -> ToolRun | None:
+        """None if the run has a file that was found in a folder, and is unfinished or empty."""
+        before = len(self._unfinished)
+        with ResultFiles(self._only, encoding=self._encoding) as files:
+            for path in paths:
+                with self._passing_over(path):
+                    files.add(path)
+            if len(self._unfinished) == before:
+                with self._passing_over(paths[0]):
+                    run = files.finish()
+                    self.warnings += run.warnings
+                    return _tool_run(paths, run)
+        return None
+
+    @contextmanager
+    def _passing_over(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except NoRunError as error:
+            if path in self._named:
+                raise
+            self._unfinished.append(NoRunError(error.cause, error.file or path, error.line))
+
     def _tool_runs(self, paths: list[Path]) -> Iterator[ToolRun]:
         passed_over, has_any = None, False
         for own in _by_invocation(paths):
             try:
-                with self.opened(own) as run:
-                    yield _tool_run(own, run)
+                if run := self._checked(own):
+                    yield run
                     has_any = True
             except NoSuchNameError as error:  # a folder may hold the runs of other models too
                 passed_over = error

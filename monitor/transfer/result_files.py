@@ -23,11 +23,11 @@ from monitor.transfer.readers.inspect_log import (
     read_inspect_archive,
     read_inspect_json,
 )
-from monitor.transfer.readers.junit import read_junit
+from monitor.transfer.readers.junit import PromptfooJUnitError, read_junit
 from monitor.transfer.readers.our_csv import read_csv
 from monitor.transfer.readers.promptfoo import read_promptfoo
 from monitor.transfer.readers.recognising import HEAD, Format
-from monitor.transfer.readers.report import Reader, Report, total
+from monitor.transfer.readers.report import NoRunError, Reader, Report, total
 from monitor.transfer.reported_run import ReadFile, ReportedRun
 from monitor.transfer.spool import Spool
 
@@ -57,6 +57,8 @@ class ResultFiles:
         self._names: list[str] = []
         self._costs: dict[str, float | None] = {}  # by content, refused files included
         self._members = self._results = 0
+        self._promptfoo_junit: NoRunError | None = None
+        self._has_promptfoo_json = False
 
     def __enter__(self) -> Self:
         return self
@@ -83,8 +85,10 @@ class ResultFiles:
 
     def finish(self) -> ReportedRun:
         place = self._names[0] if len(self._names) == 1 else None
+        if self._promptfoo_junit and not self._has_promptfoo_json:
+            raise self._promptfoo_junit
         if not any(file.entries for file in self._files):
-            raise InputError("there are no results", place)
+            raise NoRunError("there are no results", place)
         try:
             chosen = choose([file.entries for file in self._files], self._only)
             files = (
@@ -116,11 +120,16 @@ class ResultFiles:
                         self._allowance.copy(file, copy)
                     return self._read(_written(copy), name, depth, may_pass=may_pass)
             if kind in READERS:
-                return [self._read_with(READERS[kind], path)]
+                self._has_promptfoo_json |= kind == "promptfoo"
+                try:
+                    return [self._read_with(READERS[kind], path)]
+                except PromptfooJUnitError as error:  # its JSON may yet be added
+                    self._promptfoo_junit = NoRunError(error.cause, name)
+                    return [ReadFile(Report(), [])]
             if may_pass:
                 return []
             if not path.stat().st_size:
-                raise InputError("the file is empty")
+                raise NoRunError("the file is empty")
             if kind == "stub":
                 raise InputError("the file is damaged or cut short")
             if ".csv" in PurePosixPath(name.lower()).suffixes:  # its reader says what is missing
@@ -192,7 +201,7 @@ def _faults_of(name: str) -> Iterator[None]:
         yield
     except InputError as error:
         place = error.file if isinstance(error.file, str) else name
-        raise InputError(plain(error.cause), place, error.line) from None
+        raise type(error)(plain(error.cause), place, error.line) from None
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror or error}", name) from None
     except MISSHAPEN:

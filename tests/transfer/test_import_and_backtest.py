@@ -1,4 +1,7 @@
 import os
+import shutil
+
+import pytest
 
 from tests.transfer.reading import FILES, loaded, suite, written
 
@@ -61,3 +64,43 @@ def test_backtest_finds_a_drop_in_a_folder(project):
         os.utime(path, (1.7e9 + night * 86400,) * 2)
     (incident,) = project.json("backtest", folder)
     assert (incident["monitor"], incident["metric"]) == ("s", "accuracy")
+
+
+@pytest.mark.parametrize("command", ["import", "backtest"])
+def test_unfinished_runs_in_a_folder_are_passed_over(project, command):
+    (folder := project.folder / "nights").mkdir()
+    unfinished = "cancelled.eval", "promptfoo-interrupted.json", "pytest-interrupted.xml"
+    for name in unfinished:
+        shutil.copy(FILES / name, folder)
+    empty = {"none.xml": suite(), "empty.json": "", "empty.csv": ""}
+    for name, content in empty.items():
+        written(folder, content, name)
+    assert project.cli(command, folder, "--monitor", "theirs").code == 2
+
+    shutil.copy(FILES / "pytest.xml", folder)
+    done = project.cli(command, folder, "--monitor", "theirs")
+    assert done.code == 0
+    assert all(name in done.err for name in (*unfinished, *empty))
+    assert project.cli(command, folder, folder / "none.xml", "--monitor", "theirs").code == 2
+    written(folder, "<testsuite><testcase name='a'/>", "cut.xml")
+    assert project.cli(command, folder, "--monitor", "theirs").code == 2
+
+
+def test_the_other_logs_of_an_unfinished_run_are_passed_over_too(project):
+    (folder := project.folder / "nights").mkdir()
+    shutil.copy(FILES / "pytest.xml", folder)
+    log = loaded("capitals-backwards.json")
+    written(folder, log, "done.json")
+    written(folder, log | {"status": "error"}, "failed.json")
+    assert project.json("import", folder, "--monitor", "theirs")["runs"] == 1
+
+
+@pytest.mark.parametrize("command", ["import", "backtest"])
+def test_a_score_that_is_left_out_is_told_once(project, command):
+    test = "<testcase name='a'><properties><property name='score.stars' value='{}'/></properties>"
+    files = [
+        written(project.folder, suite(test.format(stars), "</testcase>"), f"{stars}.xml")
+        for stars in (3, 4)
+    ]
+    done = project.cli(command, *files, "--monitor", "theirs")
+    assert (done.code, done.err.count("warning: The score 'stars'")) == (0, 1)

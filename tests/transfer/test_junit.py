@@ -90,7 +90,6 @@ def with_property(name, value, test="a"):
     ("content", "cause"),
     [
         (suite("<testcase name='a'/>", attributes="tests='2'"), "results:1: the suite counts 2"),
-        (suite(*(f"<testcase name='a' classname='[{n}] prompt 1'/>" for n in "xy")), "'x', 'y'"),
         (suite(), "there are no results"),
         (suite("\n<testcase name='a'>"), "results:2: the XML is damaged: mismatched tag"),
         ("<testsuite><testcase name='a'/>", "cut short"),
@@ -150,3 +149,11 @@ def test_a_failed_call_is_no_wrong_answer(tmp_path, message, text, status):
     failure = f"<failure message={quoteattr(message)}>{escape(text)}</failure>"
     (result,) = read(written(tmp_path, suite(f"<testcase name='a'>{failure}</testcase>"))).results
     assert result.status == status
+
+
+def test_the_junit_of_promptfoo_is_refused_unless_its_json_is_there(tmp_path):
+    content = f"<testsuites name='promptfoo'>{suite(with_property('a', 1))}</testsuites>"
+    path = written(tmp_path, content)
+    assert "-o out.json" in refusal(path)
+    assert "-o out.json" in refusal(path, "pytest.xml")
+    assert read(path, "promptfoo.json") == read("promptfoo.json")

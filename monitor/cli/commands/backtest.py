@@ -16,7 +16,7 @@ from monitor.cli.options import (
 )
 from monitor.cli.views import print_incidents
 from monitor.errors import InputError
-from monitor.terminal import print_json
+from monitor.terminal import note, print_json
 
 app = typer.Typer()
 
@@ -48,7 +48,10 @@ def backtest(
     if files:
         from monitor.transfer.histories import History
 
-        runs = History(files, only or (), encoding).runs(monitor)
+        given = History(files, only or (), encoding)
+        for warning in given.warnings:
+            note(f"warning: {warning}")
+        runs = given.runs(monitor)
     elif only:
         raise InputError("--only chooses within result files; name some, or leave it out")
     else:

@@ -21,7 +21,7 @@ from monitor.cli.options import (
 )
 from monitor.errors import InputError
 from monitor.formats import count
-from monitor.terminal import print_json, say, until_reader_leaves
+from monitor.terminal import note, print_json, say, until_reader_leaves
 
 app = typer.Typer()
 db = typer.Typer(help="Upgrade, back up, restore or move the database.", no_args_is_help=True)
@@ -47,6 +47,8 @@ def import_files(
     takers = _monitors_without_endpoint(config)
     taker = monitor or (next(iter(takers)) if len(takers) == 1 else None)
     history = read_for_import(files, only or takers.get(taker or "", ()), encoding, monitor)
+    for warning in history.warnings:
+        note(f"warning: {warning}")
     if history.tool_runs:
         monitor = _checked_name(taker)
     added = import_results(database_of(config, "write"), history, monitor)

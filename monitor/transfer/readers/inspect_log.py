@@ -18,6 +18,7 @@ from monitor.transfer.readers.inspect_sample import (
 )
 from monitor.transfer.readers.json_stream import Shape, keys, parts
 from monitor.transfer.readers.report import (
+    NoRunError,
     Report,
     Reported,
     Subject,
@@ -119,14 +120,14 @@ def _read(found: Iterable[tuple[str, Any]], report: Report) -> Iterator[Reported
 
 def _check_whole(header: dict[str, Any], count: int) -> None:
     if (status := header.get("status") or "started") != "success":
-        raise InputError(
+        raise NoRunError(
             f"the eval did not finish: its status is '{name_of(status)}'; "
             "`inspect eval-retry` can finish it"
         )
     if header.get("invalidated"):
-        raise InputError("samples of this log were invalidated; run `inspect eval-retry` on it")
+        raise NoRunError("samples of this log were invalidated; run `inspect eval-retry` on it")
     if not count:
-        raise InputError("the log holds no samples; run Inspect without --no-log-samples")
+        raise NoRunError("the log holds no samples; run Inspect without --no-log-samples")
     results = header.get("results", {})
     if count < (planned := results.get("total_samples") or 0) and not results.get("early_stopping"):
         raise InputError(f"the log holds only {count:,} of its {planned:,} samples")

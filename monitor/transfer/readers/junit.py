@@ -14,6 +14,7 @@ from monitor.errors import InputError
 from monitor.transfer import cells
 from monitor.transfer.readers.failed_calls import is_failed_call
 from monitor.transfer.readers.report import (
+    NoRunError,
     Report,
     Reported,
     Subject,
@@ -33,8 +34,11 @@ SETUP = digest("junit")  # the file says nothing of prompts or settings
 # The tries of one test lie close together, though parallel workers put other tests between them.
 MAX_HELD = 16 * 2**20
 RERUNS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun")
-PROMPTFOO_CLASS = re.compile(r"\[(.+)\] prompt (\d{1,4})")  # with the provider
 POSITION = re.compile(r"(?<=[A-Za-z_])\d{1,6}(?=[\]-])")  # as in test_capital[case0]
+
+
+class PromptfooJUnitError(NoRunError):
+    """No fault if promptfoo's JSON lies beside it."""
 
 
 def read_junit(path: Path, report: Report) -> Iterator[Reported]:
@@ -42,7 +46,7 @@ def read_junit(path: Path, report: Report) -> Iterator[Reported]:
     for tries in _tests(path, report):
         properties = _properties(tries[-1])
         own = _subject(tries[-1], properties)
-        subject = subjects.setdefault((own.suite, own.model, own.setup), own)
+        subject = subjects.setdefault((own.suite, own.model), own)
         try:
             yield _reported(tries, properties, subject)
         except InputError as error:
@@ -51,9 +55,6 @@ def read_junit(path: Path, report: Report) -> Iterator[Reported]:
 
 def _subject(test: Element, properties: dict[str, str]) -> Subject:
     suite = name_of(test.root.get("name") or test.parent.get("name")) or "junit"
-    if column := PROMPTFOO_CLASS.fullmatch(test.get("classname")):
-        prompt = f"prompt-{column[2]}"
-        return Subject(suite, digest(prompt), name_of(column[1]), prompt_names=(prompt,))
     return Subject(suite, SETUP, model_name(properties.get("model")))
 
 
@@ -62,6 +63,11 @@ def _tests(path: Path, report: Report) -> Iterator[list[Element]]:
     held: dict[tuple[str, str], list[Element]] = {}
     held_size = 0
     for element in elements(path, whole="testcase"):
+        if (element.root.tag, element.root.get("name")) == ("testsuites", "promptfoo"):
+            raise PromptfooJUnitError(
+                "promptfoo's JUnit XML hides cached replies and numbers its tests; "
+                "run promptfoo with `-o out.json`"
+            )
         if element.tag == "testcase":
             _check_test(element)
             is_teardown = _is_only_teardown(element)
@@ -110,11 +116,11 @@ def _is_pytest(element: Element) -> bool:
 def _check_test(test: Element) -> None:
     if not test.get("name"):
         cause = "a test has no name, as when pytest is interrupted; run the tests to their end"
-        raise InputError(cause, line=test.line)
+        raise NoRunError(cause, line=test.line)
     for error in test.all("error"):
         if error.get("message") in ("collection failure", "internal error"):
             cause = f"not every test was run: {error.get('message')} in '{test.get('name')}'"
-            raise InputError(cause, line=test.line)
+            raise NoRunError(cause, line=test.line)
 
 
 def _check_counts(suite: Element) -> None:
@@ -141,7 +147,6 @@ def _reported(tries: list[Element], properties: dict[str, str], subject: Subject
     if len(tries) > 1 and tries[-2].all("failure") and _is_only_teardown(test):
         test = tries[-2]
     group, name = test.get("classname"), test.get("name")
-    group = "" if PROMPTFOO_CLASS.fullmatch(group) else group  # the model is in no hash
     case = Case(
         id=name_of(f"{group}::{name}" if group else name) or "",
         hash=digest(["junit", group, *_known_by(name, properties.get("input"))]),

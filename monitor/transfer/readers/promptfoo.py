@@ -14,6 +14,7 @@ from monitor.formats import shorten
 from monitor.transfer.readers.json_stream import Shape, keys, parts
 from monitor.transfer.readers.promptfoo_row import ROW, cost_of, reported_row
 from monitor.transfer.readers.report import (
+    NoRunError,
     Report,
     Reported,
     Subject,
@@ -90,7 +91,7 @@ def _check_whole(about: Json, stats: Json, count: int, last_error: Any) -> None:
     version = re.findall(r"\d{1,6}", as_text(about.get("metadata.promptfooVersion")))
     if tuple(map(int, version[:2])) >= TIMED_SINCE and stats.get("durationMs") is None:
         why = f" after '{shorten(without_keys(as_text(last_error)), 100)}'" if last_error else ""
-        raise InputError(f"the eval stopped early{why}; `promptfoo eval --resume` can finish it")
+        raise NoRunError(f"the eval stopped early{why}; `promptfoo eval --resume` can finish it")
     counted = tokens(*(stats.get(name) for name in ("successes", "failures", "errors"))) or 0
     if count < counted:
         raise InputError(f"the file holds only {count:,} of its {counted:,} results")

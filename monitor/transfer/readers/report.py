@@ -25,6 +25,10 @@ MAX_SCORES = 100  # of one result
 ROUNDING = 1e-6  # a cosine of 1.0000001 is a score of 1
 
 
+class NoRunError(InputError):
+    """A file that is not damaged, but holds no whole run, as when it is unfinished or empty."""
+
+
 @dataclass(eq=False)
 class Subject:
     """One model under one prompt. A reader may fill it in until the file ends."""
