@@ -61,7 +61,7 @@ def reported_sample(sample: Json, about: Json, subject: Subject, fields: set[str
     """`fields` are those of the metadata that a template puts into the prompt."""
     task, scorers = name_of(about["task"]), about.get("scorers") or []
     turns = [_turn(message) for message in sample.get("messages") or ()]
-    first = next((one["sample"] for one in sample.get("events") or () if "sample" in one), {})
+    first: Json = next((one["sample"] for one in sample.get("events") or () if "sample" in one), {})
     named = {key: one for key, one in (first.get("metadata") or {}).items() if key in fields}
     case = _case(sample, task, turns, named)
     solving, judging, has_reached_scorers = _calls(sample.get("events") or [])

@@ -62,11 +62,11 @@ FAILED_GRADER = re.compile(
 )
 # An assertion's code that no reply could pass, as against code that a bad reply made throw.
 BROKEN_CODE = re.compile(
-    r'Python code execution failed: (?!(?s:.*)File "<(string|unknown)>")'  # a reply that was run
-    r".*\b(ModuleNotFound|Import|Name|Syntax|Indentation)Error: "
+    r"Python code execution failed: .*\b(ModuleNotFound|Import|Name|Syntax|Indentation)Error: "
     r"|Custom function threw error: (\w+ is not defined|Cannot find (module|package)"
     r"|.*\nStack Trace: SyntaxError.*\n +at new Function)"
 )
+RAN_THE_REPLY = re.compile(r'File "<(string|unknown)>"|eval at <anonymous>')  # in a traceback
 FAILED_TRANSFORM = re.compile(r"(Error: )?Transform (failed|function did not return a value)")
 ADDED_VARS = re.compile(r"__.*|_conversation|sessionIds?")  # by promptfoo, and new in each run
 # A var whose value the output does not show. What a script makes may be new in each run.
@@ -211,7 +211,9 @@ def _grade(row: Json, test: Json, case: Case) -> CaseGrade:
     for part in components:
         reason = as_text(part.get("reason"))
         is_marked = (part.get("metadata") or {}).get("graderError")
-        is_broken = FAILED_GRADER.match(reason) or BROKEN_CODE.match(reason[:10_000])
+        is_broken = FAILED_GRADER.match(reason) or (
+            BROKEN_CODE.match(reason[:10_000]) and not RAN_THE_REPLY.search(reason)
+        )
         if is_marked or (is_broken and not part.get("pass")):
             return CaseGrade(None, reason)
         if (part.get("tokensUsed") or {}).get("total"):
