@@ -68,7 +68,9 @@ def find_truth(
     keys = [key for key in keys if key in free or (key not in fields.values and (usual or replies))]
     truths = [key for key in keys if is_truth(key)]
     certain = [key for key in truths if key not in DOUBTFUL]
-    if not keys or (not (usual and truths) and find_options(fields)):
+    if not keys or (usual and not truths):  # a `label` beside `answer` is mostly a category
+        return None
+    if not usual and find_options(fields):
         return None  # a question with options has its own names for the answer
     in_graders = names_in(*texts_in([check.spec for check in checks]))
     keys = certain or truths or [key for key in keys if key not in in_graders]

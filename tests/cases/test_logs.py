@@ -226,7 +226,7 @@ def test_langsmiths_reference_comes_before_its_outputs(load):
 
 
 def test_a_name_that_only_resembles_a_truth_is_not_taken(load):
-    assert load({"input": "Q", "answer": "A", "reference_url": "u"}).cases[0].expected == "A"
+    assert load({"input": "Q", "answer": "A", "label": "maths"}).cases[0].expected == "A"
     record = {"input": "Q", "output": "A", "label": "x", "expected_tone": "kind"}
     assert load(record, grader="json").cases[0].expected is None
     graders = ["exact", {"type": "contains", "expected": "{{expected_tone}}"}]
