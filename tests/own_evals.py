@@ -10,17 +10,17 @@ BAD = range(16)
 _names = count()
 
 
-def junit(folder, failing=(), ago=timedelta(0), name=None, message="wrong"):
+def junit(folder, failing=(), ago=timedelta(0), name=None, message="wrong", cases=CASES):
     tests = "".join(
         f'<testcase classname="evals" name="test_{n}" time="0.1">'
         + (f'<failure message="AssertionError: {message}"/>' * (n in failing))
         + "</testcase>"
-        for n in range(CASES)
+        for n in range(cases)
     )
     path = folder / (name or f"report-{next(_names)}.xml")
     began = (now() - ago - timedelta(seconds=4)).isoformat()
     path.write_text(
-        f'<testsuite name="evals" tests="{CASES}" time="4" timestamp="{began}">{tests}</testsuite>'
+        f'<testsuite name="evals" tests="{cases}" time="4" timestamp="{began}">{tests}</testsuite>'
     )
     return path
 

@@ -1,10 +1,12 @@
 """A monitor that runs the team's own command."""
 
 import signal
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
+from monitor.clock import now
 from monitor.config.load import load_config
 from monitor.errors import InputError
 from tests.own_evals import BAD, CASES, junit, use
@@ -61,16 +63,26 @@ def test_a_doubt_is_confirmed_by_running_it_again(project):
         ("yes chatter | head -c 3000000; echo the end", "chatter the end"),
         (f"{COPY}; kill -9 $$", "was ended by signal 9"),
         ('head -c 500 results.xml > "$0/cut.xml"; echo disk full', "cut.xml"),
+        ('echo "$DATABASE"', "//bell:[redacted]@db"),
         ('echo "$API_KEY [$DRIFTBELL_TOKEN]"', "[redacted] []"),
     ],
 )
 def test_one_that_leaves_no_whole_results_is_unmeasured(project, monkeypatch, script, words):
     monkeypatch.setenv("DRIFTBELL_TOKEN", "open-sesame")
+    monkeypatch.setenv("DATABASE", "postgres://bell:pw0123456789@db/x")
     harness(project, script, env={"API_KEY": "sk-0123456789abcdef"})
     results(project)
     run = project.run(code=3)
     assert (run["verdict"], run["graded"]) == ("unmeasured", 0)
     assert words in run["problem"] and len(run["problem"]) < 1000
+
+
+def test_a_report_from_long_ago_is_no_measurement(project, monkeypatch):
+    harness(project, COPY)
+    results(project)
+    project.run()
+    monkeypatch.setattr("monitor.running.harness.now", lambda: now() + timedelta(hours=1))
+    assert "the results of run 1 again" in project.run(code=3)["problem"]
 
 
 def test_no_shell_reads_its_arguments_and_its_folder_is_new(project):
@@ -111,7 +123,9 @@ def test_a_spent_budget_keeps_it_from_starting(project, is_total):
     assert (project.folder / "starts").read_text() == "\n" * 2
     assert "is spent" in project.server.alerts[0]["title"]
 
-    project.save(schedule="every 12h")
+    project.config["monitors"] = {"new": project.monitor}
+    project.save(schedule="every 12h", renamed_from="m")
+    assert "is spent" in project.run(name="new", code=3)["problem"]
     forecast = project.json("plan")
     assert forecast["monthly_cost_usd"] == pytest.approx(36) and not forecast["within_budget"]
 

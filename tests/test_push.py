@@ -58,9 +58,39 @@ def test_a_drop_fails_the_pipeline_and_alerts_and_no_old_or_repeated_push_distur
     assert triggers == ["push"] * 10  # it asked for no warm-up or confirmation
 
 
+def test_a_report_that_stops_early_is_never_healthy_until_a_person_accepts_it(ci):
+    learn(ci)
+    assert push(ci, cases=3, failing=[2])["verdict"] == "partial"
+    assert push(ci, cases=5, code=1)["cases"] == CASES
+    (alert,) = ci.server.alerts
+    assert "35 not graded, as in: it is not in the result files" in alert["message"]
+    ci.json("baseline", "accept", "m")
+    assert [push(ci, cases=5)["unsupported"] for _ in range(2)] == [0, 0]
+    assert push(ci, cases=5)["verdict"] == "healthy"
+
+
+def test_a_later_run_that_measured_nothing_silences_no_drop(ci):
+    learn(ci)
+    broken = junit(ci.folder, range(CASES))
+    broken.write_text(broken.read_text().replace("<failure", "<error"))
+    ci.json("push", "m", broken, code=3)
+    assert push(ci, failing=BAD, ago=HOUR, code=1)["incidents"]
+
+
 def test_a_clock_that_is_ahead_makes_no_later_push_late(ci):
     push(ci, ago=-9 * HOUR)
     assert push(ci)["purpose"] == "monitor"
+
+
+def test_a_score_that_is_left_out_is_told_once(ci):
+    for _ in range(2):
+        report = junit(ci.folder)
+        words = '<properties><property name="score.words" value="12"/></properties></testcase>'
+        report.write_text(report.read_text().replace("</testcase>", words))
+        pushed = ci.json("push", "m", report)
+        assert (pushed["accuracy"], pushed["scores"], len(pushed["warnings"])) == (1, {}, 1)
+    (alert,) = ci.server.alerts
+    assert "The score 'words' is left out" in alert["message"]
 
 
 def test_a_bad_file_stores_nothing_of_the_good_ones(ci):

@@ -9,6 +9,7 @@ from monitor.clock import now
 from monitor.config.channel import Channel
 from monitor.config.load import Config
 from monitor.domain.alert import Alert, AlertType, Notice
+from monitor.domain.hashes import digest
 from monitor.domain.metrics import METRICS, REGRESSIONS
 from monitor.domain.run import Run
 from monitor.formats import defuse
@@ -96,6 +97,15 @@ def tell(
     channels = config.channels_of(monitor)
     hearing = [name for name, one in channels.items() if kind == "warning" or hears_notices(one)]
     outbox.add(connection, notice, hearing)
+
+
+def tell_of_files(
+    connection: Connection, config: Config, monitor: str, warnings: Sequence[str]
+) -> None:
+    """Say once what a monitor's result files hold that is not watched."""
+    for warning in warnings:
+        once = f"files {monitor} {digest(warning)}"
+        tell(connection, config, monitor, "part of its results is not watched", warning, once=once)
 
 
 def report_failing(connection: Connection, config: Config, alert: Alert) -> None:

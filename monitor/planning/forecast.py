@@ -313,7 +313,7 @@ def _why_unseen(power: Power, monitor: Monitor, points: int, caught: float) -> s
     return (
         f"a set of {count(power.cases, 'case')} is too small or too noisy: "
         f"{caught:.0%} of simulated drops were caught in {MAX_WINDOW} runs, after which evidence "
-        "stops growing; add cases or raise `repeats`"
+        "stops growing; add cases or repeats"
     )
 
 

@@ -47,8 +47,8 @@ async def finish_patiently(context: Context, ending: Ending) -> Run | JudgeInDou
     return await context.retrying(lambda: asyncio.to_thread(finish, context, ending))
 
 
-async def finish_unjudged(context: Context, ending: Ending) -> Run:
-    """Of a run without a plan, which has no judge of ours to check."""
+async def finish_without_plan(context: Context, ending: Ending) -> Run:
+    """Such a run has no judge of ours to check."""
     ended = await finish_patiently(context, ending)
     assert isinstance(ended, Run)
     return ended
@@ -109,7 +109,6 @@ def abandon(connection: Connection, run_id: str, problem: str) -> None:
     """Its results stay, but detection never sees them."""
     run = _with_totals(connection, run_id, None)
     run.purpose, run.problem = "abandoned", problem
-    run.content_hash = None  # so that its results can be pushed again
     run.set_verdict("unmeasured")
     run.finished_at = now()
     runs.save(connection, run)

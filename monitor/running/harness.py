@@ -1,13 +1,13 @@
 """A run that the team's own command makes: starting it, and taking the files that it leaves."""
 
 import asyncio
-from collections.abc import Collection
+import re
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from monitor.alerts.routing import tell
-from monitor.asking.budget import OverBudgetError, check_room
+from monitor.alerts.routing import tell, tell_of_files
+from monitor.asking.budget import check_room
 from monitor.asking.context import Context
 from monitor.clock import now
 from monitor.config.application import Secrets
@@ -18,9 +18,9 @@ from monitor.endpoints import program
 from monitor.endpoints.redaction import Redactor
 from monitor.errors import CannotMeasureError, InputError
 from monitor.formats import span
-from monitor.running.finish import Ending, abandon, finish_unjudged
-from monitor.running.reaper import reaping
+from monitor.running.finish import abandon
 from monitor.running.runner import LeavingError
+from monitor.scratch import Scratch, scratch
 from monitor.store import leases, monitors, queue, runs, spend
 from monitor.store.database import Connection, DatabaseUnavailableError
 from monitor.transfer.readers.file_kinds import result_files_in
@@ -29,25 +29,27 @@ from monitor.transfer.result_files import ResultFiles
 from monitor.waiting import wait_for_event
 
 GRACE_SECONDS = 3  # after Ctrl-C, in which a tool can write down what it has spent
+URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+# Within this time, a tool with a coarse clock may truly write the same file again.
+SAME_FILE_WITHIN = timedelta(minutes=10)
 QUOTED = 600  # characters of its output
 
 
-async def run_harness(context: Context, run: Run, follow_ups: Collection[str]) -> Run | None:
-    """The finished run, or None if it was left for later. Raises LeaseLostError."""
+async def run_harness(context: Context, run: Run) -> bool:
+    """Store the run's results, and return False if it was left for later instead.
+
+    Raises OverBudgetError, CannotMeasureError or LeaseLostError.
+    """
     database, config = context.database, context.config
     config.require("monitors", run.monitor)
+    if not await context.retrying(lambda: database.writing(_begin, context, run)):
+        return False
     try:
-        if not await context.retrying(lambda: database.writing(_begin, context, run)):
-            return None
         await _measure(context, run, Command(config, run.monitor))
     except LeavingError:
         await database.writing(leases.release, run)
-        return None
-    except OverBudgetError as spent:
-        return await finish_unjudged(context, Ending(run, None, str(spent), spent, follow_ups))
-    except CannotMeasureError as problem:
-        return await finish_unjudged(context, Ending(run, None, str(problem), None, follow_ups))
-    return await finish_unjudged(context, Ending(run, None, follow_ups=follow_ups))
+        return False
+    return True
 
 
 class Command:
@@ -59,29 +61,33 @@ class Command:
         self.harness, self.only, self._folder = monitor.harness, monitor.only, config.folder
         secrets = Secrets()
         secrets.from_command(self.harness.command)
-        secrets.from_body(program.environment_with(self.harness.env))
-        # Any value that came from a variable or a file may be a secret, whatever its name.
+        environment = program.environment_with(self.harness.env)
+        secrets.from_body(environment)
+        for text in (*self.harness.command, *environment.values()):
+            secrets.found += URL_PASSWORD.findall(text)
+        # In its own output, what came from a variable or a file is masked whatever its name.
         self.redactor = Redactor(secrets.found, labels=config.source.stand_ins)
         self._stdout = b""  # its end
         self.outcome = ""  # how it ended, with its last words
 
-    async def run(self, output: Path) -> None:
+    async def run(self, output: Scratch) -> None:
         """Raises CannotMeasureError unless it ran to its end. Failed tests may give any code."""
-        harness = self.harness.writing_to(output)
-        with reaping(output) as watch:
-            try:
-                code, _, stderr = await program.run_program(
-                    harness.command,
-                    self._keep_output,
-                    cwd=self._folder / harness.cwd,
-                    env=program.environment_with(harness.env),
-                    deadline=harness.timeout.total_seconds(),
-                    grace=GRACE_SECONDS,
-                    on_start=watch,
-                )
-            except (OSError, ValueError) as error:
-                cause = self.redactor.message(program.why_not_started(error))
-                raise CannotMeasureError(f"{cause}; check the harness's command and cwd") from None
+        harness = self.harness.writing_to(output.folder)
+        try:
+            code, _, stderr = await program.run_program(
+                harness.command,
+                self._keep_output,
+                cwd=self._folder / harness.cwd,
+                env=program.environment_with(harness.env),
+                deadline=harness.timeout.total_seconds(),
+                grace=GRACE_SECONDS,
+                on_start=output.bind_group,
+            )
+        except (OSError, ValueError) as error:
+            cause = self.redactor.message(program.why_not_started(error))
+            raise CannotMeasureError(f"{cause}; check the harness's command and cwd") from None
+        finally:
+            output.bind_group(0)  # it has ended, and another may be given its number
         ending = f"was stopped at its `timeout` of {span(harness.timeout)}"
         if code is not None:
             ending = program.how_it_ended(code)
@@ -113,14 +119,11 @@ def _begin(connection: Connection, context: Context, run: Run) -> bool:
 async def _measure(context: Context, run: Run, command: Command) -> None:
     """Store the run's results. Raises CannotMeasureError, LeavingError or LeaseLostError."""
     database = context.database
-    with (
-        TemporaryDirectory(prefix="driftbell-", ignore_cleanup_errors=True) as output,
-        ResultFiles(command.only) as files,
-    ):
+    with scratch() as output, ResultFiles(command.only) as files:
         try:
-            await _run_while_wanted(context, run, command, Path(output))
+            await _run_while_wanted(context, run, command, output)
         finally:  # what it has spent is gone, however it ended
-            faults = await asyncio.to_thread(_read, Path(output), files, command.harness)
+            faults = await asyncio.to_thread(_read, output.folder, files, command.harness)
             if usd := files.spent_usd:
                 account, today = account_of(run.monitor), now().date()
                 await context.retrying(
@@ -130,6 +133,7 @@ async def _measure(context: Context, run: Run, command: Command) -> None:
             if faults:
                 raise faults[0]
             reported = await asyncio.to_thread(files.finish)
+            await context.retrying(lambda: database.reading(_refuse_if_old, run.monitor, reported))
         except InputError as fault:
             cause = command.redactor.message(str(fault))
             raise CannotMeasureError(f"{cause}. The harness {command.outcome}") from None
@@ -140,7 +144,7 @@ async def _measure(context: Context, run: Run, command: Command) -> None:
             )
 
 
-async def _run_while_wanted(context: Context, run: Run, command: Command, output: Path) -> None:
+async def _run_while_wanted(context: Context, run: Run, command: Command, output: Scratch) -> None:
     """A harness is stopped when the process leaves, or when the run is no longer ours."""
 
     async def watch() -> None:
@@ -175,13 +179,23 @@ def _read(output: Path, files: ResultFiles, harness: Harness) -> list[InputError
     return faults
 
 
+def _refuse_if_old(connection: Connection, monitor: str, reported: ReportedRun) -> None:
+    """A script that copies a report from a fixed path goes on doing so when its tool is broken."""
+    first = runs.find_by_content(connection, monitor, reported.content_hash)
+    if first and reported.time and now() - runs.get(connection, first).time > SAME_FILE_WITHIN:
+        raise InputError(f"these are the results of run {first} again, with the same times")
+
+
 def _store(
     connection: Connection, context: Context, run: Run, reported: ReportedRun, command: Command
 ) -> None:
+    tell_of_files(connection, context.config, run.monitor, reported.warnings)
     leases.renew(connection, run, context.lease)
-    about = dict(reported.config, content_hash=reported.content_hash)
+    masked, about = command.redactor.answer, dict(reported.config)
+    about |= {name: about[name] and masked(about[name]) for name in ("model", "evalset")}
+    about["content_hash"] = reported.content_hash
     runs.save(connection, runs.get(connection, run.id).model_copy(update=about))
-    reported.store(connection, run.id, command.redactor.answer)
+    reported.store(connection, run.id, masked)
 
 
 def _warn_if_limited(connection: Connection, config: Config, name: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from monitor.alerts.routing import tell_of_files
 from monitor.asking.context import Context
 from monitor.clock import now
 from monitor.config.load import Config
@@ -53,7 +54,9 @@ async def push(
         turn = await database.writing(_take_turn, context, name, run_id)
     unresolved = await database.reading(incidents.page, name, state="open")
     link = site and f"{site}/runs/{run_id}"
-    return Pushed(**dict(turn), incidents=unresolved, is_new=is_new, url=link)
+    return Pushed(
+        **dict(turn), incidents=unresolved, is_new=is_new, warnings=reported.warnings, url=link
+    )
 
 
 def _add(
@@ -61,6 +64,7 @@ def _add(
 ) -> tuple[str, bool, Run | None]:
     """Return the run's id, whether it is new, and the first turn."""
     roster.enrol(connection, context.config, name)  # which takes the monitor's lock
+    tell_of_files(connection, context.config, name, reported.warnings)
     known = runs.find_by_content(connection, name, reported.content_hash)
     run_id = known or _store(connection, name, reported)
     return run_id, not known, _take_turn(connection, context, name, run_id)
@@ -69,7 +73,10 @@ def _add(
 def _store(connection: Connection, name: str, reported: ReportedRun) -> str:
     time = min(reported.time or now(), now())  # a clock that is ahead must not make others late
     # Detection goes forward in time. An old failure must open nothing, and an old pass end nothing.
-    is_late = runs.has_later(connection, name, time)
+    later = runs.judged_after(connection, name, time)
+    is_late = any(one.verdict != "unmeasured" for one in later)
+    if later and not is_late:  # runs that measured nothing must not silence it, so it follows them
+        time = later[0].time
     run = Run(
         monitor=name,
         trigger="push",

@@ -6,12 +6,16 @@ Each way ends in `finish`, which knows nothing of it.
 import asyncio
 from collections.abc import Collection
 
+from monitor.asking.budget import OverBudgetError
 from monitor.asking.context import Context
 from monitor.domain.run import Run
-from monitor.running.finish import Ending, abandon, finish_unjudged
+from monitor.errors import CannotMeasureError
+from monitor.running.finish import Ending, abandon, finish_without_plan
 from monitor.running.harness import run_harness
+from monitor.running.missing_cases import add_missing_cases
 from monitor.running.runner import Progress, perform
-from monitor.store import queue
+from monitor.store import leases, queue
+from monitor.store.database import Connection
 
 
 async def carry_out(
@@ -28,12 +32,27 @@ async def carry_out(
     config = context.config
     monitor = config.monitor(run.monitor)
     if run.content_hash:
-        ending = Ending(run, None, follow_ups=() if monitor.push else follow_ups)
-        return await finish_unjudged(context, ending)
+        return await _finish_from_files(context, run, () if monitor.push else follow_ups)
     if monitor.push:  # it was queued under an earlier config
         await context.database.writing(abandon, run.id, "the monitor now takes only pushes")
         return None
     if monitor.harness:
-        return await run_harness(context, run, follow_ups)
+        try:
+            if not await run_harness(context, run):
+                return None
+        except OverBudgetError as spent:
+            return await finish_without_plan(context, Ending(run, None, str(spent), spent))
+        except CannotMeasureError as problem:
+            return await finish_without_plan(context, Ending(run, None, str(problem)))
+        return await _finish_from_files(context, run, follow_ups)
     plan = await asyncio.to_thread(context.planner.plan, config, run.monitor)
     return await perform(context, plan, run, follow_ups=follow_ups, progress=progress)
+
+
+async def _finish_from_files(context: Context, run: Run, follow_ups: Collection[str]) -> Run:
+    def complete(connection: Connection) -> None:
+        leases.renew(connection, run, context.lease)
+        add_missing_cases(connection, run.monitor, run.id)
+
+    await context.retrying(lambda: context.database.writing(complete))
+    return await finish_without_plan(context, Ending(run, None, follow_ups=follow_ups))

@@ -2,7 +2,8 @@
 
 from sqlalchemy import Connection, delete, exists, select, update
 
-from monitor.store import monitors, queue, tables
+from monitor.config.harness import account_of
+from monitor.store import monitors, queue, spend, tables
 from monitor.store.database import put
 from monitor.store.tables import blind_cases, former_names, probe_change_monitors, runs
 
@@ -16,6 +17,7 @@ def move(connection: Connection, old: str, new: str) -> None:
     for table in monitors.OWNED:
         connection.execute(update(table).where(table.c.monitor == old).values(monitor=new))
     connection.execute(delete(tables.monitors).where(tables.monitors.c.name == old))
+    spend.move(connection, account_of(old), account_of(new))
     # So that the next run looks through the joined history for blind cases.
     heir = update(tables.monitors).where(tables.monitors.c.name == new)
     connection.execute(heir.values(blind_digest=None))

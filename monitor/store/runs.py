@@ -240,16 +240,18 @@ def find_stored(connection: Connection, monitor: str, label: str, time: datetime
 
 
 def find_by_content(connection: Connection, monitor: str, content_hash: str) -> str | None:
-    """The id of the run that these results made when they were first pushed or imported."""
-    query = select(runs.c.id).where(runs.c.monitor == monitor, runs.c.content_hash == content_hash)
-    found: str | None = connection.scalar(query)
+    """The id of the run that these results first made, unless that was given up."""
+    same = runs.c.monitor == monitor, runs.c.content_hash == content_hash
+    query = select(runs.c.id).where(*same, runs.c.purpose != "abandoned").order_by(runs.c.id)
+    found: str | None = connection.scalar(query.limit(1))
     return found
 
 
-def has_later(connection: Connection, monitor: str, time: datetime) -> bool:
-    """Whether detection has seen a run that began after this time, or is about to."""
+def judged_after(connection: Connection, monitor: str, time: datetime) -> list[RunSummary]:
+    """The runs that began later and that detection has seen, or is about to. Newest first."""
     later = runs.c.monitor == monitor, runs.c.purpose == "monitor", runs.c.started_at > time
-    return connection.scalar(select(runs.c.id).where(*later).limit(1)) is not None
+    query = select(*runs.c["id", "started_at", "verdict"]).where(*later).order_by(*NEWEST_FIRST)
+    return records(connection, RunSummary, query)
 
 
 def versions(connection: Connection, which: RunFilter) -> list[VersionSpan]:

@@ -1,9 +1,9 @@
-"""What each endpoint has cost by UTC day, for budgets, and what a sampled probe check cost."""
+"""What each endpoint and harness has cost by UTC day, and what a sampled probe check cost."""
 
 from collections.abc import Mapping
 from datetime import date
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, delete, func, select
 
 from monitor.store.database import put, upsert
 from monitor.store.tables import check_costs, spend
@@ -20,6 +20,12 @@ def add(
             insertion.on_conflict_do_update(index_elements=["endpoint", "day"], set_=total)
         )
     return month_so_far(connection, endpoint, today)
+
+
+def move(connection: Connection, old: str, new: str) -> None:
+    moved = delete(spend).where(spend.c.endpoint == old).returning(spend.c.day, spend.c.usd)
+    for day, usd in connection.execute(moved).all():
+        add(connection, new, {day: usd}, day)
 
 
 def month_so_far(connection: Connection, endpoint: str | None, today: date) -> dict[date, float]:

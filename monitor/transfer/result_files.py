@@ -2,13 +2,15 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Self
 
 from monitor.domain.values import MAX_CASES
 from monitor.errors import InputError
 from monitor.formats import plain, shorten
+from monitor.scratch import scratch
 from monitor.transfer.choosing import choose
 from monitor.transfer.readers.archives import Allowance, open_gzip, open_zip
 from monitor.transfer.readers.file_kinds import (
@@ -53,6 +55,8 @@ class ResultFiles:
     ) -> None:
         self._only, self._model_version, self._encoding = only, model_version, encoding
         self._spool, self._allowance = Spool(), Allowance()
+        self._closing = ExitStack()
+        self._closing.callback(self._spool.close)
         self._files: list[ReadFile] = []
         self._names: list[str] = []
         self._costs: dict[str, float | None] = {}  # by content, refused files included
@@ -64,7 +68,7 @@ class ResultFiles:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._spool.close()
+        self._closing.close()
 
     @property
     def spent_usd(self) -> float | None:
@@ -78,7 +82,7 @@ class ResultFiles:
             if path.is_file():
                 self._files += self._read(path, name, 0)
             else:  # a pipe can be read only once
-                with path.open("rb") as pipe, _temporary() as copy:
+                with path.open("rb") as pipe, self._temporary() as copy:
                     self._allowance.copy(pipe, copy)
                     self._files += self._read(_written(copy), name, 0)
         self._names.append(name)
@@ -115,7 +119,7 @@ class ResultFiles:
                     return []
                 depth = _deeper(depth)
                 self._allowance.check_gzip(path)
-                with _temporary() as copy:
+                with self._temporary() as copy:
                     with open_gzip(path) as file:
                         self._allowance.copy(file, copy)
                     return self._read(_written(copy), name, depth, may_pass=may_pass)
@@ -145,7 +149,7 @@ class ResultFiles:
         files, fault = [], None
         for member in result_members(archive):
             own_name = f"{name}/{shorten(plain(member.filename), 200)}"
-            with _temporary() as copy:
+            with self._temporary() as copy:
                 with archive.open(member) as file:
                     while chunk := file.read(HEAD):
                         copy.write(chunk)
@@ -159,6 +163,15 @@ class ResultFiles:
         if not files and not may_pass:
             raise InputError("the zip file holds no result file")
         return files
+
+    @cached_property
+    def _folder(self) -> Path:
+        return self._closing.enter_context(scratch()).folder
+
+    @contextmanager
+    def _temporary(self) -> Iterator[IO[bytes]]:
+        with tempfile.NamedTemporaryFile(dir=self._folder) as file:
+            yield file
 
     def _read_with(self, reader: Reader, path: Path) -> ReadFile:
         file = ReadFile(Report(encoding=self._encoding), [])
@@ -181,12 +194,6 @@ def _deeper(depth: int) -> int:
     if depth >= MAX_NESTING:
         raise InputError(f"archives are nested over {MAX_NESTING} deep")
     return depth + 1
-
-
-@contextmanager
-def _temporary() -> Iterator[IO[bytes]]:
-    with tempfile.TemporaryDirectory() as folder, Path(folder, "unpacked").open("wb") as file:
-        yield file
 
 
 def _written(file: IO[bytes]) -> Path:

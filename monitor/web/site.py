@@ -19,7 +19,7 @@ class Site:
     context: Context
     health: Health
     guard: Guard
-    reading_a_push: asyncio.Lock = field(default_factory=asyncio.Lock)  # which bounds memory
+    large_push: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def queue_run(self, monitor: str) -> str:
         self.context.config.runnable_monitor(monitor)

@@ -211,7 +211,7 @@ def _print_versions(found: list["Version"]) -> None:
     print_table((*headers, *(f">{name}" for name in scores), ">p95", ">Per correct", "Trend"), rows)
     for one in found:
         if one.evalset_count > 1:
-            name = f"{one.monitor}: {one.revision or one.model_version}"
+            name = f"{one.monitor}: {one.revision or one.model_version or 'an unnamed version'}"
             say(f"{name} pools {one.evalset_count} eval sets; --json has each one's figures.")
     latest = found[:4]
     columns = [_category_cells(one) for one in latest]

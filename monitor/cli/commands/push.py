@@ -40,6 +40,8 @@ def push(
         pushed = upload(load_settings(config), url, monitor, paths, model_version)
     else:
         pushed = _push_here(config, monitor, paths, model_version)
+    for warning in pushed.warnings:
+        note(f"warning: {warning}")
     if pushed.verdict == "unmeasured":
         note(f"error: {monitor} could not be measured: {pushed.problem}")
     (print_json if as_json else _print)(pushed)

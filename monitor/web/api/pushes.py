@@ -1,19 +1,21 @@
 """The route that takes a pipeline's results."""
 
 import asyncio
-from pathlib import Path
-from tempfile import NamedTemporaryFile
+from contextlib import nullcontext
 
 from fastapi import APIRouter, HTTPException, Query, Request
 
 from monitor.domain.pushed import Pushed
+from monitor.errors import NotFoundError
 from monitor.running.pushing import push, push_monitor
+from monitor.scratch import scratch
 from monitor.web.admission import limited_body
 from monitor.web.site import TheSite
 
 router = APIRouter()
 
 MAX_UPLOAD_BYTES = 250_000_000
+SMALL_UPLOAD_BYTES = 500_000  # larger ones take turns, which bounds the memory that they need
 ONE_FILE = {
     "requestBody": {
         "required": True,
@@ -28,14 +30,18 @@ async def push_results(
 ) -> Pushed:
     """The body is one result file, or a zip of several. The same results again are the same run."""
     config = site.context.config
+    if monitor not in config.monitors:  # a pipeline is not told of the others, or of the config
+        raise NotFoundError(f"there is no monitor '{monitor}'")
     push_monitor(config, monitor)  # before a large body is read
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         raise HTTPException(415, "send the file itself as the body, as `curl --data-binary` does")
     address = config.public_url or str(request.base_url).rstrip("/")
-    with NamedTemporaryFile(prefix="driftbell-") as upload:
-        async for chunk in limited_body(request, MAX_UPLOAD_BYTES):
-            await asyncio.to_thread(upload.write, chunk)
-        upload.flush()
-        async with site.reading_a_push:
-            files = {Path(upload.name): "the upload"}
+    with scratch() as temporary:
+        path = temporary.folder / "upload"
+        with path.open("wb") as upload:
+            async for chunk in limited_body(request, MAX_UPLOAD_BYTES):
+                await asyncio.to_thread(upload.write, chunk)
+        is_large = path.stat().st_size > SMALL_UPLOAD_BYTES
+        async with site.large_push if is_large else nullcontext():
+            files = {path: "the upload"}
             return await push(site.context, monitor, files, model_version or None, address)
