@@ -3,7 +3,6 @@
 import io
 import json
 import signal
-import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
@@ -13,6 +12,7 @@ import httpx
 import yaml
 
 from monitor.cli.main import main
+from tests import processes
 from tests.waiting import free_port, wait_until_healthy
 
 CASES = 40
@@ -79,9 +79,7 @@ class Project:
 
     def start(self, *arguments):
         log = self.folder / f"process-{len(self.processes)}.log"
-        with log.open("w") as out:
-            command = [sys.executable, "-m", "monitor", *map(str, arguments)]
-            process = subprocess.Popen(command, cwd=self.folder, stdout=out, stderr=out)
+        process = processes.start([*map(str, arguments)], self.folder, log)
         self.processes.append(process)
         process.log = log.read_text
         return process
