@@ -69,6 +69,17 @@ def test_a_report_that_stops_early_is_never_healthy_until_a_person_accepts_it(ci
     assert push(ci, cases=5)["verdict"] == "healthy"
 
 
+def test_a_stray_push_sets_no_standard_and_a_chosen_baseline_does(ci):
+    learn(ci)
+    push(ci, cases=2 * CASES)
+    assert [push(ci)["cases"] for _ in range(2)] == [CASES, CASES]
+    small = push(ci, cases=10)
+    assert (small["verdict"], small["unsupported"]) == ("partial", 30)
+    ci.json("baseline", "set", "m", small["id"])
+    push(ci, cases=10)
+    assert (push(ci, cases=10)["verdict"], ci.server.alerts_of("failure")) == ("healthy", [])
+
+
 def test_a_later_run_that_measured_nothing_silences_no_drop(ci):
     learn(ci)
     broken = junit(ci.folder, range(CASES))

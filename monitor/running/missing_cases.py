@@ -1,35 +1,41 @@
 """Cases that a run's files lack. A report that stopped early often looks like a whole one."""
 
-from monitor.detection.coverage import MIN_GRADED, expected_cases
-from monitor.detection.run_data import hash_of
+from collections import Counter
+
+from monitor.detection.coverage import MIN_GRADED
 from monitor.domain.result import Result
-from monitor.store import results, run_data, runs
+from monitor.store import results, run_data
 from monitor.store.database import Connection
 
 MISSING = "it is not in the result files, as when a run stops early"
+USUAL_RUNS = 3  # of which most must have graded a case, so that one stray push sets no standard
 
 
 def add_missing_cases(connection: Connection, monitor: str, run_id: str) -> None:
-    """If the run is far smaller than the last, its missing cases count as skipped.
+    """If the run is a small part of the usual suite, the rest counts as skipped.
 
-    So it stays `partial`, and alerts, until they are back or a person accepts that they are gone.
+    So it stays `partial`, and alerts, until the rest is back or a person accepts that it is gone.
     """
-    detector = run_data.detector_of(connection, monitor)
-    state, matrix = detector.state, detector.matrix
     present = set(results.columns(connection, run_id, ("case_hash",))["case_hash"])
-    if not state.last_run:
+    # The baseline for errors takes in no run that lacks much, unless a person moves it.
+    normal = run_data.detector_of(connection, monitor).state.errors.baseline[-USUAL_RUNS:]
+    times = Counter(case for run in normal for case in _graded_cases(connection, run))
+    usual = {case for case, graded in times.items() if 2 * graded > len(normal)}
+    is_another_suite = 2 * len(present & usual) < len(present)
+    if len(present) >= MIN_GRADED * len(usual) or is_another_suite:
         return
-    if len(present) >= MIN_GRADED * (runs.get(connection, state.last_run).cases or 0):
-        return
-    matrix.fetch(detector.runs_in_use())
-    levels = state.accuracy.levels
-    is_expected = expected_cases(matrix, [*levels.baseline, *levels.current], state.errors)
-    expected = {
-        hash_of(key) for key, wanted in zip(matrix.keys, is_expected, strict=True) if wanted
-    }
-    missing = expected - present
-    earlier = results.without_text(connection, state.last_run)
-    results.add(connection, run_id, [_skipped(one) for one in earlier if one.case_hash in missing])
+    missing = usual - present
+    for run in normal:  # a result that is stored already stays as it is
+        earlier = results.without_text(connection, run)
+        results.add(
+            connection, run_id, [_skipped(one) for one in earlier if one.case_hash in missing]
+        )
+
+
+def _graded_cases(connection: Connection, run_id: str) -> set[str]:
+    found = results.columns(connection, run_id, ("case_hash", "correct", "scores"))
+    rows = zip(*found.values(), strict=True)
+    return {case for case, correct, scores in rows if correct is not None or scores}
 
 
 def _skipped(earlier: Result) -> Result:

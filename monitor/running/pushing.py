@@ -73,10 +73,7 @@ def _add(
 def _store(connection: Connection, name: str, reported: ReportedRun) -> str:
     time = min(reported.time or now(), now())  # a clock that is ahead must not make others late
     # Detection goes forward in time. An old failure must open nothing, and an old pass end nothing.
-    later = runs.judged_after(connection, name, time)
-    is_late = any(one.verdict != "unmeasured" for one in later)
-    if later and not is_late:  # runs that measured nothing must not silence it, so it follows them
-        time = later[0].time
+    is_late = runs.has_later_measured(connection, name, time)
     run = Run(
         monitor=name,
         trigger="push",

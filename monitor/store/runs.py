@@ -247,11 +247,11 @@ def find_by_content(connection: Connection, monitor: str, content_hash: str) -> 
     return found
 
 
-def judged_after(connection: Connection, monitor: str, time: datetime) -> list[RunSummary]:
-    """The runs that began later and that detection has seen, or is about to. Newest first."""
+def has_later_measured(connection: Connection, monitor: str, time: datetime) -> bool:
+    """Whether detection has seen, or is about to see, a measurement from after this time."""
     later = runs.c.monitor == monitor, runs.c.purpose == "monitor", runs.c.started_at > time
-    query = select(*runs.c["id", "started_at", "verdict"]).where(*later).order_by(*NEWEST_FIRST)
-    return records(connection, RunSummary, query)
+    query = select(runs.c.id).where(*later, runs.c.verdict.is_distinct_from("unmeasured"))
+    return connection.scalar(query.limit(1)) is not None
 
 
 def versions(connection: Connection, which: RunFilter) -> list[VersionSpan]:

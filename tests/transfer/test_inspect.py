@@ -199,7 +199,7 @@ def test_a_score_out_of_range_is_left_out_of_the_whole_run(tmp_path):
         ("C", False, True, {"includes": 1, "side": 0}),
         ("C", "english", True, {"includes": 1}),
         ("C", math.nan, True, {"includes": 1}),
-        ("english", "I", False, {"side": 0}),
+        ("WRONG", "C", None, {}),  # the first reports accuracy, so that is no label
         (0.5, "C", True, {"includes": 0.5, "side": 1}),
         (math.nan, "C", None, {}),
     ],
@@ -292,3 +292,12 @@ def test_a_reply_that_broke_its_solver_is_kept(tmp_path):
     (result,) = read(written(tmp_path, log)).results
     assert (result.status, result.output, result.output_tokens) == ("ungraded", "Paris", 5)
     assert result.reason == "the solver 'generate' failed: bad JSON"
+
+
+def test_a_date_in_the_system_prompt_is_no_edit(tmp_path):
+    def setup(template):
+        log = log_of()
+        log["plan"]["steps"].append({"solver": "system_message", "params": {"template": template}})
+        return read(written(tmp_path, log)).config.setup
+
+    assert setup("Today is 2026-03-01.") == setup("Today is 2026-03-02.") != setup("Be brief.")

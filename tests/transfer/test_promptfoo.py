@@ -149,7 +149,7 @@ def test_a_failed_transform_is_no_failed_call(tmp_path, output):
         ('Python code execution failed: Error: NameError: a\n  File "<string>", line 1', False),
         ("Custom function threw error: outptu is not defined", None),
         ("Custom function threw error: a is not defined\n at eval (eval at <anonymous>", False),
-        ("Custom function threw error: a\nStack Trace: SyntaxError: a\n at new Function", None),
+        ("Custom function threw error: a\nStack Trace: SyntaxError: a\n at new Function", False),
         ("Custom function threw error: a\nStack Trace: SyntaxError: a\n at JSON.parse", False),
     ],
 )

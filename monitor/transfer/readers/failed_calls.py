@@ -5,10 +5,10 @@ import re
 MAX_LINE = 1000
 EXCEPTION = re.compile(r"[\w.$]+(?=:|$)")
 ASSERTION = re.compile(
-    r"(?i)[\w.$]*(assert|expectation|comparisonfailure)|(Error: )?expect|Failed: (?!Timeout)"
+    r"(?i)[\w.$]*(assert|expectation|comparisonfailure)|(Error: )?expect|Failed: (?!Timeout [>(])"
 )
 FAILED_CALL = re.compile(
-    r"Connect(ion\w*)?(Error|Exception)|Time[dD]?[oO]ut|DeadlineExceeded|RateLimit|Throttl"
+    r"Connect(ion\w*)?(Error|Exception)|Time[dD]?[oO]ut(?!Expired)|DeadlineExceeded|RateLimit|Throttl"
     r"|TooManyRequests|ResourceExhausted|(API|Api|HTTP|Http)(Status)?(Error|Exception)"
     r"|Authentication|Unauthori[sz]ed|PermissionDenied|ServerError|ServiceUnavailable|Overloaded"
     r"|BadGateway|ClientResponseError|RemoteProtocolError|(Server|Remote)Disconnected|UnknownHost"
@@ -21,10 +21,12 @@ FAILED_CALL_WORDS = re.compile(
     r"|too many requests|rate limit (exceeded|reached)|\bE(CONNREFUSED|CONNRESET|TIMEDOUT|NOTFOUND)"
     r"|(^Error:|error code:|status code) (401|403|429|5\d\d)\b"
 )
-TEST_TIMEOUT = re.compile(r'(Error: )?thrown: "Exceeded timeout|Failed: Timeout')
-CLASS_NAME = re.compile(r"\b[A-Z]\w*[A-Z]\w*")
+TEST_TIMEOUT = re.compile(r'(Error: )?thrown: "Exceeded timeout|Failed: Timeout [>(]')
+CLASS_NAME = re.compile(r"\b[A-Z]\w*(?:Error|Exception)\b")
 QUOTED = re.compile(r"""(?<!\w)(['"`]).*?(\1|$)""")
-PYTHON_CHAIN = re.compile(r"(?m)^(?:The above exception was the|During handling of the above) .*")
+# Only `raise ... from`. An exception during the handling of another may come of a retry's reply.
+PYTHON_CHAIN = re.compile(r"(?m)^The above exception was the .*")
+OF_A_REPLY = re.compile(r"(Value|Key|Index|Attribute|Syntax|Name|Validation|Decode)Error$")
 PYTEST_EXCEPTION = re.compile(r"(?m)^E +(\S.*)")
 CAUSE = re.compile(r"(?m)^(?:Caused by| *\[cause\]): (.*)")
 
@@ -53,6 +55,8 @@ def _names_failed_call(line: str) -> bool:
         return False
     words = QUOTED.sub("", line)  # what is quoted may be the reply
     named = EXCEPTION.match(line)
+    if named and OF_A_REPLY.search(named[0]):  # whose message may hold the reply, unquoted
+        return False
     names = named[0] if named else "", *CLASS_NAME.findall(words)
     is_said = TEST_TIMEOUT.match(line) or FAILED_CALL_WORDS.search(words)
     return bool(is_said) or any(map(FAILED_CALL.search, names))

@@ -27,7 +27,7 @@ from monitor.transfer.readers.report import (
     time_of,
     total,
 )
-from monitor.transfer.readers.settings import settings_of
+from monitor.transfer.readers.settings import settings_of, steady
 
 HEADERS = ("header.json", "_journal/start.json")  # only the second, until the eval has ended
 HEADER: Mapping[str, Shape] = {
@@ -35,7 +35,7 @@ HEADER: Mapping[str, Shape] = {
     "eval": {
         **keys("task", "task_version", "created", "model", "config"),
         "model_generate_config": True,
-        "scorers": keys("name", "options"),
+        "scorers": {**keys("name", "options"), "metrics": keys("name")},
     },
     "results": {"total_samples": True, "early_stopping": keys("manager")},
     "stats": keys("completed_at", "model_usage"),
@@ -143,18 +143,28 @@ def _templates(header: dict[str, Any]) -> list[str]:
 def _setup(header: dict[str, Any], systems: set[str], frames: set[str]) -> str:
     """Not the task's arguments, which may only shuffle or choose its samples."""
     about, plan = header["eval"], header.get("plan", {})
-    steps = [[step.get("solver"), step.get("params")] for step in plan.get("steps") or ()]
+    steps = [[step.get("solver"), _parameters(step)] for step in plan.get("steps") or ()]
+    scorers = [[one.get("name"), one.get("options")] for one in about.get("scorers") or ()]
     text = settings_of(
         {
             "version": about.get("task_version"),
             "steps": steps,
             "generation": (about.get("model_generate_config") or {}) | (plan.get("config") or {}),
             "limits": {name: (about.get("config") or {}).get(name) for name in LIMITS},
-            "scorers": about.get("scorers"),
+            "scorers": scorers,
         }
     )
     has_file = any(TEMPLATE_FILE.fullmatch(one) for one in _templates(header))
     return digest([text, _shared(systems), _shared(frames) if has_file else None])
+
+
+def _parameters(step: dict[str, Any]) -> dict[str, Any]:
+    """A prompt that states today's date is not edited every day."""
+    given = (step.get("params") or {}).items()
+    return {
+        name: steady(one) if name == "template" and isinstance(one, str) else one
+        for name, one in given
+    }
 
 
 def _shared(hashes: set[str]) -> str:

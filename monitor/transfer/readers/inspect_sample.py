@@ -96,13 +96,15 @@ def reported_sample(sample: Json, about: Json, subject: Subject, fields: set[str
         judge_cost_usd=_cost_of_calls(judging),
     )
     own_id = _own_id(sample)
+    # The last is for questions that differ only in a date or a folder.
+    contents = steady_hash(case.messages), steady_hash(first), digest(named)
     position = sample["id"] if isinstance(sample["id"], int) else 0
     return Reported(
         subject,
         result_of(case, reply, grade),
         case,
         order=(position, case.id, int(sample.get("epoch") or 1)),
-        distinctions=(own_id,) if own_id else (steady_hash(case.messages), steady_hash(first)),
+        distinctions=(own_id,) if own_id else contents,
         group=task,
         details=[sample.get("started_at")],
     )

@@ -22,6 +22,7 @@ def grade_of(given: dict[str, Any], scorers: list[dict[str, Any]]) -> CaseGrade:
     has_several = max(len(scorers), len(given)) > 1
     gives_part = any((one.get("options") or {}).get("partial_credit") for one in scorers)
     places = {one.get("name"): at for at, one in reversed(list(enumerate(scorers)))}
+    deciding = {one.get("name") for one in scorers if "accuracy" in as_text(one.get("metrics"))}
     passes: list[bool] = []
     scores, reasons = {}, []
     for scorer in sorted(given, key=lambda name: places.get(name, len(scorers))):
@@ -36,7 +37,8 @@ def grade_of(given: dict[str, Any], scorers: list[dict[str, Any]]) -> CaseGrade:
             found = f"gave '{name_of(value)}'" if value is not None else "gave no score"
             reasons.append(f"{scorer} {found}. {explanation}".strip())
             is_label = isinstance(value, str) and score.get("reason") not in FAILED_SCORER
-            if is_label or passes:
+            # A scorer that reports accuracy means its text as a verdict, which cannot be read.
+            if passes or (is_label and scorer not in deciding):
                 continue
             return CaseGrade(None, reasons[-1])  # or a later scorer might decide in its place
         elif (verdict := _verdict(value)) is not None:

@@ -176,7 +176,7 @@ def _reported(tries: list[Element], properties: dict[str, str], subject: Subject
     return Reported(
         subject,
         result,
-        distinctions=(place, digest(name)),
+        distinctions=(place, digest(question), digest(name)),
         group=name_of(group),
         details=[test.get("time")],
     )

@@ -61,10 +61,10 @@ FAILED_GRADER = re.compile(
     r"|No (output|embedding)$|Embedding not found|Unknown error fetching|[\w ]*API key is not set"
 )
 # An assertion's code that no reply could pass, as against code that a bad reply made throw.
+# Not an error of syntax, which may be in a reply that the assertion compiles.
 BROKEN_CODE = re.compile(
-    r"Python code execution failed: .*\b(ModuleNotFound|Import|Name|Syntax|Indentation)Error: "
-    r"|Custom function threw error: (\w+ is not defined|Cannot find (module|package)"
-    r"|.*\nStack Trace: SyntaxError.*\n +at new Function)"
+    r"Python code execution failed: .*\b(ModuleNotFound|Import|Name)Error: "
+    r"|Custom function threw error: (\w+ is not defined|Cannot find (module|package))"
 )
 RAN_THE_REPLY = re.compile(r'File "<(string|unknown)>"|eval at <anonymous>')  # in a traceback
 FAILED_TRANSFORM = re.compile(r"(Error: )?Transform (failed|function did not return a value)")
