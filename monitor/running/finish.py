@@ -47,9 +47,15 @@ async def finish_patiently(context: Context, ending: Ending) -> Run | JudgeInDou
     return await context.retrying(lambda: asyncio.to_thread(finish, context, ending))
 
 
-async def finish_without_plan(context: Context, ending: Ending) -> Run:
+async def finish_without_plan(
+    context: Context,
+    run: Run,
+    problem: str | None = None,
+    over_budget: OverBudgetError | None = None,
+    follow_ups: Collection[str] = queue.FOLLOW_UPS,
+) -> Run:
     """Such a run has no judge of ours to check."""
-    ended = await finish_patiently(context, ending)
+    ended = await finish_patiently(context, Ending(run, None, problem, over_budget, follow_ups))
     assert isinstance(ended, Run)
     return ended
 

@@ -1,8 +1,10 @@
 """Cases that a run's files lack. A report that stopped early often looks like a whole one."""
 
 from collections import Counter
+from itertools import compress
 
 from monitor.detection.coverage import MIN_GRADED
+from monitor.domain.columns import Columns
 from monitor.domain.result import Result
 from monitor.store import results, run_data
 from monitor.store.database import Connection
@@ -33,9 +35,8 @@ def add_missing_cases(connection: Connection, monitor: str, run_id: str) -> None
 
 
 def _graded_cases(connection: Connection, run_id: str) -> set[str]:
-    found = results.columns(connection, run_id, ("case_hash", "correct", "scores"))
-    rows = zip(*found.values(), strict=True)
-    return {case for case, correct, scores in rows if correct is not None or scores}
+    found = results.columns(connection, run_id, ("case_hash", "status", "correct", "scores"))
+    return set(compress(found["case_hash"], Columns.of_fields(found).graded))
 
 
 def _skipped(earlier: Result) -> Result:

@@ -10,7 +10,7 @@ from monitor.asking.budget import OverBudgetError
 from monitor.asking.context import Context
 from monitor.domain.run import Run
 from monitor.errors import CannotMeasureError
-from monitor.running.finish import Ending, abandon, finish_without_plan
+from monitor.running.finish import abandon, finish_without_plan
 from monitor.running.harness import run_harness
 from monitor.running.missing_cases import add_missing_cases
 from monitor.running.runner import Progress, perform
@@ -41,9 +41,9 @@ async def carry_out(
             if not await run_harness(context, run):
                 return None
         except OverBudgetError as spent:
-            return await finish_without_plan(context, Ending(run, None, str(spent), spent))
+            return await finish_without_plan(context, run, str(spent), spent)
         except CannotMeasureError as problem:
-            return await finish_without_plan(context, Ending(run, None, str(problem)))
+            return await finish_without_plan(context, run, str(problem))
         return await _finish_from_files(context, run, follow_ups)
     plan = await asyncio.to_thread(context.planner.plan, config, run.monitor)
     return await perform(context, plan, run, follow_ups=follow_ups, progress=progress)
@@ -55,4 +55,4 @@ async def _finish_from_files(context: Context, run: Run, follow_ups: Collection[
         add_missing_cases(connection, run.monitor, run.id)
 
     await context.retrying(lambda: context.database.writing(complete))
-    return await finish_without_plan(context, Ending(run, None, follow_ups=follow_ups))
+    return await finish_without_plan(context, run, follow_ups=follow_ups)

@@ -10,7 +10,7 @@ from monitor.asking.context import Context
 from monitor.domain.run import Run
 from monitor.errors import CannotMeasureError, InputError
 from monitor.formats import quality
-from monitor.running.finish import Ending, abandon, finish_without_plan
+from monitor.running.finish import abandon, finish_without_plan
 from monitor.running.sources import carry_out
 from monitor.service.fleet import MAX_JOBS, Fleet
 from monitor.service.prober import Prober
@@ -100,7 +100,7 @@ class Dispatcher:
                 return await carry_out(context, run)
             except (InputError, CannotMeasureError) as error:
                 # It counts as unmeasured, so that someone hears of it.
-                return await finish_without_plan(context, Ending(run, None, str(error)))
+                return await finish_without_plan(context, run, str(error))
         except (leases.LeaseLostError, DatabaseUnavailableError):
             raise
         except Exception as error:

@@ -1,5 +1,6 @@
 """The result files of other tools, and our own CSV, read as one run."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -28,7 +29,7 @@ from monitor.transfer.readers.inspect_log import (
 from monitor.transfer.readers.junit import PromptfooJUnitError, read_junit
 from monitor.transfer.readers.our_csv import read_csv
 from monitor.transfer.readers.promptfoo import read_promptfoo
-from monitor.transfer.readers.recognising import HEAD, Format
+from monitor.transfer.readers.recognising import Format
 from monitor.transfer.readers.report import NoRunError, Reader, Report, total
 from monitor.transfer.reported_run import ReadFile, ReportedRun
 from monitor.transfer.spool import Spool
@@ -151,8 +152,7 @@ class ResultFiles:
             own_name = f"{name}/{shorten(plain(member.filename), 200)}"
             with self._temporary() as copy:
                 with archive.open(member) as file:
-                    while chunk := file.read(HEAD):
-                        copy.write(chunk)
+                    shutil.copyfileobj(file, copy)
                 try:
                     may_be_other = file_format(_written(copy), own_name) in ("gzip", "zip")
                     files += self._read(_written(copy), own_name, depth, may_pass=may_be_other)

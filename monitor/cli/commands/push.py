@@ -21,7 +21,7 @@ def push(
     monitor: Annotated[str, typer.Argument(help="A monitor with `push: true`.")],
     files: Annotated[list[Path], typer.Argument(help=RESULT_FILES, metavar="FILE...")],
     model_version: Annotated[
-        str | None, typer.Option(help="What served the run, if the files do not say.")
+        str | None, typer.Option(help="What served the run, in place of what the files say.")
     ] = None,
     url: Annotated[
         str | None, typer.Option(help="Send them to this service, with DRIFTBELL_PUSH_TOKEN.")
