@@ -60,7 +60,9 @@ IS_RIGHT = re.compile(
 )
 BOLD = re.compile(r"(?<=\S) ?\*\*\(?([A-Z])[.)]?\*\*\W*$")
 OPTION_LINE = re.compile(r"^\W{0,3}[A-Z][.):]", re.M)
-HEADED = re.compile(rf"{ANSWER_HEADING}(?i:{OPTION} ?)?\(?([A-Z])(?:[.):](?!\w).*| *$)", re.M)
+HEADED = re.compile(
+    rf"{ANSWER_HEADING}(?i:{OPTION} ?)?\(?([A-Z])(?:(?:[.):](?!\w)| [-–—] | \().*| *$)", re.M
+)
 NEXT_SECTION = re.compile(r"^(?!\W{0,3}[A-Z][.):])(?:#|.*[:?] *$)", re.M)
 
 

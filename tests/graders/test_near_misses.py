@@ -83,6 +83,8 @@ def test_json_that_hedges_or_takes_its_answer_back_fails(grade, reply):
         "## 3. Antwort\n- A: 40 km",
         "## 答案\nA) 40 km",
         "## Answer\nOption A",
+        "## Answer\n**A – 40 km**",
+        "## Answer\n**A** (40 km)",
         "## Answer\nA) 40 km\n\nWhy not the others:\nB) too far\nC) too near",
     ],
 )
