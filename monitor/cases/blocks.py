@@ -7,17 +7,22 @@ from typing import Any
 from monitor.cases.exchanges import has_turns, is_turns
 from monitor.cases.fields import Fields
 from monitor.cases.prompts import MEDIA_KEYS, MEDIA_TYPES, ROLES, is_text
-from monitor.cases.turns import read_turns, text_of
-from monitor.domain.values import structure_in
+from monitor.cases.turns import REASONING, SPEAKERS, read_turns, text_of
+from monitor.domain.values import PYTHON_LIST, structure_in
 from monitor.errors import InputError
 
 TYPED_BLOCKS = re.compile(r'\s*\[\s*\{.*"type"', re.S)
+PYTHON_BLOCKS = re.compile(r"\s*\[\s*\{'(role|content|from|type|text)': ")
+# The types of other blocks than text and media, and the keys of those that have no type.
+OTHER_TYPES = (*REASONING, "output_text", "tool_use", "tool_result", "tool_call", "blob", "uri")
+OTHER_KEYS = {"toolUse", "toolResult"}
 
 
 def translate(fields: Fields, variables: Collection[str], has_prompt: bool) -> Fields:
     """Any other list or object is data, and comes back as it is."""
     if "system" not in variables:
         system = structure_in(fields.get("system"))
+        _check_notation(system, "the system prompt")
         if isinstance(system, list | dict) and (text := _system_text(system)) is not None:
             fields = fields.with_roles(system=text)
     keys = fields.candidates("input")
@@ -26,6 +31,8 @@ def translate(fields: Fields, variables: Collection[str], has_prompt: bool) -> F
     given = structure_in(fields.get("input"))
     if has_prompt and isinstance(given, dict) and not _is_media(given):
         return fields  # the prompt shows it
+    if not has_prompt:
+        _check_notation(given, f"'{fields.names[keys[0]]}'")
     if has_turns(given):
         name = fields.names[keys[0]]
         inner = next(key for key, value in given.items() if is_turns(value))
@@ -35,6 +42,21 @@ def translate(fields: Fields, variables: Collection[str], has_prompt: bool) -> F
         )
     turns = _turns(given)
     return fields if turns is None or turns == given else fields.with_roles(input=turns)
+
+
+def are_blocks(value: Any) -> bool:
+    """Whether a list is a message's content, and not data that has a `text` or a `type` too."""
+    return isinstance(value, list) and any(
+        _is_text_block(one)
+        or _is_media(one)
+        or (isinstance(one, dict) and (one.get("type") in OTHER_TYPES or one.keys() & OTHER_KEYS))
+        for one in value
+    )
+
+
+def _check_notation(value: Any, name: str) -> None:
+    if isinstance(value, str) and PYTHON_BLOCKS.match(value):
+        raise InputError(f"{name} {PYTHON_LIST}; to send it as this text, name it in a template")
 
 
 def _system_text(system: Any) -> str | None:
@@ -59,13 +81,27 @@ def _turns(given: Any) -> list[Any] | None:
         case {"role": role, "content": _} | {"role": role, "parts": _} if role in ROLES:
             return _turns([given])
         case list() if is_turns(given):
-            if all(isinstance(one, dict) and "role" in one and "parts" not in one for one in given):
+            if all(map(_is_in_chats_notation, given)):
                 return list(map(_with_blocks_read, given))
             return read_turns(given) if isinstance(given[0], dict) else None
+        case [_, *_] if all(map(_is_pair, given)):
+            return read_turns([{"role": role, "content": text} for role, text in given])
         case dict() if "type" not in given:
             return None  # {"text": ...} alone is as likely a record to work on
     content = _content_in(given)
     return None if content is None else [{"role": "user", "content": content}]
+
+
+def _is_in_chats_notation(turn: Any) -> bool:
+    return isinstance(turn, dict) and "role" in turn and not ("parts" in turn or turn.get("images"))
+
+
+def _is_pair(turn: Any) -> bool:
+    """LangChain's short way to write a message."""
+    match turn:
+        case [str(role), str()]:
+            return role in (*ROLES, *SPEAKERS)
+    return False
 
 
 def _with_blocks_read(turn: dict[str, Any]) -> dict[str, Any]:

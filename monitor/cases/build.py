@@ -43,12 +43,13 @@ from monitor.config.evalset import EvalSetSpec
 from monitor.config.templates import name_key, steps_of
 from monitor.domain.case import DEFAULT_MAX_STEPS, Case
 from monitor.domain.hashes import canonical, digest, is_blind
-from monitor.domain.values import RawCase, as_text, check_depth, is_empty, structure_in
+from monitor.domain.values import PYTHON_LIST, RawCase, as_text, check_depth, is_empty, structure_in
 from monitor.errors import InputError
 from monitor.graders.base import Grader
 from monitor.graders.registry import BuiltGrader, Registry
 
 NOT_THE_QUESTION = ("id", "category", "grader", "expected")
+SEVERAL_ANSWERS = ("answers", "ground_truths", "references")
 
 
 class CaseBuilder:
@@ -235,13 +236,15 @@ def _question(fields: Fields, images: Sequence[CaseImage], is_loop: bool) -> dic
 
 
 def _expected(fields: Fields, record: RawCase, checks: Sequence[BuiltGrader]) -> Any:
-    expected = fields.get("expected")
+    expected, (key,) = fields.get("expected"), fields.candidates("expected")
+    # Under a name in the singular, this may well be the text of one answer.
+    if key in SEVERAL_ANSWERS and isinstance(expected, str) and expected.startswith("['"):
+        raise InputError(f"'{fields.names[key]}' {PYTHON_LIST}")
     if not record.from_cells or not isinstance(parsed := structure_in(expected), list | dict):
         return expected
     # In a cell, ["a", "b"] offers two answers, but [1, 2] may well be the text of one.
     offers_several = isinstance(parsed, list) and (
-        fields.candidates("expected") == ["answers"]
-        or (bool(parsed) and all(isinstance(item, str) for item in parsed))
+        key == "answers" or (bool(parsed) and all(isinstance(item, str) for item in parsed))
     )
     return parsed if offers_several or any(check.grader.literal for check in checks) else expected
 

@@ -21,6 +21,12 @@ REQUEST_KEYS = {
     *("generationConfig", "generation_config", "safetySettings", "inferenceConfig"),
 }
 REASON_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+# By one of these, an object with a `text` or the like is a reply. Without, it is an answer in JSON.
+REPLY_KEYS = {
+    *("role", "model", "usage", "choices", "candidates", "generations", "generation_info", "lc"),
+    *("tool_calls", "function_call", "refusal", "response_metadata", "promptFeedback", "error"),
+    *("status", "status_code", "headers", "request_id", "outputContentType", *REASON_KEYS),
+}
 CUT = (
     *("length", "max_tokens", "max_output_tokens", "model_length", "pause_turn", "error"),
     *("model_context_window_exceeded", "content_filter", "content_filtered", "safety"),
@@ -194,6 +200,13 @@ def is_reply(value: Any) -> bool:
         case [*_, last]:
             return is_reply(last)
     return False
+
+
+def is_data(value: Any) -> bool:
+    """Whether the value is an object of several parts, none of which marks it as a reply."""
+    if not isinstance(value, dict) or is_reply(value):
+        return False
+    return len(value) > 1 and REPLY_KEYS.isdisjoint(value)
 
 
 def read_reply(response: Any) -> list[Turn]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from monitor.cases.blocks import are_blocks
 from monitor.cases.exchanges import check_roles, check_whole, is_turns
 from monitor.cases.left_out import NoModelCall, Unusable
 from monitor.domain.values import as_text, structure_in
@@ -91,11 +92,11 @@ def _message(fields: dict[str, Any], role: str) -> dict[str, Any]:
     """Attributes hold only text, so parts and calls are JSON or have numbered keys."""
     content = fields.get("content")
     match structure_in(content):
-        case [{"type": str()} | {"text": str()} | {"toolUse": _} | {"toolResult": _}, *_] as parts:
+        case parts if are_blocks(parts):
             content = (
                 content if fields.get("role", role) == "tool" and content is not parts else parts
             )
-        case dict():
+        case dict() | [dict(), *_]:
             content = as_text(content)
     calls = structure_in(fields.get("tool_calls")) or [
         {

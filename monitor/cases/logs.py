@@ -9,7 +9,7 @@ from monitor.cases.left_out import NoModelCall, Unusable
 from monitor.cases.truths import is_truth
 from monitor.cases.turns import Turn, calls_in, read_turns, text_of
 from monitor.config.templates import value_at
-from monitor.domain.values import is_empty, structure_in
+from monitor.domain.values import as_text, is_empty, structure_in
 from monitor.errors import InputError
 from monitor.graders.custom import Custom
 from monitor.graders.registry import BuiltGrader
@@ -66,6 +66,8 @@ def _from_log(fields: Fields, checks: Sequence[BuiltGrader], variables: Collecti
     is_answered = _response_key(fields.values) is not None
     for key in REQUESTS:
         if request := _request_in(fields.values.get(key), is_answered):
+            if key == "inputs":
+                _check_only_a_request(request, fields.names[key])
             return _from_request(fields, request, [key], checks, variables)
     if exchanges.is_turns(structure_in(fields.values.get("contents"))):  # Gemini's, unwrapped
         request = {fields.names[key]: structure_in(value) for key, value in fields.values.items()}
@@ -88,6 +90,17 @@ def _request_in(value: Any, is_answered: bool) -> dict[str, Any] | None:
         case str(text) | ([{"role": _}, *_] as text) if is_answered and not is_empty(text):
             return {"input": text}
     return None
+
+
+def _check_only_a_request(inputs: dict[str, Any], name: str) -> None:
+    """LangSmith logs a chain's own arguments in the same place as a model's request."""
+    filled = {key for key, value in inputs.items() if value}
+    others = sorted(filled - exchanges.REQUEST_KEYS - {"prompt"})
+    if others and "model" not in inputs:
+        raise InputError(
+            f"'{name}' holds '{others[0]}' beside the question; lay out its parts in a `prompt`, "
+            f"or name the one to send, as in `fields: {{input: {name}.input}}`"
+        )
 
 
 def _from_request(
@@ -211,7 +224,16 @@ def _answered_by(
     key: str, fields: Fields, checks: Sequence[BuiltGrader], is_variable: bool = False
 ) -> Fields:
     exchanges.check_whole(fields.values)
-    reply = exchanges.read_reply(structure_in(fields.values[key]))
+    response = structure_in(fields.values[key])
+    if exchanges.is_data(response):
+        if fields.chosen("expected") != key and not take_structure(checks):
+            name = fields.names[key]
+            raise InputError(
+                f"'{name}' is not in the shape of any chat API; expect all of it with "
+                f"`fields: {{expected: {name}}}`, or a part, as in `{name}.{next(iter(response))}`"
+            )
+        response = as_text(fields.values[key])
+    reply = exchanges.read_reply(response)
     return _answered(fields.with_roles([] if is_variable else [key]), reply, checks)
 
 

@@ -174,6 +174,11 @@ def _comparison(kind: str, value: Any) -> dict[str, Any]:
     expected: str | list[str]
     if contains and contains[2]:
         items = value if isinstance(value, list) else _items(_javascript_text(value))
+        if any(isinstance(item, list) for item in items):
+            raise InputError(
+                f"promptfoo would look for a list within the list of '{kind}' as one text; "
+                "write its items in its place"
+            )
         expected = list(map(_javascript_text, items))
     elif isinstance(value, dict | list):
         raise InputError(f"the `value` of the assertion '{kind}' should be text")

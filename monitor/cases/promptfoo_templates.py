@@ -13,9 +13,11 @@ from jinja2.filters import do_default
 from jinja2.runtime import LoopContext
 from jinja2.sandbox import SandboxedEnvironment
 
+from monitor.cases.promptfoo_files import USE_HARNESS
 from monitor.domain.values import as_text, texts_in
 from monitor.errors import InputError, suggest
 
+NO_EQUAL = f"has no equal here; {USE_HARNESS}"
 BUDGET = 50_000_000  # characters that one text may make, with those on the way to it
 LOOP_STEP = 500  # counts as this many
 LOOP_FIELDS = ("index", "index0", "revindex", "revindex0", "first", "last", "length")
@@ -145,11 +147,11 @@ class Renderer(SandboxedEnvironment):
         for node in parts:
             if isinstance(node, nodes.Filter) and node.name not in self.filters:
                 hint = suggest(node.name, filter(str.isidentifier, self.filters))
-                raise InputError(f"the template filter '{node.name}' has no equal here{hint}")
+                raise InputError(f"the template filter '{node.name}' {NO_EQUAL}{hint}")
             if not _is_allowed(node):
                 kind = type(node).__name__
                 feature = FEATURES.get(kind, kind.lower())
-                raise InputError(f"the template feature '{feature}' has no equal here")
+                raise InputError(f"the template feature '{feature}' {NO_EQUAL}")
         return tree
 
     def _printed(self, value: Any) -> str:

@@ -24,7 +24,7 @@ def build_messages(
     if (chunks := fields.get("chunks")) is not None:
         variables["context"] = best_chunks(structure_in(chunks), spec.chunk_budget)
     given = _input(fields, spec)
-    *earlier, last = _as_messages(given)
+    *earlier, last = _as_messages(given, spec)
     content = last["content"]
     inputs = set[str]()  # the names by which a template can ask for the input
     if given is not None:
@@ -64,7 +64,7 @@ def rewrites_parts(fields: Fields, spec: EvalSetSpec) -> bool:
     """Whether a template or chunks are put around a message that is a list of parts."""
     if spec.prompt is None and fields.get("chunks") is None:
         return False
-    return _is_parts(_as_messages(_input(fields, spec))[-1]["content"])
+    return _is_parts(_as_messages(_input(fields, spec), spec)[-1]["content"])
 
 
 def attach_images(messages: tuple[ChatMessage, ...], urls: list[str]) -> tuple[ChatMessage, ...]:
@@ -178,16 +178,18 @@ def _between(before: str, parts: list[Any], after: str) -> list[Any]:
     return [*_text_parts(before), *parts, *_text_parts(after)]
 
 
-def _as_messages(given: Any) -> list[ChatMessage]:
+def _as_messages(given: Any, spec: EvalSetSpec) -> list[ChatMessage]:
     turns = structure_in(given)
     is_list = isinstance(turns, list) and all(isinstance(turn, dict) for turn in turns)
-    if not is_list or (isinstance(given, str) and not (turns and "role" in turns[0])):
+    may_be_data = isinstance(given, str) or spec.prompt is not None
+    if not is_list or (may_be_data and not (turns and "role" in turns[0])):
         return [{"role": "user", "content": as_text(given)}]
     if not turns:
         raise InputError("the list of messages is empty")
     for number, turn in enumerate(turns, 1):
         if turn.get("role") not in ROLES or not ("content" in turn or "tool_calls" in turn):
-            raise InputError(f"message {number} needs a `content` and a `role` of {ROLES}")
+            advice = "" if "role" in turns[0] else '; if it is data, set `prompt: "{{input}}"`'
+            raise InputError(f"message {number} needs a `content` and a `role` of {ROLES}{advice}")
     return [turn | {"content": _content(turn.get("content"))} for turn in turns]
 
 

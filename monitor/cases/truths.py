@@ -15,13 +15,15 @@ from monitor.graders.grounding import Abstention, UngroundedUrls
 from monitor.graders.refusal import Refusal
 from monitor.graders.registry import BuiltGrader
 
-# Names are matched without underscores, so that `groundTruth` is `ground_truth`.
+# Names are matched without underscores and brackets, so that `groundTruth` is `ground_truth`.
 PREFIX = "(expected|reference|ideal|gold(en)?|groundtruth)"
-CERTAIN = re.compile(
-    rf"{PREFIX}(answer|output|response|result|completion|reply|label)s?"
-    r"|gold|groundtruths?|truth|(true|correct)answer"
+ANSWER = "(answer|output|response|result|completion|reply|label)s?"
+CERTAIN = re.compile(rf"{PREFIX}{ANSWER}|gold|groundtruths?|truth|(true|correct)answer")
+# These may hold something else, as a reference may be a source or a ticket's number.
+DOUBTFUL = re.compile(
+    rf"references?|gt|{PREFIX}values?|{ANSWER}(groundtruth|gt|gold)"
+    r"|(true|correct|gt|target|desired|human)(answer|output|response|completion|reply)s?"
 )
-DOUBTFUL = {"reference", "references"}  # may be a source or a ticket's number
 # These say too little to be taken, but enough to cast doubt on an earlier reply.
 POSSIBLE = re.compile(
     rf"label|{PREFIX}(?!.*(ids?|urls?|links?|sources?|contexts?|passages?|docs?|documents?)$).*"
@@ -32,11 +34,15 @@ WRAPPERS = ("answer", "output", "response", "result", "text", "content", "comple
 
 
 def is_truth(key: str) -> bool:
-    return key in DOUBTFUL or CERTAIN.fullmatch(key.replace("_", "")) is not None
+    return _is_named(CERTAIN, key) or _is_named(DOUBTFUL, key)
 
 
 def may_be_truth(key: str) -> bool:
-    return is_truth(key) or (key not in ROLE_OF and bool(POSSIBLE.fullmatch(key.replace("_", ""))))
+    return is_truth(key) or (key not in ROLE_OF and _is_named(POSSIBLE, key))
+
+
+def _is_named(names: re.Pattern[str], key: str) -> bool:
+    return names.fullmatch(re.sub(r"[_()]", "", key)) is not None
 
 
 def truths_in(records: Sequence[RawCase]) -> list[str]:
@@ -67,7 +73,7 @@ def find_truth(
     replies = [key for key in EARLIER_REPLIES if key in free]
     keys = [key for key in keys if key in free or (key not in fields.values and (usual or replies))]
     truths = [key for key in keys if is_truth(key)]
-    certain = [key for key in truths if key not in DOUBTFUL]
+    certain = [key for key in truths if _is_named(CERTAIN, key)]
     if not keys or (usual and not truths):  # a `label` beside `answer` is mostly a category
         return None
     if not usual and find_options(fields):

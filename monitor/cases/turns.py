@@ -47,7 +47,7 @@ def read_turns(items: Any) -> list[Turn]:
 
 
 def _with_role(item: Turn) -> Turn:
-    """LangChain gives a message a type, and Gemini and OpenTelemetry give it parts."""
+    """LangChain gives a message a type, Gemini and OpenTelemetry parts, and Ollama images."""
     match item:
         case {"lc": _, "id": [*_, str(name)], "kwargs": dict(message)}:
             speaker = name.removesuffix("Chunk").removesuffix("Message").lower()
@@ -59,6 +59,9 @@ def _with_role(item: Turn) -> Turn:
         case {"parts": parts}:
             parts = parts if isinstance(parts, list) else [parts]
             item = {"role": "user"} | item | {"content": item.get("content") or parts}
+        case {"content": str(text), "images": [_, *_] as images}:
+            parts = [{"type": "text", "text": text}] if text else []
+            item = item | {"content": parts + [{"type": "image", "image": one} for one in images]}
     if isinstance(role := item.get("role"), str):
         return item | {"role": SPEAKERS.get(role, role)}
     return item

@@ -12,6 +12,9 @@ MAX_CASES = 200_000
 MAX_VALUES = 5_000_000  # cells of a workbook, values of a YAML file of cases
 MAX_DEPTH = 64
 TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels"
+PYTHON_LIST = (
+    "is a list in Python's notation, as pandas writes one to a CSV; save the file as JSONL"
+)
 
 
 class RawCase(NamedTuple):

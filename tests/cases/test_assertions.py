@@ -76,6 +76,7 @@ def test_an_assertion_gives_promptfoos_verdict(asserting, kind, value, passing, 
         ("regex", r"\p{L}", r"'\\p'"),
         ("is-json", {"properties": {"a": {"format": "email"}}}, "the schema's 'format'"),
         ("contains", "package:mine:word", "'package:'"),
+        ("contains", "{{ok | urlencode}}", "filter 'urlencode'"),
     ],
 )
 def test_an_assertion_without_an_equal_points_to_the_harness(asserting, kind, value, cause):
@@ -87,6 +88,12 @@ def test_an_assertion_without_an_equal_points_to_the_harness(asserting, kind, va
 def test_a_value_that_promptfoo_would_not_fill_in_is_refused(asserting, value):
     with pytest.raises(InputError, match="object"):
         asserting("equals", value)
+
+
+def test_a_list_within_a_list_is_not_looked_for_as_one_text(tmp_path, load):
+    (tmp_path / "fruit.json").write_text('["banana", "pear"]')
+    with pytest.raises(InputError, match=r"csv:2: .*a list within the list"):
+        load("question,__expected", "Fruit?,not-contains-any:file://fruit.json")
 
 
 def test_g_eval_is_a_rubric_for_the_judge(asserting):

@@ -35,6 +35,7 @@ def asking(*parts, **more):
         {"system": None, "input": {"messages": [SYSTEM, USER], "temperature": 0}},
         {"system": None, "input": {"inputBodyJson": {"system": "Be brief.", "messages": [USER]}}},
         {"input": USER},
+        {"system": None, "input": [["system", "Be brief."], ["human", "Weather?"]]},
         {"input": [TEXT]},
         {"input": json.dumps([{"text": "Weather?"}])},
         {"input": [USER | {"content": TEXT}]},
@@ -60,6 +61,7 @@ def test_a_template_goes_around_the_text_of_untyped_blocks(load):
         {"model": "Corolla", "input": "2019"},
         '[{"type": "tool"}]',
         [1, 2],
+        [["cook", "Ana"]],
     ],
 )
 def test_other_structure_is_data(load, data):
@@ -121,7 +123,7 @@ def test_what_cannot_be_sent_is_refused(load, record, cause):
         load(record)
 
 
-@pytest.mark.parametrize("data", [{"messages": [USER, SUNNY]}, USER])
+@pytest.mark.parametrize("data", [{"messages": [USER, SUNNY]}, USER, [{"id": 1, "text": "a"}]])
 def test_a_prompt_shows_an_object_as_data(load, data):
     (case,) = load({"input": data, "expected": "x"}, prompt="Rate: {{input}}").cases
     assert case.messages == ({"role": "user", "content": f"Rate: {json.dumps(data)}"},)
@@ -137,3 +139,26 @@ def test_an_expected_message_is_its_text_unless_structure_is_graded(load):
     record = {"input": "Weather?", "expected": SUNNY}
     assert load(record).cases[0].expected == "Sunny."
     assert load(record, grader="json").cases[0].expected == SUNNY
+
+
+def test_the_images_of_a_message_are_sent(load):
+    turn = USER | {"images": ["a.png"]}
+    for record in ({"messages": [turn], "expected": "x"}, {"messages": [turn, SUNNY]}):
+        assert load(record).cases[0].messages == ({"role": "user", "content": [TEXT, IMAGE]},)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ("messages,expected", f'"{[SYSTEM, USER]}",x'),
+        ("system,input,expected", f'"{[TEXT]}",Hi,x'),
+        ("question,ground_truths", f'Capital?,"{["Canberra"]}"'),
+    ],
+)
+def test_a_list_that_pandas_wrote_to_a_cell_is_not_taken_for_text(load, rows):
+    with pytest.raises(InputError, match=r"csv:2: .* is a list in Python's notation"):
+        load(*rows)
+
+
+def test_one_answer_may_be_a_list_in_pythons_notation(load):
+    assert load("question,answer", "list('a')?,['a']").cases[0].expected == "['a']"

@@ -1,6 +1,7 @@
 """Logs whose entries are not what they first seem, and those of other providers."""
 
 import json
+import re
 
 import pytest
 
@@ -188,13 +189,17 @@ def test_the_truth_comes_before_an_earlier_reply(load, name):
         ("answer", "reference"),
         ("response", "reference"),
         ("answer", "gold"),
+        ("response", "correct_response"),
+        ("response", "gt_answer"),
+        ("response", "Answer (ground truth)"),
+        ("answer", "expected_value"),
         ("output", "label"),
         ("output", "expected_city"),
     ],
 )
 def test_the_user_chooses_where_either_field_could_be_the_answer(load, earlier, truth):
     rows = f"question,{earlier},{truth}", "Capital of Australia?,Sydney,Canberra"
-    with pytest.raises(InputError, match=f"csv:2: both '{truth}' and '{earlier}'"):
+    with pytest.raises(InputError, match=re.escape(f"csv:2: both '{truth}' and '{earlier}'")):
         load(*rows)
     assert load(*rows, fields={"expected": truth}).cases[0].expected == "Canberra"
     assert load(*rows, fields={"expected": earlier}).cases[0].expected == "Sydney"
@@ -231,3 +236,26 @@ def test_a_name_that_only_resembles_a_truth_is_not_taken(load):
     assert load(record, grader="json").cases[0].expected is None
     graders = ["exact", {"type": "contains", "expected": "{{expected_tone}}"}]
     assert load(record | {"label": None}, grader=graders).cases[0].expected == "A"
+
+
+@pytest.mark.parametrize("question", [{"input": "Who signed?"}, {"messages": [USER]}])
+def test_a_chains_other_arguments_are_not_dropped(load, question):
+    record = {"inputs": question | {"context": "Ana did."}, "outputs": {"output": "Ana"}}
+    with pytest.raises(InputError, match=":1: 'inputs' holds 'context'"):
+        load(record)
+    laid_out = load(record, prompt="{{inputs.context}}", fields={"expected": "outputs.output"})
+    assert (laid_out.cases[0].messages[0]["content"], laid_out.cases[0].expected) == (
+        "Ana did.",
+        "Ana",
+    )
+
+
+@pytest.mark.parametrize("asked", [{"input": "Rate it."}, {"request": {"messages": [USER]}}])
+@pytest.mark.parametrize("key", ["text", "content", "body"])
+def test_an_answer_in_json_is_not_cut_to_one_of_its_keys(load, asked, key):
+    answer = json.dumps({key: "good", "mood": "glad"})
+    record = asked | {"output": answer}
+    with pytest.raises(InputError, match=r":1: 'output' .*`fields: \{expected: output\}`"):
+        load(record)
+    assert load(record, fields={"expected": "output"}).cases[0].expected == answer
+    assert load(record, fields={"expected": f"output.{key}"}).cases[0].expected == "good"

@@ -268,3 +268,10 @@ def test_what_the_fields_do_not_name_is_still_unwrapped(load, given, answer, fie
     (case,) = load(ITEM | {"input": given, "expectedOutput": answer}, fields=fields).cases
     assert (case.messages, case.expected) == ((USER,), "Sunny.")
     assert case.category == ("ACTIVE" if "category" in fields else None)
+
+
+@pytest.mark.parametrize("data", [[{"id": 1, "text": "great"}], [{"type": "city", "name": "Oslo"}]])
+def test_json_that_was_said_in_a_span_is_not_read_as_blocks(load, data):
+    said = json.dumps(data)
+    (case,) = load(span({"prompt.0.content": said, "completion.0.content": said})).cases
+    assert (case.messages[0]["content"], case.expected) == (said, said)
