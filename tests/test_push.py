@@ -148,6 +148,43 @@ def test_old_logs_give_a_baseline_before_the_first_run(on_both, ci):
     assert ci.json("baseline", "undo", "m")["closed"] == ["accuracy"]
 
 
+def task(project, name, **report):
+    path = junit(project.folder, **report)
+    path.write_text(path.read_text().replace('"evals"', f'"{name}"'))
+    return path
+
+
+def test_tasks_that_were_started_one_by_one_are_imported_as_one_run(ci):
+    nights = [
+        [task(ci, "maths", ago=(24 * days + 1) * HOUR), task(ci, "law", ago=24 * days * HOUR)]
+        for days in (4, 3, 2, 1)
+    ]
+    alone = task(ci, "art", ago=200 * HOUR)
+    assert ci.json("import", *(path for night in nights for path in night), alone)["runs"] == 5
+    in_order = [ci.json("show", number)["cases"] for number in (1, 2, 5)]
+    assert in_order == [CASES, 2 * CASES, 2 * CASES]
+    assert ci.json("baseline", "set", "m", "monitor:m")["runs"] == ["2", "3", "4", "5"]
+    assert not ci.json("push", "m", *nights[0])["is_new"]
+    bad = ci.json("push", "m", task(ci, "maths", failing=BAD), task(ci, "law"), code=1)
+    assert bad["watched"] == 2 * CASES
+
+
+def test_old_reports_cannot_water_down_a_push(ci):
+    refused = ci.cli("push", "m", junit(ci.folder, ago=HOUR), junit(ci.folder, BAD))
+    assert refused.code == 2 and "several runs" in refused.err and "evals::test_0" in refused.err
+    assert ci.json("history") == []
+
+
+def test_cases_that_are_new_in_every_run_get_one_warning(ci):
+    for number in range(7):
+        ci.json("push", "m", task(ci, f"sample{number}"))
+    assert [one["type"] for one in ci.server.alerts] == ["info", "info", "warning"]
+    assert "most cases are not watched" in ci.server.alerts[-1]["title"]
+    for number in (6, 7):
+        ci.json("push", "m", task(ci, f"sample{number}"))
+    assert "learning again" in ci.server.alerts[3]["title"]
+
+
 @pytest.mark.parametrize(("setting", "days"), [({}, 7), ({"overdue_after": "2d"}, 2)])
 def test_pushes_that_stop_make_it_overdue(ci, monkeypatch, setting, days):
     ci.save(**setting)

@@ -115,6 +115,11 @@ def _notes(event: Event) -> list[str]:
             ]
         case findings.NewCases():
             return ["The new cases are watched from their second run."]
+        case findings.EverNewCases():
+            return [
+                "A drop shows only in cases that are asked again. Ask the same ones in each run:",
+                "give a random sample a fixed seed, and keep dates and ids out of the questions.",
+            ]
         case findings.NewPrice():
             return [
                 "The baseline's tokens are priced at the new list too, so this is no regression."
@@ -238,6 +243,8 @@ def _headline(event: Event) -> str:
             return _settled(present)
         case findings.NewCases(paired, cases):
             return f"learning again: only {paired} of {cases} cases are in the baseline"
+        case findings.EverNewCases(runs):
+            return f"most cases are not watched: they were new in each of the last {runs} runs"
         case findings.CasesGone():
             return f"the cases that broke are no longer graded, so the {title} incident stays open"
         case findings.MeasureGone(name):

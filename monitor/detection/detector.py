@@ -29,6 +29,7 @@ from monitor.domain.metrics import REGRESSIONS, metric_of
 from monitor.domain.run import Verdict
 
 KNOWN_PRICES = 8  # some providers charge by the hour of the day, so several lists can be in use
+EVER_NEW_RUNS = 3  # in a row with mostly new cases, which is more than an edit and its correction
 
 
 class Detector:
@@ -218,12 +219,21 @@ class Detector:
         elif judge and judge != state.judge:
             edit = Edit(cause="judge", before=judge, after=state.judge)
             yield Event("info", "baseline", None, findings.Edited(edit))
-        if coverage.is_mostly_new and coverage.ungraded <= coverage.new:
-            new = findings.NewCases(coverage.watched, coverage.watched + coverage.new)
-            yield Event("info", "baseline", None, new)
+        yield from self._new_cases()
         if not coverage.watched and not coverage.ungraded:
             for rate in state.rates:
                 rate.learn_anew()
+
+    def _new_cases(self) -> Iterator[Event]:
+        """A set that never repeats itself gets one warning, and no notice at each run."""
+        state, coverage = self.state, self.state.coverage
+        is_new = coverage.is_mostly_new and coverage.ungraded <= coverage.new
+        state.runs_of_new_cases = state.runs_of_new_cases + 1 if is_new else 0
+        if state.runs_of_new_cases == EVER_NEW_RUNS:
+            yield Event("warning", "baseline", None, findings.EverNewCases(EVER_NEW_RUNS))
+        elif is_new and state.runs_of_new_cases < EVER_NEW_RUNS:
+            new = findings.NewCases(coverage.watched, coverage.watched + coverage.new)
+            yield Event("info", "baseline", None, new)
 
     def _new_prices(self, run: RunData) -> Iterator[Event]:
         if np.isnan(self.matrix.rows("cost_usd", [run.id])).all():

@@ -182,6 +182,13 @@ class NewCases(Finding):
 
 
 @dataclass(frozen=True)
+class EverNewCases(Finding):
+    """Run after run has other cases, so none is compared with its own past."""
+
+    runs: int
+
+
+@dataclass(frozen=True)
 class CasesGone(Finding):
     """The cases that an incident is about are no longer graded, so it cannot recover."""
 

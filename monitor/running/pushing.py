@@ -12,7 +12,7 @@ from monitor.config.load import Config
 from monitor.config.model import Monitor
 from monitor.domain.pushed import Pushed
 from monitor.domain.run import Run
-from monitor.errors import CannotMeasureError, ConflictError
+from monitor.errors import CannotMeasureError, ConflictError, InputError
 from monitor.monitors import roster
 from monitor.running.sources import carry_out
 from monitor.store import incidents, leases, monitors, queue, runs
@@ -43,6 +43,11 @@ async def push(
         for path, shown in paths.items():
             await asyncio.to_thread(files.add, path, shown)
         reported = await asyncio.to_thread(files.finish)
+        if case := reported.case_of_several_commands():  # old logs would water down a drop
+            raise InputError(
+                f"these files are of several runs, since more than one has the case '{case}'; "
+                "push only the newest, and add older ones with `driftbell import`"
+            )
         run_id, is_new, turn = await database.writing(_add, context, name, reported)
     while not (turn and turn.finished_at):
         if turn:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from heapq import merge
 from pathlib import Path
 from sys import intern
@@ -27,6 +27,9 @@ from monitor.transfer.reported_run import ReportedRun
 from monitor.transfer.result_files import ResultFiles
 from monitor.transfer.results_csv import ResultsFile
 
+# By judgement: longer than one task of a night takes, and shorter than the time to the next night.
+PARTS_WITHIN = timedelta(hours=6)
+
 
 @dataclass(frozen=True)
 class ToolRun:
@@ -42,7 +45,12 @@ class History:
     """Checks every file when it is made."""
 
     def __init__(
-        self, paths: Sequence[Path], only: Sequence[str] = (), encoding: str | None = None
+        self,
+        paths: Sequence[Path],
+        only: Sequence[str],
+        encoding: str | None,
+        *,
+        of_one_monitor: bool,
     ) -> None:
         self._only, self._encoding = only, encoding
         self._named = set(paths)  # as against found in a folder
@@ -53,6 +61,8 @@ class History:
         self.csvs = [ResultsFile(file, encoding) for file in files if file not in of_tools]
         found = {run.content_hash: run for run in self._tool_runs(list(of_tools))}
         self.tool_runs = sorted(found.values(), key=lambda run: (run.data.time, run.content_hash))
+        if of_one_monitor:
+            self.tool_runs = [self._joined(parts) for parts in _in_rounds(self.tool_runs)]
         if self._unfinished and not (self.tool_runs or self.csvs):
             raise self._unfinished[0]
         passed_over = (f"passed over the run of {error}" for error in self._unfinished)
@@ -89,6 +99,13 @@ class History:
             for path in paths:
                 files.add(path)
             yield files.finish()
+
+    def _joined(self, parts: Sequence[ToolRun]) -> ToolRun:
+        if len(parts) == 1:
+            return parts[0]
+        paths = [path for part in parts for path in part.paths]
+        with self.opened(paths) as run:
+            return _tool_run(paths, run)
 
     def _is_empty(self, path: Path) -> bool:
         return path not in self._named and not path.stat().st_size
@@ -136,6 +153,26 @@ def _by_invocation(paths: list[Path]) -> list[list[Path]]:
     for path in paths:
         groups[invocation_of(path) or path].append(path)
     return list(groups.values())
+
+
+def _in_rounds(runs: Sequence[ToolRun]) -> list[list[ToolRun]]:
+    """A script may start its tool once for each task. A round ends when a case comes again."""
+    rounds: list[list[ToolRun]] = []
+    cases: set[str] = set()  # of the last round
+    for run in runs:
+        parts = rounds[-1] if rounds else []
+        is_near = bool(parts) and run.data.time - parts[-1].data.time <= PARTS_WITHIN
+        if is_near and cases.isdisjoint(run.data.keys) and len(models_of([*parts, run])) < 2:
+            parts.append(run)
+            cases.update(run.data.keys)
+        else:
+            rounds.append([run])
+            cases = set(run.data.keys)
+    return rounds
+
+
+def models_of(runs: Sequence[ToolRun]) -> list[str]:
+    return sorted({run.data.model for run in runs if run.data.model})
 
 
 def _in_order(pair: tuple[str, RunData]) -> tuple[str, datetime]:

@@ -12,9 +12,11 @@ from monitor.domain.baseline import DecisionRow
 from monitor.domain.record import Record
 from monitor.domain.run import Run
 from monitor.domain.totals import totals_of
+from monitor.errors import InputError
+from monitor.formats import shorten
 from monitor.store import decisions, monitors, results, runs
 from monitor.store.database import Connection, Database
-from monitor.transfer.histories import History, ToolRun
+from monitor.transfer.histories import History, ToolRun, models_of
 from monitor.transfer.reported_run import ReportedRun
 from monitor.transfer.results_csv import results_of
 
@@ -29,7 +31,13 @@ def read_for_import(
     paths: Sequence[Path], only: Sequence[str], encoding: str | None, monitor: str | None
 ) -> History:
     """A mistake anywhere in the files shows before anything is stored."""
-    history = History(paths, only, encoding)
+    history = History(paths, only, encoding, of_one_monitor=True)
+    if len(models := models_of(history.tool_runs)) > 1:  # a trial must not pass for the baseline
+        names = shorten(", ".join(f"'{model}'" for model in models), 400)
+        raise InputError(
+            f"the runs are of several models: {names}; choose with --only NAME, and if the "
+            "monitor has had several, import each in turn"
+        )
     for _ in history.runs(monitor):
         pass
     return history

@@ -50,13 +50,13 @@ class ReportedRun:
         self.content_hash: str = digest(sorted(by_content), 64)
         times = [file.report.time for file in files if file.report.time]
         self.time: datetime | None = max(times, default=None)
+        in_order = sorted(by_content.items(), key=_by_suite)
         self._entries = _named_apart(
-            [
-                entry
-                for _, file in sorted(by_content.items(), key=_by_suite)
-                for entry in sorted(file.entries, key=lambda entry: entry.order)
-            ]
+            [one for _, file in in_order for one in sorted(file.entries, key=lambda one: one.order)]
         )
+        self._commands = [
+            file.report.invocation or content for content, file in in_order for _ in file.entries
+        ]
         # Its other values go too: on a scale of 1 to 5, a 1 would look perfect.
         self._left_out = {name for entry in self._entries for name, _ in entry.out_of_range}
         self._check_gradable()
@@ -77,6 +77,14 @@ class ReportedRun:
             product_version=__version__,
             refusal_revision=revisions.pop() if len(revisions) == 1 else None,
         )
+
+    def case_of_several_commands(self) -> str | None:
+        """The id of a case that the tool was started for more than once."""
+        first: dict[str, str] = {}
+        for entry, command in zip(self._entries, self._commands, strict=True):
+            if first.setdefault(entry.case_hash, command) != command:
+                return entry.case
+        return None
 
     def store(
         self, connection: Connection, run_id: str, masked: Callable[[str], str] = unmasked

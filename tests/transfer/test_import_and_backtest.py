@@ -6,19 +6,19 @@ import pytest
 from tests.transfer.reading import FILES, loaded, suite, written
 
 
-def test_import_stores_runs_in_time_order_with_their_text_once(project):
-    files = FILES / "promptfoo.json", FILES / "two-tasks", FILES / "capitals.eval"
+def test_import_stores_runs_with_their_text_once(project):
+    files = FILES / "two-tasks", FILES / "capitals.eval"
     assert "--monitor" in project.cli("import", *files).err
     added = project.json("import", *files, "--monitor", "theirs")
-    assert added == {"runs": 3, "results": 25, "skipped_runs": 0}
-    assert project.json("import", *files, "--monitor", "theirs")["skipped_runs"] == 3
-    runs = [project.json("show", number) for number in (1, 2, 3)]
+    assert added == {"runs": 1, "results": 13, "skipped_runs": 0}
+    assert project.json("import", *files, "--monitor", "theirs")["skipped_runs"] == 1
+    assert project.json("import", FILES / "promptfoo.json", "--monitor", "theirs")["results"] == 12
+    runs = [project.json("show", number) for number in (1, 2)]
     assert [(run["model"], run["cases"], run["purpose"]) for run in runs] == [
-        ("openai-api/local/small", 5, "import"),
-        ("openai-api/local/small", 3, "import"),
+        ("openai-api/local/small", 8, "import"),
         ("openai:chat:gpt-4o-mini", 6, "import"),
     ]
-    first = runs[0]["results"][0]
+    first = next(one for one in runs[0]["results"] if one["category"] == "europe")
     assert (first["output"], first["expected"]) == ("Paris", "Paris")
     assert first["messages"][-1]["content"] == "What is the capital of France?"
 
@@ -47,6 +47,8 @@ def test_one_bad_file_stores_nothing(project):
 
 def test_only_passes_over_the_runs_of_other_models(project):
     files = FILES / "choices-1.eval", FILES / "capitals-large.eval", "--monitor", "theirs"
+    refused = project.cli("import", *files)
+    assert refused.code == 2 and "'openai-api/local/large', 'openai-api/local/small'" in refused.err
     assert project.json("import", *files, "--only", "openai-api/local/large")["results"] == 1
     assert "'huge'" in project.cli("import", *files, "--only", "huge").err
 

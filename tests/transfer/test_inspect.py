@@ -294,6 +294,31 @@ def test_a_reply_that_broke_its_solver_is_kept(tmp_path):
     assert result.reason == "the solver 'generate' failed: bad JSON"
 
 
+def test_a_date_in_a_samples_system_turn_makes_no_new_case(tmp_path):
+    def hashes(*systems):
+        log = numbered(log_of(len(systems)))
+        for sample, system in zip(log["samples"], systems, strict=True):
+            sample["input"] = [
+                {"role": "system", "content": system},
+                {"role": "user", "content": "France?"},
+            ]
+        return {one.case_hash for one in read(written(tmp_path, log)).results}
+
+    assert hashes("Today is 2026-03-01.") == hashes("Today is 2026-03-02.") != hashes("Be brief.")
+    assert len(hashes("Today is 2026-03-01.", "Today is 2026-03-02.")) == 2
+
+
+@pytest.mark.parametrize(("second", "is_told"), [("one", False), ("another", True)])
+def test_the_logs_of_one_command_may_repeat_a_case(tmp_path, second, is_told):
+    with ResultFiles() as files:
+        for minute, command in enumerate(("one", second)):
+            log = log_of()
+            log["eval"]["run_id"] = command
+            log["stats"]["completed_at"] = f"2026-03-01T02:0{minute}:00Z"
+            files.add(written(tmp_path, log))
+        assert bool(files.finish().case_of_several_commands()) == is_told
+
+
 def test_a_date_in_the_system_prompt_is_no_edit(tmp_path):
     def setup(template):
         log = log_of()

@@ -48,7 +48,7 @@ def backtest(
     if files:
         from monitor.transfer.histories import History
 
-        given = History(files, only or (), encoding)
+        given = History(files, only or (), encoding, of_one_monitor=monitor is not None)
         for warning in given.warnings:
             note(f"warning: {warning}")
         runs = given.runs(monitor)

@@ -30,10 +30,11 @@ from monitor.transfer.readers.report import (
 from monitor.transfer.readers.settings import settings_of, steady
 
 HEADERS = ("header.json", "_journal/start.json")  # only the second, until the eval has ended
+INVOCATION = ("eval_set_id", "run_id")  # an eval set goes on under one id when it is retried
 HEADER: Mapping[str, Shape] = {
     **keys("status", "invalidated", "plan"),
     "eval": {
-        **keys("task", "task_version", "created", "model", "config"),
+        **keys("task", "task_version", "created", "model", "config", *INVOCATION),
         "model_generate_config": True,
         "scorers": {**keys("name", "options"), "metrics": keys("name")},
     },
@@ -50,10 +51,14 @@ def is_inspect_archive(archive: Any) -> bool:
 
 
 def invocation(header: IO[bytes]) -> str | None:
-    """What the logs of one command share. An eval set goes on under one id when it is retried."""
-    for _, about in parts(header, {"eval": keys("run_id", "eval_set_id")}):
-        return name_of(about.get("eval_set_id") or about.get("run_id"))
+    """What the logs of one command share."""
+    for _, about in parts(header, {"eval": keys(*INVOCATION)}):
+        return _invocation_in(about)
     return None
+
+
+def _invocation_in(about: dict[str, Any]) -> str | None:
+    return name_of(next(filter(None, map(about.get, INVOCATION)), None))
 
 
 def open_header(archive: Any) -> Any:
@@ -111,6 +116,7 @@ def _read(found: Iterable[tuple[str, Any]], report: Report) -> Iterator[Reported
             yield one
     about = header["eval"]
     report.time = time_of(header.get("stats", {}).get("completed_at") or about.get("created"))
+    report.invocation = _invocation_in(about)
     _check_whole(header, count)
     subject.suite = name_of(about["task"]) or "inspect"
     subject.model = model_name(about.get("model"))

@@ -97,7 +97,7 @@ def reported_sample(sample: Json, about: Json, subject: Subject, fields: set[str
     )
     own_id = _own_id(sample)
     # The last is for questions that differ only in a date or a folder.
-    contents = steady_hash(case.messages), steady_hash(first), digest(named)
+    contents = steady_hash(case.messages), steady_hash(first), digest([named, _asked(sample)])
     position = sample["id"] if isinstance(sample["id"], int) else 0
     return Reported(
         subject,
@@ -165,7 +165,11 @@ def _case(sample: Json, task: str | None, turns: list[Json], named: Json) -> Cas
     letters = re.sub(r"[\s,]", "", "".join(targets))
     if letters and by_letter.keys() >= set(letters):
         targets = [by_letter[letter] for letter in letters]
-    question = [[turn["role"], turn["content"]] for turn in asked]
+    # A system turn often states today's date, which makes no new question.
+    question = [
+        [turn["role"], steady(turn["content"]) if turn["role"] == "system" else turn["content"]]
+        for turn in asked
+    ]
     if named:
         question.append(["metadata", steady_hash(named)])
     case_hash = digest(["inspect", task, question, sorted(choices), sorted(targets)])

@@ -50,6 +50,7 @@ class Report:
 
     encoding: str | None = None  # of a CSV, since the other formats state their own
     time: datetime | None = None  # when the tool finished
+    invocation: str | None = None  # an id that the files of one command share
     spent_usd: float | None = None
     refusal_revision: int | None = Refusal.revision
 
