@@ -60,8 +60,11 @@ IS_RIGHT = re.compile(
 )
 BOLD = re.compile(r"(?<=\S) ?\*\*\(?([A-Z])[.)]?\*\*\W*$")
 OPTION_LINE = re.compile(r"^\W{0,3}[A-Z][.):]", re.M)
+# A dash or a bracket may also begin a formula or a list, so it counts only in a lone last line.
 HEADED = re.compile(
-    rf"{ANSWER_HEADING}(?i:{OPTION} ?)?\(?([A-Z])(?:(?:[.):](?!\w)| [-–—] | \().*| *$)", re.M
+    rf"{ANSWER_HEADING}(?i:{OPTION} ?)?\(?([A-Z])"
+    r"(?:[.):](?!\w).*| *$|(?: [-–—] | \()(?!.*\b[A-Z]\b).*\Z)",
+    re.M,
 )
 NEXT_SECTION = re.compile(r"^(?!\W{0,3}[A-Z][.):])(?:#|.*[:?] *$)", re.M)
 

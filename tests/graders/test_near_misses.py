@@ -98,6 +98,9 @@ def test_a_heading_marks_the_letter_below_it(grade, ending):
     [
         "## Answer\nA) 40 km\n\nB) 30 km\n\nC) 20 km\n\nSo B is correct.",
         "## Answer\nA train goes 30 km, so (B)",
+        "## Answer\nA - too far\nC - too near\n\nSo B is correct.",
+        "## Answer\nP (A|C) = 0.3, so option B",
+        "Option B it is.\n## Answer\nA - C = 4",
         "## Wrong answer\nA) 40 km\n## Right answer\nB) 30 km",
     ],
 )
