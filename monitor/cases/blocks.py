@@ -12,10 +12,13 @@ from monitor.domain.values import PYTHON_LIST, structure_in
 from monitor.errors import InputError
 
 TYPED_BLOCKS = re.compile(r'\s*\[\s*\{.*"type"', re.S)
-PYTHON_BLOCKS = re.compile(r"\s*\[\s*\{'(role|content|from|type|text)': ")
+PYTHON_BLOCKS = re.compile(r"\s*\[\s*\{'(role|content|from|type|text)': .*\}\]\s*", re.S)
 # The types of other blocks than text and media, and the keys of those that have no type.
-OTHER_TYPES = (*REASONING, "output_text", "tool_use", "tool_result", "tool_call", "blob", "uri")
-OTHER_KEYS = {"toolUse", "toolResult"}
+OTHER_TYPES = (
+    *("output_text", "refusal", *REASONING),
+    *("tool_use", "tool_result", "tool_call", "tool_call_response", "blob", "uri"),
+)
+OTHER_KEYS = {"toolUse", "toolResult", "thought", "thought_signature", "thoughtSignature"}
 
 
 def translate(fields: Fields, variables: Collection[str], has_prompt: bool) -> Fields:
@@ -33,6 +36,9 @@ def translate(fields: Fields, variables: Collection[str], has_prompt: bool) -> F
         return fields  # the prompt shows it
     if not has_prompt:
         _check_notation(given, f"'{fields.names[keys[0]]}'")
+        if _are_pairs(given):
+            pairs = [{"role": role, "content": text} for role, text in given]
+            return fields.with_roles(input=read_turns(pairs))
     if has_turns(given):
         name = fields.names[keys[0]]
         inner = next(key for key, value in given.items() if is_turns(value))
@@ -55,7 +61,7 @@ def are_blocks(value: Any) -> bool:
 
 
 def _check_notation(value: Any, name: str) -> None:
-    if isinstance(value, str) and PYTHON_BLOCKS.match(value):
+    if isinstance(value, str) and PYTHON_BLOCKS.fullmatch(value):
         raise InputError(f"{name} {PYTHON_LIST}; to send it as this text, name it in a template")
 
 
@@ -84,8 +90,6 @@ def _turns(given: Any) -> list[Any] | None:
             if all(map(_is_in_chats_notation, given)):
                 return list(map(_with_blocks_read, given))
             return read_turns(given) if isinstance(given[0], dict) else None
-        case [_, *_] if all(map(_is_pair, given)):
-            return read_turns([{"role": role, "content": text} for role, text in given])
         case dict() if "type" not in given:
             return None  # {"text": ...} alone is as likely a record to work on
     content = _content_in(given)
@@ -96,11 +100,14 @@ def _is_in_chats_notation(turn: Any) -> bool:
     return isinstance(turn, dict) and "role" in turn and not ("parts" in turn or turn.get("images"))
 
 
-def _is_pair(turn: Any) -> bool:
-    """LangChain's short way to write a message."""
-    match turn:
-        case [str(role), str()]:
-            return role in (*ROLES, *SPEAKERS)
+def _are_pairs(given: Any) -> bool:
+    """LangChain's short way to write messages, as `[role, text]`."""
+    match given:
+        case [*_, ["user" | "human", str()]]:
+            return all(
+                isinstance(one, list) and len(one) == 2 and one[0] in (*ROLES, *SPEAKERS)
+                for one in given
+            )
     return False
 
 

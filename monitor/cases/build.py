@@ -236,9 +236,9 @@ def _question(fields: Fields, images: Sequence[CaseImage], is_loop: bool) -> dic
 
 
 def _expected(fields: Fields, record: RawCase, checks: Sequence[BuiltGrader]) -> Any:
-    expected, (key,) = fields.get("expected"), fields.candidates("expected")
+    expected, key = fields.get("expected"), fields.candidates("expected")[0]
     # Under a name in the singular, this may well be the text of one answer.
-    if key in SEVERAL_ANSWERS and isinstance(expected, str) and expected.startswith("['"):
+    if key in SEVERAL_ANSWERS and _is_pythons_list(expected) and logs.use_expected(checks):
         raise InputError(f"'{fields.names[key]}' {PYTHON_LIST}")
     if not record.from_cells or not isinstance(parsed := structure_in(expected), list | dict):
         return expected
@@ -247,6 +247,11 @@ def _expected(fields: Fields, record: RawCase, checks: Sequence[BuiltGrader]) ->
         key == "answers" or (bool(parsed) and all(isinstance(item, str) for item in parsed))
     )
     return parsed if offers_several or any(check.grader.literal for check in checks) else expected
+
+
+def _is_pythons_list(value: Any) -> bool:
+    text = structure_in(value)
+    return isinstance(text, str) and text.startswith(("['", '["')) and text.endswith("]")
 
 
 def _check_gradable(case: Case, fields: Fields, checks: Sequence[BuiltGrader]) -> None:

@@ -21,12 +21,13 @@ REQUEST_KEYS = {
     *("generationConfig", "generation_config", "safetySettings", "inferenceConfig"),
 }
 REASON_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
-# By one of these, an object with a `text` or the like is a reply. Without, it is an answer in JSON.
+# An object counts as a reply if it has one of these keys, or structure in one of the holders.
 REPLY_KEYS = {
-    *("role", "model", "usage", "choices", "candidates", "generations", "generation_info", "lc"),
-    *("tool_calls", "function_call", "refusal", "response_metadata", "promptFeedback", "error"),
-    *("status", "status_code", "headers", "request_id", "outputContentType", *REASON_KEYS),
+    *("role", "usage", "choices", "candidates", "generations", "generation", "output_text", "lc"),
+    *("tool_calls", "function_call", "refusal", "promptFeedback", "error", "status_code"),
+    *("outputContentType", *REASON_KEYS),
 }
+REPLY_HOLDERS = ("body", "message", "content", "output")
 CUT = (
     *("length", "max_tokens", "max_output_tokens", "model_length", "pause_turn", "error"),
     *("model_context_window_exceeded", "content_filter", "content_filtered", "safety"),
@@ -204,9 +205,12 @@ def is_reply(value: Any) -> bool:
 
 def is_data(value: Any) -> bool:
     """Whether the value is an object of several parts, none of which marks it as a reply."""
-    if not isinstance(value, dict) or is_reply(value):
+    if not isinstance(value, dict) or len(value) < 2 or is_reply(value):
         return False
-    return len(value) > 1 and REPLY_KEYS.isdisjoint(value)
+    held = (structure_in(value.get(key)) for key in REPLY_HOLDERS)
+    if any(isinstance(one, dict | list) for one in held) or isinstance(value.get("status"), int):
+        return False
+    return REPLY_KEYS.isdisjoint(value)
 
 
 def read_reply(response: Any) -> list[Turn]:

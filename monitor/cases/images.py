@@ -18,6 +18,7 @@ SIGNATURES = {
     "image/gif": rb"GIF8[79]a",
     "image/webp": rb"(?s)RIFF.{4}WEBP",
 }
+BARE_BASE64 = re.compile(r"(iVBORw0KGg|/9j/|R0lGOD|UklGR)[A-Za-z0-9+/=\s]*")  # as Ollama takes them
 
 
 class CaseImage(NamedTuple):
@@ -43,6 +44,8 @@ class ImageReader:
     def _image(self, name: str) -> CaseImage:
         if name.lower().startswith(("https://", "http://")):
             return CaseImage(name, name)
+        if BARE_BASE64.fullmatch(name):
+            name = f"data:image;base64,{name}"
         if name not in self._known:
             is_inline = name.startswith("data:")
             try:

@@ -66,7 +66,7 @@ def _from_log(fields: Fields, checks: Sequence[BuiltGrader], variables: Collecti
     is_answered = _response_key(fields.values) is not None
     for key in REQUESTS:
         if request := _request_in(fields.values.get(key), is_answered):
-            if key == "inputs":
+            if key == "inputs" and "run_type" not in fields.values:
                 _check_only_a_request(request, fields.names[key])
             return _from_request(fields, request, [key], checks, variables)
     if exchanges.is_turns(structure_in(fields.values.get("contents"))):  # Gemini's, unwrapped
@@ -97,9 +97,10 @@ def _check_only_a_request(inputs: dict[str, Any], name: str) -> None:
     filled = {key for key, value in inputs.items() if value}
     others = sorted(filled - exchanges.REQUEST_KEYS - {"prompt"})
     if others and "model" not in inputs:
+        question = next(key for key in ("messages", "contents", "input", "prompt") if key in inputs)
         raise InputError(
             f"'{name}' holds '{others[0]}' beside the question; lay out its parts in a `prompt`, "
-            f"or name the one to send, as in `fields: {{input: {name}.input}}`"
+            f"or name the one to send, as in `fields: {{input: {name}.{question}}}`"
         )
 
 
@@ -224,15 +225,18 @@ def _answered_by(
     key: str, fields: Fields, checks: Sequence[BuiltGrader], is_variable: bool = False
 ) -> Fields:
     exchanges.check_whole(fields.values)
-    response = structure_in(fields.values[key])
-    if exchanges.is_data(response):
-        if fields.chosen("expected") != key and not take_structure(checks):
+    given = fields.values[key]
+    response = structure_in(given)
+    # Text in JSON, like any program's output, may be what was said and no wrapping of it.
+    if (isinstance(given, str) or key == "output") and exchanges.is_data(response):
+        if fields.chosen("expected") != key:
             name = fields.names[key]
             raise InputError(
                 f"'{name}' is not in the shape of any chat API; expect all of it with "
-                f"`fields: {{expected: {name}}}`, or a part, as in `{name}.{next(iter(response))}`"
+                f"`fields: {{expected: {name}}}`, or one of its parts ({', '.join(response):.100}) "
+                f"with `{name}.PART`"
             )
-        response = as_text(fields.values[key])
+        response = as_text(given)
     reply = exchanges.read_reply(response)
     return _answered(fields.with_roles([] if is_variable else [key]), reply, checks)
 

@@ -59,8 +59,9 @@ def _with_role(item: Turn) -> Turn:
         case {"parts": parts}:
             parts = parts if isinstance(parts, list) else [parts]
             item = {"role": "user"} | item | {"content": item.get("content") or parts}
-        case {"content": str(text), "images": [_, *_] as images}:
-            parts = [{"type": "text", "text": text}] if text else []
+        case {"images": [_, *_] as images}:
+            said = item.get("content") or []
+            parts = said if isinstance(said, list) else [{"type": "text", "text": as_text(said)}]
             item = item | {"content": parts + [{"type": "image", "image": one} for one in images]}
     if isinstance(role := item.get("role"), str):
         return item | {"role": SPEAKERS.get(role, role)}

@@ -61,7 +61,8 @@ def test_a_template_goes_around_the_text_of_untyped_blocks(load):
         {"model": "Corolla", "input": "2019"},
         '[{"type": "tool"}]',
         [1, 2],
-        [["cook", "Ana"]],
+        [["model", "Civic"], ["system", "ABS"]],
+        "[{'type': 'cat'}] has what length?",
     ],
 )
 def test_other_structure_is_data(load, data):
@@ -123,7 +124,9 @@ def test_what_cannot_be_sent_is_refused(load, record, cause):
         load(record)
 
 
-@pytest.mark.parametrize("data", [{"messages": [USER, SUNNY]}, USER, [{"id": 1, "text": "a"}]])
+@pytest.mark.parametrize(
+    "data", [{"messages": [USER, SUNNY]}, USER, [{"id": 1, "text": "a"}], [["user", "Hi"]]]
+)
 def test_a_prompt_shows_an_object_as_data(load, data):
     (case,) = load({"input": data, "expected": "x"}, prompt="Rate: {{input}}").cases
     assert case.messages == ({"role": "user", "content": f"Rate: {json.dumps(data)}"},)
@@ -141,8 +144,10 @@ def test_an_expected_message_is_its_text_unless_structure_is_graded(load):
     assert load(record, grader="json").cases[0].expected == SUNNY
 
 
-def test_the_images_of_a_message_are_sent(load):
-    turn = USER | {"images": ["a.png"]}
+@pytest.mark.parametrize("image", ["a.png", base64.b64encode(PNG).decode()])
+@pytest.mark.parametrize("content", ["Weather?", [TEXT]])
+def test_the_images_of_a_message_are_sent(load, content, image):
+    turn = {"role": "user", "content": content, "images": [image]}
     for record in ({"messages": [turn], "expected": "x"}, {"messages": [turn, SUNNY]}):
         assert load(record).cases[0].messages == ({"role": "user", "content": [TEXT, IMAGE]},)
 
@@ -153,6 +158,7 @@ def test_the_images_of_a_message_are_sent(load):
         ("messages,expected", f'"{[SYSTEM, USER]}",x'),
         ("system,input,expected", f'"{[TEXT]}",Hi,x'),
         ("question,ground_truths", f'Capital?,"{["Canberra"]}"'),
+        ("question,answers", """Whose?,"[""it's"", 'its']" """.strip()),
     ],
 )
 def test_a_list_that_pandas_wrote_to_a_cell_is_not_taken_for_text(load, rows):

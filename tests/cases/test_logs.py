@@ -241,8 +241,11 @@ def test_a_name_that_only_resembles_a_truth_is_not_taken(load):
 @pytest.mark.parametrize("question", [{"input": "Who signed?"}, {"messages": [USER]}])
 def test_a_chains_other_arguments_are_not_dropped(load, question):
     record = {"inputs": question | {"context": "Ana did."}, "outputs": {"output": "Ana"}}
-    with pytest.raises(InputError, match=":1: 'inputs' holds 'context'"):
+    path = f"inputs.{next(iter(question))}"
+    with pytest.raises(InputError, match=f":1: 'inputs' holds 'context'.*input: {path}"):
         load(record)
+    for evalset in (load(record, fields={"input": path}), load(record | {"run_type": "llm"})):
+        assert evalset.cases[0].expected == "Ana"
     laid_out = load(record, prompt="{{inputs.context}}", fields={"expected": "outputs.output"})
     assert (laid_out.cases[0].messages[0]["content"], laid_out.cases[0].expected) == (
         "Ana did.",
@@ -259,3 +262,18 @@ def test_an_answer_in_json_is_not_cut_to_one_of_its_keys(load, asked, key):
         load(record)
     assert load(record, fields={"expected": "output"}).cases[0].expected == answer
     assert load(record, fields={"expected": f"output.{key}"}).cases[0].expected == "good"
+
+
+@pytest.mark.parametrize("written", [dict, json.dumps])
+@pytest.mark.parametrize(
+    "response",
+    [
+        {"statusCode": 200, "body": {"choices": [{"message": SUNNY}]}},
+        {"message": SUNNY, "done": True},
+        {"id": "m", "content": [{"type": "text", "text": "Sunny."}]},
+        {"id": "m", "output_text": "Sunny."},
+    ],
+)
+def test_a_reply_in_a_wrapping_is_no_answer_in_json(load, response, written):
+    record = {"request": {"messages": [USER]}, "response": written(response)}
+    assert load(record).cases[0].expected == "Sunny."
