@@ -1,6 +1,7 @@
 """Results that a pipeline pushes, by the command and over HTTP."""
 
 import gzip
+import re
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -171,8 +172,30 @@ def test_tasks_that_were_started_one_by_one_are_imported_as_one_run(ci):
 
 def test_old_reports_cannot_water_down_a_push(ci):
     refused = ci.cli("push", "m", junit(ci.folder, ago=HOUR), junit(ci.folder, BAD))
-    assert refused.code == 2 and "several runs" in refused.err and "evals::test_0" in refused.err
+    assert refused.code == 2 and "several runs" in refused.err
     assert ci.json("history") == []
+    shards = junit(ci.folder), junit(ci.folder)
+    shards[1].write_text(re.sub(r"test_(?!0)", "test_more_", shards[1].read_text()))
+    assert ci.json("push", "m", *shards)["cases"] == 2 * CASES - 1
+
+
+def test_no_file_is_stored_twice_however_its_round_is_imported(on_both, ci):
+    a, b, c, d = (task(ci, name, ago=(4 - at) * HOUR) for at, name in enumerate("abcd"))
+    assert ci.json("import", b, c)["results"] == 2 * CASES
+    assert ci.json("import", c) == {"runs": 0, "results": 0, "skipped_runs": 1}
+    ci.json("push", "m", d)
+    assert ci.json("import", a, b, c, d) == {"runs": 1, "results": CASES, "skipped_runs": 2}
+    assert ci.json("import", a, b, c, d)["runs"] == 0
+
+
+def test_rounds_stay_in_step_when_one_lacks_a_task(ci):
+    files = [
+        task(ci, name, ago=(20 - 4 * number - at / 10) * HOUR)
+        for number in range(3)
+        for at, name in enumerate("abc")
+    ]
+    ci.json("import", *files[1:])
+    assert [ci.json("show", number)["cases"] // CASES for number in (1, 2, 3)] == [2, 3, 3]
 
 
 def test_cases_that_are_new_in_every_run_get_one_warning(ci):

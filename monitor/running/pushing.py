@@ -43,10 +43,10 @@ async def push(
         for path, shown in paths.items():
             await asyncio.to_thread(files.add, path, shown)
         reported = await asyncio.to_thread(files.finish)
-        if case := reported.case_of_several_commands():  # old logs would water down a drop
+        if reported.has_several_runs():  # old logs would water down a drop
             raise InputError(
-                f"these files are of several runs, since more than one has the case '{case}'; "
-                "push only the newest, and add older ones with `driftbell import`"
+                "these files are of several runs, since they repeat each other's cases; "
+                "push each run by itself, and add old ones with `driftbell import`"
             )
         run_id, is_new, turn = await database.writing(_add, context, name, reported)
     while not (turn and turn.finished_at):

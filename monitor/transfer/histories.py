@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from heapq import merge
+from itertools import pairwise
 from pathlib import Path
 from sys import intern
 
@@ -27,8 +28,8 @@ from monitor.transfer.reported_run import ReportedRun
 from monitor.transfer.result_files import ResultFiles
 from monitor.transfer.results_csv import ResultsFile
 
-# By judgement: longer than one task of a night takes, and shorter than the time to the next night.
-PARTS_WITHIN = timedelta(hours=6)
+# By judgement: longer than the tasks of a night take, and shorter than the time to the next night.
+LONGEST_ROUND = timedelta(hours=6)
 
 
 @dataclass(frozen=True)
@@ -39,18 +40,17 @@ class ToolRun:
     name: str  # of the eval
     content_hash: str
     data: RunData
+    stored_as: str | None = None  # the id of a run that holds these results already
+
+
+FindStored = Callable[[Sequence[ToolRun]], Sequence[str | None]]
 
 
 class History:
     """Checks every file when it is made."""
 
     def __init__(
-        self,
-        paths: Sequence[Path],
-        only: Sequence[str],
-        encoding: str | None,
-        *,
-        of_one_monitor: bool,
+        self, paths: Sequence[Path], only: Sequence[str] = (), encoding: str | None = None
     ) -> None:
         self._only, self._encoding = only, encoding
         self._named = set(paths)  # as against found in a folder
@@ -61,12 +61,20 @@ class History:
         self.csvs = [ResultsFile(file, encoding) for file in files if file not in of_tools]
         found = {run.content_hash: run for run in self._tool_runs(list(of_tools))}
         self.tool_runs = sorted(found.values(), key=lambda run: (run.data.time, run.content_hash))
-        if of_one_monitor:
-            self.tool_runs = [self._joined(parts) for parts in _in_rounds(self.tool_runs)]
         if self._unfinished and not (self.tool_runs or self.csvs):
             raise self._unfinished[0]
         passed_over = (f"passed over the run of {error}" for error in self._unfinished)
         self.warnings = list(dict.fromkeys([*passed_over, *self.warnings]))
+
+    def join_rounds(self, find_stored: FindStored = lambda parts: [None] * len(parts)) -> None:
+        """Make one run of the files of each round, apart from those that a stored run holds."""
+        joined = []
+        for parts in _in_rounds(self.tool_runs):
+            groups: defaultdict[str | None, list[ToolRun]] = defaultdict(list)
+            for part, stored_as in zip(parts, find_stored(parts), strict=True):
+                groups[stored_as].append(part)
+            joined += [replace(self._joined(own), stored_as=key) for key, own in groups.items()]
+        self.tool_runs = joined
 
     def runs(self, monitor: str | None) -> Iterator[tuple[str, RunData]]:
         """One monitor after another, each in time order.
@@ -155,20 +163,21 @@ def _by_invocation(paths: list[Path]) -> list[list[Path]]:
     return list(groups.values())
 
 
-def _in_rounds(runs: Sequence[ToolRun]) -> list[list[ToolRun]]:
-    """A script may start its tool once for each task. A round ends when a case comes again."""
-    rounds: list[list[ToolRun]] = []
-    cases: set[str] = set()  # of the last round
-    for run in runs:
-        parts = rounds[-1] if rounds else []
-        is_near = bool(parts) and run.data.time - parts[-1].data.time <= PARTS_WITHIN
-        if is_near and cases.isdisjoint(run.data.keys) and len(models_of([*parts, run])) < 2:
-            parts.append(run)
-            cases.update(run.data.keys)
-        else:
-            rounds.append([run])
-            cases = set(run.data.keys)
-    return rounds
+def _in_rounds(runs: Sequence[ToolRun]) -> list[Sequence[ToolRun]]:
+    """A script may start its tool once for each task. The closest neighbours are joined first."""
+    starts = list(range(len(runs) + 1))
+    for at in sorted(starts[1:-1], key=lambda at: runs[at].data.time - runs[at - 1].data.time):
+        place = starts.index(at)
+        if _is_one_round(runs[starts[place - 1] : starts[place + 1]]):
+            del starts[place]
+    return [runs[start:end] for start, end in pairwise(starts)]
+
+
+def _is_one_round(parts: Sequence[ToolRun]) -> bool:
+    if parts[-1].data.time - parts[0].data.time > LONGEST_ROUND or len(models_of(parts)) > 1:
+        return False
+    cases = [set(part.data.keys) for part in parts]
+    return len(set().union(*cases)) == sum(map(len, cases))
 
 
 def models_of(runs: Sequence[ToolRun]) -> list[str]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from datetime import timedelta
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
 from monitor.detection.findings import Assessment
 from monitor.detection.replay import Replay
-from monitor.detection.run_data import RunData
+from monitor.detection.run_data import RunData, hash_of
 from monitor.domain.baseline import DecisionRow
 from monitor.domain.record import Record
 from monitor.domain.run import Run
@@ -31,7 +33,7 @@ def read_for_import(
     paths: Sequence[Path], only: Sequence[str], encoding: str | None, monitor: str | None
 ) -> History:
     """A mistake anywhere in the files shows before anything is stored."""
-    history = History(paths, only, encoding, of_one_monitor=True)
+    history = History(paths, only, encoding)
     if len(models := models_of(history.tool_runs)) > 1:  # a trial must not pass for the baseline
         names = shorten(", ".join(f"'{model}'" for model in models), 400)
         raise InputError(
@@ -46,6 +48,8 @@ def read_for_import(
 def import_results(database: Database, history: History, monitor: str | None) -> Imported:
     """`monitor` is that of the tools' runs, and the only one to take from a results CSV."""
     imported = Imported()
+    if monitor:
+        history.join_rounds(partial(_runs_holding, database, monitor))
     of_tools = {run.data.id: run for run in history.tool_runs}
     for name, own in groupby(history.runs(monitor), key=lambda pair: pair[0]):
         replay, ids = Replay(), dict[str, str]()  # by label
@@ -73,11 +77,34 @@ def import_results(database: Database, history: History, monitor: str | None) ->
     return imported
 
 
+def _runs_holding(database: Database, monitor: str, parts: Sequence[ToolRun]) -> list[str | None]:
+    """For each part of a round, the stored run that it is or that it was joined into.
+
+    A joined run has the time of its last part, and the cases of them all.
+    """
+    times = [part.data.time for part in parts]
+    which = runs.RunFilter(monitor, since=times[0], until=times[-1] + timedelta(microseconds=1))
+    candidates = [run for run in runs.oldest_first(database, which) if run.time in times]
+    with database.read() as connection:
+        held = {
+            run.id: set(results.columns(connection, run.id, ("case_hash",))["case_hash"])
+            for run in candidates
+        }
+        found = []
+        for part in parts:
+            cases = set(map(hash_of, part.data.keys))
+            later = (run.id for run in candidates if run.time >= part.data.time)
+            within = (run_id for run_id in later if cases < held[run_id])
+            same = runs.find_by_content(connection, monitor, part.content_hash)
+            found.append(same or next(within, None))
+    return found
+
+
 def _find(
     connection: Connection, monitor: str, data: RunData, of_tool: ToolRun | None
 ) -> str | None:
     if of_tool:
-        return runs.find_by_content(connection, monitor, of_tool.content_hash)
+        return of_tool.stored_as or runs.find_by_content(connection, monitor, of_tool.content_hash)
     return runs.find_stored(connection, monitor, data.id, data.time)
 
 

@@ -50,13 +50,14 @@ class ReportedRun:
         self.content_hash: str = digest(sorted(by_content), 64)
         times = [file.report.time for file in files if file.report.time]
         self.time: datetime | None = max(times, default=None)
-        in_order = sorted(by_content.items(), key=_by_suite)
+        self._files = dict(sorted(by_content.items(), key=_by_suite))
         self._entries = _named_apart(
-            [one for _, file in in_order for one in sorted(file.entries, key=lambda one: one.order)]
+            [
+                entry
+                for file in self._files.values()
+                for entry in sorted(file.entries, key=lambda entry: entry.order)
+            ]
         )
-        self._commands = [
-            file.report.invocation or content for content, file in in_order for _ in file.entries
-        ]
         # Its other values go too: on a scale of 1 to 5, a 1 would look perfect.
         self._left_out = {name for entry in self._entries for name, _ in entry.out_of_range}
         self._check_gradable()
@@ -78,13 +79,16 @@ class ReportedRun:
             refusal_revision=revisions.pop() if len(revisions) == 1 else None,
         )
 
-    def case_of_several_commands(self) -> str | None:
-        """The id of a case that the tool was started for more than once."""
-        first: dict[str, str] = {}
-        for entry, command in zip(self._entries, self._commands, strict=True):
-            if first.setdefault(entry.case_hash, command) != command:
-                return entry.case
-        return None
+    def has_several_runs(self) -> bool:
+        """Whether one command mostly repeats the cases of others. Shards may share a few."""
+        asked: defaultdict[str, set[object]] = defaultdict(set)
+        for content_hash, file in self._files.items():
+            own = ((entry.case_hash, entry.distinctions[:1]) for entry in file.entries)
+            asked[file.report.invocation or content_hash].update(own)
+        times = Counter(case for cases in asked.values() for case in cases)
+        return any(
+            2 * sum(times[one] > 1 for one in cases) > len(cases) for cases in asked.values()
+        )
 
     def store(
         self, connection: Connection, run_id: str, masked: Callable[[str], str] = unmasked

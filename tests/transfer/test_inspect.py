@@ -316,7 +316,7 @@ def test_the_logs_of_one_command_may_repeat_a_case(tmp_path, second, is_told):
             log["eval"]["run_id"] = command
             log["stats"]["completed_at"] = f"2026-03-01T02:0{minute}:00Z"
             files.add(written(tmp_path, log))
-        assert bool(files.finish().case_of_several_commands()) == is_told
+        assert files.finish().has_several_runs() == is_told
 
 
 def test_a_date_in_the_system_prompt_is_no_edit(tmp_path):

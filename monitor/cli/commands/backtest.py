@@ -48,7 +48,9 @@ def backtest(
     if files:
         from monitor.transfer.histories import History
 
-        given = History(files, only or (), encoding, of_one_monitor=monitor is not None)
+        given = History(files, only or (), encoding)
+        if monitor:  # otherwise each eval is a monitor of its own
+            given.join_rounds()
         for warning in given.warnings:
             note(f"warning: {warning}")
         runs = given.runs(monitor)
