@@ -188,6 +188,12 @@ def test_no_file_is_stored_twice_however_its_round_is_imported(on_both, ci):
     assert ci.json("import", a, b, c, d)["runs"] == 0
 
 
+def test_rounds_with_no_pause_between_them_are_whole(ci):
+    minutes = (60, 50, 45, 35, 30, 20)  # the first task is the quicker one
+    files = [task(ci, "ab"[at % 2], ago=ago * HOUR / 60) for at, ago in enumerate(minutes)]
+    assert ci.json("import", *files)["runs"] == 3
+
+
 def test_rounds_stay_in_step_when_one_lacks_a_task(ci):
     files = [
         task(ci, name, ago=(20 - 4 * number - at / 10) * HOUR)

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from heapq import merge
 from itertools import pairwise
 from pathlib import Path
+from statistics import median_low
 from sys import intern
 
 import numpy as np
@@ -30,6 +31,7 @@ from monitor.transfer.results_csv import ResultsFile
 
 # By judgement: longer than the tasks of a night take, and shorter than the time to the next night.
 LONGEST_ROUND = timedelta(hours=6)
+PAUSE = 3  # times the usual gap between two files
 
 
 @dataclass(frozen=True)
@@ -164,9 +166,14 @@ def _by_invocation(paths: list[Path]) -> list[list[Path]]:
 
 
 def _in_rounds(runs: Sequence[ToolRun]) -> list[Sequence[ToolRun]]:
-    """A script may start its tool once for each task. The closest neighbours are joined first."""
+    """A script may start its tool once for each task.
+
+    Neighbours are joined in order, and last of all across a pause, which is likely a round's end.
+    """
+    gaps = {at: runs[at].data.time - runs[at - 1].data.time for at in range(1, len(runs))}
+    pause = PAUSE * median_low(gaps.values() or [timedelta()])
     starts = list(range(len(runs) + 1))
-    for at in sorted(starts[1:-1], key=lambda at: runs[at].data.time - runs[at - 1].data.time):
+    for at in sorted(gaps, key=lambda at: max(gaps[at], pause)):
         place = starts.index(at)
         if _is_one_round(runs[starts[place - 1] : starts[place + 1]]):
             del starts[place]
