@@ -11,6 +11,7 @@ from monitor.cases.turns import LANGCHAIN_TYPES, REASONING, SPEAKERS, Turn, read
 from monitor.domain.values import is_empty, structure_in, texts_in
 from monitor.errors import InputError
 
+QUESTION_KEYS = ("messages", "contents", "input", "prompt")
 SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 # What a request may hold beside its turns. Any other key makes the object a program's own data.
 REQUEST_KEYS = {
@@ -81,7 +82,7 @@ def read_request(request: dict[str, Any]) -> dict[str, Any]:
     if request.get("previous_response_id") or request.get("conversation"):
         raise Unusable("the earlier turns are stored at the provider")
     check_not_stored(request)
-    given = _first(request, "messages", "contents", "input", "prompt")
+    given = _first(request, *QUESTION_KEYS)
     if isinstance(given, list) and len(given) == 1 and isinstance(given[0], list):
         given = given[0]
     turns = read_turns(

@@ -95,9 +95,9 @@ def _request_in(value: Any, is_answered: bool) -> dict[str, Any] | None:
 def _check_only_a_request(inputs: dict[str, Any], name: str) -> None:
     """LangSmith logs a chain's own arguments in the same place as a model's request."""
     filled = {key for key, value in inputs.items() if value}
-    others = sorted(filled - exchanges.REQUEST_KEYS - {"prompt"})
+    others = sorted(filled.difference(exchanges.REQUEST_KEYS, exchanges.QUESTION_KEYS))
     if others and "model" not in inputs:
-        question = next(key for key in ("messages", "contents", "input", "prompt") if key in inputs)
+        question = next(key for key in exchanges.QUESTION_KEYS if key in inputs)
         raise InputError(
             f"'{name}' holds '{others[0]}' beside the question; lay out its parts in a `prompt`, "
             f"or name the one to send, as in `fields: {{input: {name}.{question}}}`"
