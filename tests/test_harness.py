@@ -1,6 +1,8 @@
 """A monitor that runs the team's own command."""
 
 import signal
+import subprocess
+import sys
 from datetime import timedelta
 from pathlib import Path
 
@@ -182,3 +184,25 @@ def test_a_harness_dies_with_its_worker_and_a_peer_runs_it_again(postgres, proje
     wait_for(lambda: is_gone(pid) and not Path(output).exists())
     wait_for(lambda: peer.log().count("learning") == 2)
     assert [run["purpose"] for run in peer.finished()] == ["monitor", "monitor", "abandoned"]
+
+
+DIES_AS_THE_HARNESS_STARTS = """
+import asyncio, os, subprocess
+from monitor.config.load import load_config
+from monitor.running.harness import Command
+from monitor.scratch import scratch
+
+def start_and_die(*arguments, start=subprocess.Popen, **options):
+    print(start(*arguments, **options).pid, flush=True)
+    os._exit(0)
+
+with scratch() as output:
+    subprocess.Popen = start_and_die
+    asyncio.run(Command(load_config(), "m").run(output))
+"""
+
+
+def test_a_harness_dies_with_a_worker_that_had_only_just_started_it(project):
+    harness(project, "exec sleep 100")
+    pid = int(subprocess.check_output([sys.executable, "-c", DIES_AS_THE_HARNESS_STARTS]))
+    wait_for(lambda: is_gone(pid))

@@ -61,11 +61,12 @@ async def run_program(
     env: Mapping[str, str] | None = None,
     deadline: float | None = None,
     grace: float = 0,
-    on_start: Callable[[int], object] = lambda group: None,
+    before_exec: Callable[[], object] | None = None,
 ) -> Exit:
     """Raises OSError or ValueError if the program cannot start.
 
     `deadline` is in seconds. With `grace`, a program that must end gets Ctrl-C that much earlier.
+    `before_exec` is called in the new process, where taking a lock could hang it.
     """
     process = _Process(on_output)
     starting = asyncio.ensure_future(
@@ -78,6 +79,7 @@ async def run_program(
             cwd=cwd,
             env=env,
             start_new_session=True,
+            preexec_fn=before_exec,
         )
     )
     try:
@@ -88,7 +90,6 @@ async def run_program(
             await process.kill((await starting)[0])
         raise
     try:
-        on_start(transport.get_pid())
         pipe = transport.get_pipe_transport(0)
         if isinstance(pipe, asyncio.WriteTransport) and not pipe.is_closing():
             pipe.write(stdin)

@@ -1,6 +1,7 @@
 """A run that the team's own command makes: starting it, and taking the files that it leaves."""
 
 import asyncio
+import os
 import re
 from contextlib import suppress
 from datetime import timedelta
@@ -81,7 +82,8 @@ class Command:
                 env=program.environment_with(harness.env),
                 deadline=harness.timeout.total_seconds(),
                 grace=GRACE_SECONDS,
-                on_start=output.bind_group,
+                # The new process binds itself, since we may be killed before we could.
+                before_exec=lambda: output.bind_group(os.getpid()),
             )
         except (OSError, ValueError) as error:
             cause = self.redactor.message(program.why_not_started(error))
