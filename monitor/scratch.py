@@ -1,6 +1,7 @@
-"""A temporary folder that does not outlive this process, even if it is killed.
+"""A temporary folder, and a command that works in it, which do not outlive this process.
 
-This file is also the small program that waits for that, so it imports nothing of driftbell's.
+That holds even if it is killed. This file is also the two small programs that see to it, so it
+imports nothing of driftbell's.
 """
 
 import os
@@ -8,36 +9,67 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
 
+THIS_PROGRAM = (sys.executable, "-I", "-S", __file__)
+NOT_STARTED = "driftbell could not start it: errno "  # on stderr, before the number
+
 
 class Scratch(NamedTuple):
     folder: Path
-    bind_group: Callable[[int], object]  # names a process group that must not outlive us either
+    pipe: int  # to the reaper, which ends the last process group that was named on it
+
+    def bound(self, command: Sequence[str]) -> list[str]:
+        """The command to start in its place, in a group of its own and with `pipe` left open.
+
+        It names its group itself, since we may be killed before we could. `preexec_fn` would need
+        a real fork, which can hang a process that has threads.
+        """
+        return [*THIS_PROGRAM, "launch", str(self.pipe), *command]
+
+    def unbind(self) -> None:
+        os.write(self.pipe, b"0\n")
 
 
 @contextmanager
 def scratch() -> Iterator[Scratch]:
     folder = mkdtemp(prefix="driftbell-")
-    command = [sys.executable, "-I", "-S", __file__, folder]
-    reaper = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
-    with reaper:
-        pipe = reaper.stdin
-        assert pipe
+    command = [*THIS_PROGRAM, "reap", folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as reaper:
+        assert reaper.stdin
         try:
-            yield Scratch(Path(folder), lambda group: pipe.write(b"%d\n" % group))
+            yield Scratch(Path(folder), reaper.stdin.fileno())
         finally:
             shutil.rmtree(folder, ignore_errors=True)
             reaper.kill()
 
 
-if __name__ == "__main__":
-    # The pipe closes only when its writer is gone, however it went. A group of 0 is none.
+def _launch(pipe: str, *command: str) -> None:
+    os.write(int(pipe), b"%d\n" % os.getpid())
+    os.close(int(pipe))
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and so would its heir
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        sys.exit(f"{NOT_STARTED}{error.errno}")
+
+
+def _reap(folder: str) -> None:
+    # The pipe closes only when its writers are gone, however they went. A group of 0 is none.
     if group := int(["0", *sys.stdin][-1]):
         with suppress(ProcessLookupError):
             os.killpg(group, signal.SIGKILL)
-    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    job, *arguments = sys.argv[1:]
+    if job == "launch":
+        _launch(*arguments)
+    else:
+        _reap(*arguments)

@@ -64,6 +64,7 @@ def test_a_doubt_is_confirmed_by_running_it_again(project):
         ("echo no such task; echo sorry >&2; exit 4", "code 4: sorry; stdout: no such task"),
         ("yes chatter | head -c 3000000; echo the end", "chatter the end"),
         (f"{COPY}; kill -9 $$", "was ended by signal 9"),
+        ("kill -PIPE $$", "was ended by signal 13"),  # not ignored, as Python would leave it
         ('head -c 500 results.xml > "$0/cut.xml"; echo disk full', "cut.xml"),
         ('echo "$DATABASE"', "//bell:[redacted]@db"),
         ('echo "$API_KEY [$DRIFTBELL_TOKEN]"', "[redacted] []"),

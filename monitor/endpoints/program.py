@@ -61,12 +61,11 @@ async def run_program(
     env: Mapping[str, str] | None = None,
     deadline: float | None = None,
     grace: float = 0,
-    before_exec: Callable[[], object] | None = None,
+    pass_fds: Sequence[int] = (),
 ) -> Exit:
     """Raises OSError or ValueError if the program cannot start.
 
     `deadline` is in seconds. With `grace`, a program that must end gets Ctrl-C that much earlier.
-    `before_exec` is called in the new process, where taking a lock could hang it.
     """
     process = _Process(on_output)
     starting = asyncio.ensure_future(
@@ -78,8 +77,8 @@ async def run_program(
             stderr=PIPE,
             cwd=cwd,
             env=env,
+            pass_fds=pass_fds,
             start_new_session=True,
-            preexec_fn=before_exec,
         )
     )
     try:

@@ -21,7 +21,7 @@ from monitor.errors import CannotMeasureError, InputError
 from monitor.formats import span
 from monitor.running.finish import abandon
 from monitor.running.runner import LeavingError
-from monitor.scratch import Scratch, scratch
+from monitor.scratch import NOT_STARTED, Scratch, scratch
 from monitor.store import leases, monitors, queue, runs, spend
 from monitor.store.database import Connection, DatabaseUnavailableError
 from monitor.transfer.readers.file_kinds import result_files_in
@@ -76,20 +76,22 @@ class Command:
         harness = self.harness.writing_to(output.folder)
         try:
             code, _, stderr = await program.run_program(
-                harness.command,
+                output.bound(harness.command),
                 self._keep_output,
                 cwd=self._folder / harness.cwd,
                 env=program.environment_with(harness.env),
                 deadline=harness.timeout.total_seconds(),
                 grace=GRACE_SECONDS,
-                # The new process binds itself, since we may be killed before we could.
-                before_exec=lambda: output.bind_group(os.getpid()),
+                pass_fds=[output.pipe],
             )
+            if stderr.startswith(NOT_STARTED):
+                number = int(stderr.removeprefix(NOT_STARTED))
+                raise OSError(number, os.strerror(number), harness.command[0])
         except (OSError, ValueError) as error:
             cause = self.redactor.message(program.why_not_started(error))
             raise CannotMeasureError(f"{cause}; check the harness's command and cwd") from None
         finally:
-            output.bind_group(0)  # it has ended, and another may be given its number
+            output.unbind()  # it has ended, and another may be given its number
         ending = f"was stopped at its `timeout` of {span(harness.timeout)}"
         if code is not None:
             ending = program.how_it_ended(code)
