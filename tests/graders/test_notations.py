@@ -160,9 +160,10 @@ def test_math_does_not_guess_at_other_units_or_broken_latex(grade, reply):
 def test_math_runs_no_code_and_outlives_a_formula_that_never_ends(tmp_path):
     code = f"__import__('pathlib').Path('{tmp_path}/ran').touch()"
     replies = [code, rf"\boxed{{{code}}}", rf"\boxed{{\text{{{code}}}+1}}"]
-    replies += [r"\boxed{9^{9^{9^9}}}", r"\boxed{2+3}"]
+    replies += [r"\boxed{9^{9^{9^9}}}", r"\boxed{2+0.5}"]
+    truth = 2.5  # not whole, since the replies hold the numbers in the folder's name
     grader = {"type": "math", "seconds": 1}
-    cases = [{"input": reply, "reply": reply, "expected": 5, "grader": grader} for reply in replies]
+    cases = [{"input": one, "reply": one, "expected": truth, "grader": grader} for one in replies]
     *hostile, endless, sound = grade_all(load_cases(tmp_path, *cases), lambda c: c.fields["reply"])
     assert not any(grade.correct for grade in hostile)
     assert not (tmp_path / "ran").exists()
