@@ -9,7 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import mkdtemp
@@ -23,13 +23,13 @@ class Scratch(NamedTuple):
     folder: Path
     pipe: int  # to the reaper, which ends the last process group that was named on it
 
-    def bound(self, command: Sequence[str]) -> list[str]:
+    def bound(self, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
         """The command to start in its place, in a group of its own and with `pipe` left open.
 
         It names its group itself, since we may be killed before we could. `preexec_fn` would need
         a real fork, which can hang a process that has threads.
         """
-        return [*THIS_PROGRAM, "launch", str(self.pipe), *command]
+        return [*THIS_PROGRAM, "launch", str(self.pipe), env.get("LC_CTYPE", ""), *command]
 
     def unbind(self) -> None:
         os.write(self.pipe, b"0\n")
@@ -48,11 +48,15 @@ def scratch() -> Iterator[Scratch]:
             reaper.kill()
 
 
-def _launch(pipe: str, *command: str) -> None:
+def _launch(pipe: str, lc_ctype: str, *command: str) -> None:
     os.write(int(pipe), b"%d\n" % os.getpid())
     os.close(int(pipe))
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and so would its heir
+    # Undo what Python did as it started, since the command would inherit it.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    os.environ["LC_CTYPE"] = lc_ctype
+    if not lc_ctype:
+        del os.environ["LC_CTYPE"]
     try:
         os.execvp(command[0], command)
     except OSError as error:

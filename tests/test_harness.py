@@ -98,6 +98,14 @@ def test_no_shell_reads_its_arguments_and_its_folder_is_new(project):
     assert (project.folder / "evals/seen").read_text() == "$HOME; {{other}} *" * 2
 
 
+@pytest.mark.parametrize(("env", "seen"), [({"LC_CTYPE": "C"}, "C"), ({"LANG": "C"}, "unset")])
+def test_its_locale_is_the_one_that_it_was_given(project, monkeypatch, env, seen):
+    for name in ("LC_ALL", "LC_CTYPE"):
+        monkeypatch.delenv(name, raising=False)
+    harness(project, 'echo "[${LC_CTYPE-unset}]"', env=env)
+    assert f"[{seen}]" in project.run(code=3)["problem"]
+
+
 def test_a_secret_in_its_results_is_masked(project):
     harness(project, COPY, env={"API_KEY": "sk-0123456789abcdef"})
     results(project, [0], message="the key sk-0123456789abcdef was refused")
@@ -148,7 +156,9 @@ def test_check_finds_the_program_and_runs_nothing(project):
     assert not (project.folder / "started").exists()
     project.save(harness={"command": ["pytest -q"]})
     assert "list each argument apart" in project.cli("check").err
-    assert "cannot start the command" in project.run(code=3)["problem"]
+    assert "cannot start the command (pytest -q: No such file" in project.run(code=3)["problem"]
+    project.save(harness={"command": ["", "-q"]})
+    assert "names no program" in project.cli("check").err
 
 
 @pytest.mark.parametrize(

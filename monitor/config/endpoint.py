@@ -54,6 +54,8 @@ def _sendable(secret: SecretStr) -> SecretStr:
 def _a_list(command: object) -> object:
     if not isinstance(command, list) or not command:
         raise ValueError("should be a list like [my-agent, --print], since no shell is used")
+    if command[0] == "":
+        raise ValueError("names no program, since its first word is empty")
     return command
 
 

@@ -74,18 +74,19 @@ class Command:
     async def run(self, output: Scratch) -> None:
         """Raises CannotMeasureError unless it ran to its end. Failed tests may give any code."""
         harness = self.harness.writing_to(output.folder)
+        env = program.environment_with(harness.env)
         try:
             code, _, stderr = await program.run_program(
-                output.bound(harness.command),
+                output.bound(harness.command, env),
                 self._keep_output,
                 cwd=self._folder / harness.cwd,
-                env=program.environment_with(harness.env),
+                env=env,
                 deadline=harness.timeout.total_seconds(),
                 grace=GRACE_SECONDS,
                 pass_fds=[output.pipe],
             )
-            if stderr.startswith(NOT_STARTED):
-                number = int(stderr.removeprefix(NOT_STARTED))
+            if NOT_STARTED in stderr:
+                number = int(stderr.rpartition(NOT_STARTED)[2])
                 raise OSError(number, os.strerror(number), harness.command[0])
         except (OSError, ValueError) as error:
             cause = self.redactor.message(program.why_not_started(error))
