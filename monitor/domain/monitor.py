@@ -25,11 +25,13 @@ class MonitorState(Record):
     paused: bool = False
 
     scheduled_at: datetime | None = None  # when it was last added, or given another schedule
+    removed_at: datetime | None = None  # since when no worker has had it in its config
     last_slot: datetime | None = None  # every slot up to this one has been dealt with
     last_run_id: str | None = None  # the last run that detection saw
     last_measured_at: datetime | None = None
     silenced_at: datetime | None = None
     silenced_until: datetime | None = None
+    silenced_by: str | None = None
     regradings: int = 0  # counted, so that a worker which holds runs in memory sees them go stale
     needs_replay: bool = False  # grades have changed since the detector judged their runs
     # What a regrade found under the old grades. The next run opens those that still hold.

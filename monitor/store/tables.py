@@ -54,6 +54,8 @@ monitors = Table(
     Column("paused", Boolean),
     Column("blind_digest", CleanText),  # of the blind cases whose history has been held back
     Column("source", CleanText),
+    Column("removed_at", UtcTime),
+    Column("silenced_by", CleanText),
 )
 
 # Names that `renamed_from` took over. One that is reused has since gone to a new monitor.
@@ -242,6 +244,7 @@ incidents = Table(
     Column("endpoint", CleanText),
     Column("opened_as", CleanText),  # its monitor's name then, by which pagers know it
     Column("topic", CleanText),
+    Column("acknowledged_by", CleanText),
     Index("incidents_by_monitor", "monitor", "id"),
     _partial("incidents_open", "monitor", "topic", where="resolved_at IS NULL", unique=True),
     sqlite_autoincrement=True,
@@ -259,6 +262,7 @@ decisions = Table(
     Column("made_by", CleanText),
     Column("undone_at", UtcTime),
     Column("checkpoint", Json),
+    Column("undone_by", CleanText),
     Index("decisions_by_monitor", "monitor", "id"),
     sqlite_autoincrement=True,
 )
@@ -414,6 +418,19 @@ service = Table(
     Column("number", Integer, primary_key=True, autoincrement=False),
     Column("token", CleanText),  # made by `serve`, if the user gave none
     Column("seen_at", UtcTime),
+)
+
+# The `serve` processes that are running.
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("name", CleanText, nullable=False),
+    Column("config", CleanText, nullable=False),
+    Column("monitors", Json, nullable=False),
+    Column("channels", Json, nullable=False),
+    Column("seen_at", UtcTime, nullable=False),
+    sqlite_autoincrement=True,
 )
 
 # Of expected answers, so that each is paid for once. Vectors are little-endian 32-bit floats.
