@@ -18,7 +18,7 @@ from monitor.regrading.regrade import refresh_baseline
 from monitor.regrading.rejudging import rejudge
 from monitor.running.finish import Ending, JudgeInDoubt, abandon, finish_patiently
 from monitor.running.lax_judges import find_lax_judges
-from monitor.store import blind, leases, queue, results, runs
+from monitor.store import blind, leases, monitors, queue, results, runs
 from monitor.store.database import Connection
 from monitor.waiting import in_own_thread, wait_for_event
 
@@ -116,7 +116,9 @@ def begin(
     connection: Connection, context: Context, plan: Plan, run: Run
 ) -> set[tuple[str, int]] | None:
     """The results that the run has already. None if it was replaced by a fresh run."""
-    # In this order, since a monitor's lock is taken before that of its run.
+    # A monitor's lock comes before its run's. It also keeps a repair of the clock from missing
+    # the time at which this run starts.
+    monitors.find(connection, plan.name, lock=True)
     blind.hold_back(connection, plan.name, plan.evalset.cases)
     leases.renew(connection, run, context.lease)
     if not run.started_at:

@@ -58,9 +58,11 @@ def has_times(connection: Connection, lease: timedelta) -> bool:
 
 def bring_back(connection: Connection, lease: timedelta) -> None:
     """Move them all to the present. Runs keep their order, since equal times are sorted by id."""
-    time = now()
-    # First, since a probe's lock is taken before a monitor's.
+    # No run or check may begin or end in the middle. A probe's lock comes before a monitor's.
     connection.execute(select(probes.c.endpoint).with_for_update())
+    every = select(monitors.c.name).order_by(monitors.c.name)
+    connection.execute(every.with_for_update(key_share=True))
+    time = now()
     connection.execute(update(probes).where(probes.c.checked_at > time).values(checked_at=time))
     _shorten_silences(connection, time)
     # A key may name a day or a reminder that is still to come.
@@ -97,9 +99,8 @@ def _keep_before_later_runs(connection: Connection, time: datetime) -> None:
 
 def _shorten_silences(connection: Connection, time: datetime) -> None:
     """Each keeps the length that was asked for."""
-    query = select(*monitors.c["name", "silenced_at", "silenced_until"]).order_by(monitors.c.name)
-    # Locking every monitor keeps runs from finishing in the middle of the repair.
-    for name, began, until in connection.execute(query.with_for_update(key_share=True)).all():
+    query = select(*monitors.c["name", "silenced_at", "silenced_until"])
+    for name, began, until in connection.execute(query).all():
         if began and began > time:
             moved = {"silenced_at": time, "silenced_until": until and time + (until - began)}
             connection.execute(update(monitors).where(monitors.c.name == name).values(moved))

@@ -15,12 +15,14 @@ import pytest
 from sqlalchemy import select, update
 
 from monitor.alerts.reminders import alert_on_overdue
+from monitor.asking.context import Context
 from monitor.clock import now
 from monitor.config.load import load_config
 from monitor.errors import InputError
 from monitor.monitors.roster import synchronise
+from monitor.running.runner import begin
 from monitor.service.truncation import refuse_if_cut_off
-from monitor.store import future, tables
+from monitor.store import future, queue, tables
 from monitor.store.columns import UtcTime
 from tests.conftest import require_postgres, skip_or_fail
 from tests.postgres import Postgres
@@ -208,6 +210,33 @@ def test_runs_from_the_future_stay_before_one_that_began_since(on_both, database
         connection.execute(update(tables.runs).where(tables.runs.c.id != "3").values(ahead))
         future.bring_back(connection, timedelta(seconds=2))
     assert [run["id"] for run in on_both.json("history")] == ["3", "2", "1"]
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+def test_runs_from_the_future_stay_before_one_that_is_just_beginning(on_both, database):
+    on_both.run()
+    context = Context(load_config(None), database)
+    with database.write() as connection:
+        ahead = {"started_at": now() + DAY, "finished_at": now() + DAY}
+        connection.execute(update(tables.runs).values(ahead))
+        queue.add(connection, "m", "manual")
+        run = queue.claim(connection, "m", DAY)
+
+    def repair():
+        with database.write() as connection:
+            future.bring_back(connection, DAY)
+
+    def is_waiting():
+        with database.read() as connection:
+            return connection.exec_driver_sql("SELECT 1 FROM pg_locks WHERE NOT granted").first()
+
+    with ThreadPoolExecutor() as thread:
+        with database.write() as connection:
+            begin(connection, context, context.planner.plan(context.config, "m"), run)
+            repairing = thread.submit(repair)
+            wait_for(lambda: repairing.done() or is_waiting())
+        repairing.result()
+    assert [run["id"] for run in on_both.json("history")] == ["2", "1"]
 
 
 SLOW_FINISH = """
