@@ -28,9 +28,8 @@ ORPHAN_SECONDS = 3  # that a job may be in progress with no live run before it i
 
 class Fleet:
     def __init__(self, database: Database, on_job: Callable[[], None]) -> None:
-        address = database.url.set(drivername="postgresql").render_as_string(hide_password=False)
         connector = procrastinate.PsycopgConnector(
-            conninfo=address, min_size=1, max_size=3, timeout=5
+            kwargs=database.postgres_options, min_size=1, max_size=3, timeout=5
         )
         self._app = procrastinate.App(connector=connector)
         self._task = self._app.task(name=TASK, pass_context=True)(self._hold)
@@ -39,6 +38,7 @@ class Fleet:
         self._settled: set[int | None] = set()  # jobs that were held when the runs were last read
         self._orphaned_since: dict[int | None, float] = {}
         self._is_open = False
+        self._problem: str | None = None  # why the queue last stopped
 
     async def work(self) -> None:
         """Until cancelled. procrastinate's worker exits if the database is away for long."""
@@ -55,7 +55,8 @@ class Fleet:
                         shutdown_graceful_timeout=0.5,
                     )
             except Exception as error:
-                log.warning("the job queue stopped (%s); starting it again", type(error).__name__)
+                self._problem = _cause(error)
+                log.warning("the job queue stopped (%s); starting it again", self._problem)
             finally:
                 self._is_open = False
             await asyncio.sleep(1)
@@ -66,6 +67,8 @@ class Fleet:
         `wanted` have work waiting, `busy` have work in this process, `alive` in any process.
         """
         if not self._is_open:
+            if self._problem:
+                raise DatabaseUnavailableError(f"cannot use the job queue: {self._problem}")
             return set()
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
@@ -78,7 +81,7 @@ class Fleet:
         except TimeoutError:
             raise DatabaseUnavailableError("cannot use the job queue: no answer") from None
         except ConnectorException as error:
-            raise DatabaseUnavailableError(f"cannot use the job queue: {error.__cause__}") from None
+            raise DatabaseUnavailableError(f"cannot use the job queue: {_cause(error)}") from None
         listed = {job.id for job in jobs}
         for job_id, (group, release) in self._held.items():
             is_over = group not in wanted | busy or job_id not in listed
@@ -108,6 +111,10 @@ class Fleet:
             if job_id is not None and clock - since > ORPHAN_SECONDS:
                 with suppress(ConnectorException):  # another worker swept it first
                     await self._app.job_manager.finish_job_by_id_async(job_id, Status.FAILED, True)
+
+
+def _cause(error: BaseException) -> str:
+    return " ".join(str(error.__cause__ or error).split()) or type(error).__name__
 
 
 def _pass_over_unfinished_jobs(loop: asyncio.AbstractEventLoop, report: dict[str, Any]) -> None:

@@ -11,25 +11,20 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from pydantic_core import from_json
-from sqlalchemy import URL, Engine, Select, Table, create_engine, event, make_url, select
+from sqlalchemy import URL, Engine, Select, Table, create_engine, event, select
 from sqlalchemy import Connection as Connection
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from monitor.domain.record import Record
 from monitor.errors import DriftbellError, InputError
+from monitor.store.addresses import parse_url, place_of
 from monitor.store.columns import to_json
 
 SQLITE_LOCK_WAIT_SECONDS = 120
-# Without these, a server that vanishes leaves a query waiting for many minutes.
-POSTGRES_TIMEOUTS = {
-    "connect_timeout": "5",
-    "keepalives_idle": "10",
-    "keepalives_interval": "5",
-    "keepalives_count": "3",
-    "tcp_user_timeout": "30000",
-}
+# A transaction pooler gives each transaction another session, which lacks what was prepared.
+UNPREPARED = {"prepare_threshold": None}
 THREADS = 6
 READ_ONLY_TRANSACTION = "25006"  # how hosted Postgres meets a full disk
 
@@ -47,7 +42,7 @@ class DatabaseUnavailableError(DriftbellError):
 
 class Database:
     def __init__(self, url: str) -> None:
-        self.url = _parse_url(url)
+        self.url = parse_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
         # Threads queue here at once, where SQLite's own wait would poll.
@@ -78,7 +73,13 @@ class Database:
     @property
     def place(self) -> str:
         """Where the database is, without its password."""
-        return str(self.file or self.url.set(drivername="postgresql", query={}))
+        return place_of(self.url)
+
+    @property
+    def postgres_options(self) -> dict[str, Any]:
+        """What psycopg is given, for a library that makes its own connections."""
+        _, options = self.engine.dialect.create_connect_args(self.url)
+        return {name: one for name, one in options.items() if name != "context"} | UNPREPARED
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -175,24 +176,6 @@ def row_of(record: Record) -> dict[str, Any]:
     return {name: value for name, value in record if name != "id"}
 
 
-def _parse_url(text: str) -> URL:
-    wanted = "write sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME"
-    if text.startswith("sqlite:///"):  # not parsed, since a folder's name may hold ? or %
-        path = text.removeprefix("sqlite:///")
-        if path in ("", ":memory:"):
-            raise InputError(f"history needs a file; {wanted}", "DRIFTBELL_DATABASE_URL")
-        return URL.create("sqlite", database=str(Path(path).absolute()))
-    try:
-        url = make_url(text)
-    except (ArgumentError, ValueError):
-        raise InputError(f"not a database URL; {wanted}", "DRIFTBELL_DATABASE_URL") from None
-    if url.get_backend_name() not in ("postgres", "postgresql"):
-        raise InputError(f"'{url.drivername}' is not supported; {wanted}", "DRIFTBELL_DATABASE_URL")
-    if "@" in (url.host or ""):
-        raise InputError("write @ in the password as %40", "DRIFTBELL_DATABASE_URL")
-    return url.set(drivername="postgresql+psycopg", query=POSTGRES_TIMEOUTS | dict(url.query))
-
-
 def _postgres_engine(url: URL) -> Engine:
     return create_engine(
         url,
@@ -201,6 +184,7 @@ def _postgres_engine(url: URL) -> Engine:
         hide_parameters=True,
         pool_pre_ping=True,
         max_overflow=10,
+        connect_args=UNPREPARED,
     )
 
 
