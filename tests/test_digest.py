@@ -15,10 +15,10 @@ from monitor.domain.alert import Notice
 from monitor.domain.probe import Check
 from monitor.domain.run import Run
 from monitor.history.digest import digest_of
-from monitor.monitors import roster
 from monitor.store import outbox, probes, runs, spend
 from monitor.store.migrate import open_database
 from tests.waiting import wait_for
+from tests.workers import synchronise
 
 MONDAY = datetime(2030, 1, 7, 9, tzinfo=UTC)
 HOUR, WEEK = timedelta(hours=1), timedelta(days=7)
@@ -117,7 +117,7 @@ def test_a_hundred_monitors_make_a_short_digest_with_trends_and_versions_as_text
     project.save()
     config, time = load_config(None), now()
     database = open_database(config.settings.database, "migrate")
-    roster.synchronise(database, config, {})
+    synchronise(database, config, {})
     history = (30, "v1", 40), (20, "<!channel> @here", 30), (10, "v1", 34)
     with database.write() as connection:
         for name in config.monitors:

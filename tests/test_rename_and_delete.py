@@ -7,9 +7,10 @@ from sqlalchemy import func, select
 
 from monitor.clock import now
 from monitor.config.load import load_config
-from monitor.monitors.roster import synchronise
+from monitor.monitors.roster import retire_missing
 from monitor.store import deletion, leases, monitors, queue, tables
 from monitor.store.migrate import open_database
+from tests.workers import end_grace, synchronise
 
 
 def name_it(project, name, **keys):
@@ -69,6 +70,8 @@ def test_a_late_key_unlearns_the_broken_model_and_delete_leaves_nothing(on_both,
     project.regress()
     with opened() as database:
         synchronise(database, name_it(project, "n"), {})
+        end_grace(database)
+        retire_missing(database, load_config(None))
         assert project.run(name="n")["verdict"] == "learning"
         assert not open_incidents(project)
         late = name_it(project, "n", renamed_from="m")

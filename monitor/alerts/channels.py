@@ -50,6 +50,8 @@ def is_paging(channel: Channel) -> bool:
 def hears(channel: Channel, incident: Incident) -> bool:
     if is_paging(channel) and incident.metric not in REGRESSIONS:
         return False
+    if incident.metric == "availability" and channel.webhook is None:
+        return True  # people must hear that nothing is watched, whoever is at fault
     return bool(rank_of(incident.severity) >= rank_of(channel.min_severity))
 
 

@@ -37,7 +37,9 @@ class Courier:
         self.outages: dict[str, DatabaseUnavailableError] = {}  # by the alert that is held up
         self.is_cut_off = False  # alerts wait, and every channel fails
 
-    async def dispatch(self, *, early: bool = False) -> None:
+    async def dispatch(
+        self, *, early: bool = False, is_ours: Callable[[str], bool] = lambda channel: True
+    ) -> None:
         """Start on every channel that has something due. `early` ignores the back-off."""
         self._busy = {name: task for name, task in self._busy.items() if not task.done()}
         firsts = [one.first for one in await self._database.reading(outbox.backlog)]
@@ -46,7 +48,8 @@ class Courier:
         late = {alert.channel for alert in firsts if _is_late(alert, config.settings.stalled_after)}
         self.is_cut_off = bool(config.alerts) and late >= config.alerts.keys()
         for alert in firsts:
-            if alert.channel not in self._busy and (early or alert.next_attempt_at <= now()):
+            is_due = early or alert.next_attempt_at <= now()
+            if is_due and is_ours(alert.channel) and alert.channel not in self._busy:
                 self._busy[alert.channel] = asyncio.create_task(self._empty(alert, early))
 
     async def settle(self) -> None:

@@ -70,7 +70,8 @@ def _webhooks(config: Config) -> list[str]:
 
 
 def _is_for(config: Config, name: str, incident: Incident) -> bool:
-    return name in config.channels_of(incident.monitor) and hears(config.alerts[name], incident)
+    is_routed = incident.monitor in config.monitors and name in config.channels_of(incident.monitor)
+    return is_routed and hears(config.alerts[name], incident)
 
 
 def _step_since(known: Incident, incident: Incident) -> EventType | None:

@@ -47,6 +47,8 @@ def record_events(
             continue
         if event.kind == "worsened" and event.topic not in unresolved:  # nobody knows of it yet
             event = replace(event, kind="opened")
+        elif _is_outage_after_all(event, unresolved.get(event.topic)):
+            event = replace(event, kind="worsened")
         if incident := advance(unresolved, monitor, event, now(), run_id, revision):
             if run and event.kind in ("opened", "worsened"):
                 _add_causes(connection, incident, run)
@@ -56,6 +58,12 @@ def record_events(
             updates.append(Update(event.kind, incident, evidence))
     if updates:
         announce(connection, config, monitor, updates, run)
+
+
+def _is_outage_after_all(event: Event, known: Incident | None) -> bool:
+    """Runs were only overdue, and now they show that the endpoint fails."""
+    is_outage = (event.kind, event.topic, event.is_ours) == ("opened", "availability", False)
+    return is_outage and known is not None and known.severity != "critical"
 
 
 def _add_causes(connection: Connection, incident: Incident, run: Run) -> None:

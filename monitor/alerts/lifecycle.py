@@ -66,7 +66,7 @@ def advance(
 def _severity(event: Event) -> Severity:
     """A fall in reasoning is often the only sign of a lowered effort."""
     reasoning_fell = isinstance(event.finding, MagnitudeChange) and event.finding.reasoning_fell
-    return "warning" if event.is_edit or reasoning_fell else METRICS[event.metric].severity
+    return "warning" if event.is_ours or reasoning_fell else METRICS[event.metric].severity
 
 
 def _continued(incident: Incident, latest: Evidence) -> Evidence:

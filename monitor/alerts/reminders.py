@@ -26,7 +26,7 @@ def remind(database: Database, config: Config) -> None:
     with database.read() as connection:
         unresolved = incidents.page(connection, state="open")
     for incident in unresolved:
-        if (monitor := config.monitors.get(incident.monitor)) and monitor.paused:
+        if not (monitor := config.monitors.get(incident.monitor)) or monitor.paused:
             continue
         channels = config.channels_of(incident.monitor).values()
         is_held_back = not incident.announced_at or incident.worsened_in_silence
@@ -77,7 +77,7 @@ def alert_on_overdue(database: Database, config: Config, watched_for: timedelta)
             if _is_overdue(connection, config, state, watched_for):
                 overdue = Overdue(now() - (state.last_measured_at or state.created_at))
                 run = runs.get(connection, state.last_run_id) if state.last_run_id else None
-                events = [Event("opened", "availability", None, overdue)]
+                events = [Event("opened", "availability", None, overdue, is_ours=True)]
                 record_events(connection, config, name, events, run)
 
 

@@ -137,5 +137,7 @@ def _type_of(update: Update, paging: bool) -> AlertType:
         return "info" if update.is_ending or update.incident.severity == "info" else "warning"
     if update.is_ending:
         return "success" if update.kind == "resolved" or paging else "info"
-    is_blamed = update.incident.severity == METRICS[update.incident.metric].severity  # or an edit's
-    return "failure" if is_blamed and update.kind != "reminder" else "warning"
+    metric = update.incident.metric
+    is_blamed = update.incident.severity == METRICS[metric].severity  # and not our own doing
+    is_failure = is_blamed or metric == "availability"
+    return "failure" if is_failure and update.kind != "reminder" else "warning"

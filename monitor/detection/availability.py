@@ -16,6 +16,7 @@ CALM_RUNS = 4
 @dataclass(kw_only=True)
 class Outage(Alarm):
     is_intermittent: bool = False
+    is_ours: bool = False  # the endpoint has not been seen to fail
 
 
 @dataclass
@@ -24,13 +25,19 @@ class AvailabilityWatch(Watch):
     alarm: Outage | None = None
     missed: list[bool] = field(default_factory=list)  # of each of the latest runs
     recent: list[str] = field(default_factory=list)  # those runs
+    endpoint_failures: int = 0  # runs in a row that were missed through its fault
 
     def observe(self, step: Step) -> list[Event]:
         self.recent = [*self.recent, step.run.id][-WITHIN_RUNS:]
         missed = self.missed = [*self.missed, not step.run.is_measured][-WITHIN_RUNS:]
         is_intermittent = count_spells(missed) >= SEPARATE
+        has_failed = missed[-1] and not step.run.has_own_fault
+        self.endpoint_failures = self.endpoint_failures + 1 if has_failed else 0
         if alarm := self.alarm:
             alarm.is_intermittent |= is_intermittent
+            if alarm.is_ours and self.endpoint_failures >= IN_A_ROW:
+                alarm.is_ours = False
+                return [Event("worsened", self.metric, alarm.since, Unmeasured(IN_A_ROW, IN_A_ROW))]
             if any(missed[-(CALM_RUNS if alarm.is_intermittent else 1) :]):
                 return []
             self.alarm = None
@@ -41,9 +48,11 @@ class AvailabilityWatch(Watch):
             runs = len(missed) - missed.index(True)
         else:
             return []
-        self.alarm = Outage(since=self.recent[-runs], is_intermittent=is_intermittent)
+        alarm = self.alarm = Outage(
+            since=self.recent[-runs], is_intermittent=is_intermittent, is_ours=not has_failed
+        )
         finding = Unmeasured(sum(missed[-runs:]), runs)
-        return [Event("opened", self.metric, self.alarm.since, finding)]
+        return [Event("opened", self.metric, alarm.since, finding, alarm.is_ours)]
 
 
 def count_spells(is_bad: list[bool]) -> int:

@@ -269,7 +269,7 @@ class Detector:
                     event,
                     kind="worsened" if topic in was_open else "opened",
                     since_run=was_open.get(topic, event.since_run),
-                    is_edit=bool(event.finding.figures.edit) and not is_limited,
+                    is_ours=event.is_ours or (bool(event.finding.figures.edit) and not is_limited),
                 )
 
     def _with_grades(

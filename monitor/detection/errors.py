@@ -26,6 +26,7 @@ class Failures(LevelAlarm):
     untold_runs: int = 0
     stuck_cases: list[str] = field(default_factory=list)  # their ids, if it is about those alone
     calm_runs_needed: int = HIGH_RUNS
+    is_ours: bool = False  # the endpoint has not been seen to fail
 
 
 @dataclass
@@ -78,19 +79,23 @@ class ErrorWatch(BaselineWatch):
     ) -> list[Event]:
         changed = self.recent[-runs:]
         self.baseline = [run for run in self.baseline if run not in changed]
-        alarm = self.alarm = Failures(since=changed[0], stuck_cases=stuck or [])
+        alarm = self.alarm = Failures(
+            since=changed[0], stuck_cases=stuck or [], is_ours=step.run.has_own_fault
+        )
         if is_on_and_off or self.runs_since_alarm < RELAPSE_RUNS:
             alarm.calm_runs_needed = RAISED_RUNS
-        return [Event("opened", self.metric, alarm.since, self._tell(step, alarm, changed))]
+        finding = self._tell(step, alarm, changed)
+        return [Event("opened", self.metric, alarm.since, finding, alarm.is_ours)]
 
     def _follow(self, step: Step, alarm: Failures, failed: Floats, shares: Floats) -> list[Event]:
         alarm.level = [*alarm.level, step.run.id][-WITHIN_RUNS:]
         alarm.untold_runs += 1
         is_higher = shares[-HIGH_RUNS:].min() >= alarm.share + HIGH_SHARE
-        if alarm.untold_runs >= HIGH_RUNS and is_higher:
-            alarm.stuck_cases = []
+        endpoint_fails = not step.run.has_own_fault and shares[-HIGH_RUNS:].min() >= HIGH_SHARE
+        if alarm.untold_runs >= HIGH_RUNS and (is_higher or (alarm.is_ours and endpoint_fails)):
+            alarm.stuck_cases, alarm.is_ours = [], alarm.is_ours and step.run.has_own_fault
             finding = self._tell(step, alarm, self.recent[-HIGH_RUNS:])
-            return [Event("worsened", self.metric, alarm.since, finding)]
+            return [Event("worsened", self.metric, alarm.since, finding, alarm.is_ours)]
         usual, runs = float(_usual(step, self.baseline).mean()), alarm.calm_runs_needed
         if alarm.stuck_cases:
             stuck = failed[-runs:, np.isin(step.matrix.case_ids, alarm.stuck_cases)] == 1

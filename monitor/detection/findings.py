@@ -225,7 +225,7 @@ class Event:
     topic: str
     since_run: str | None
     finding: Finding
-    is_edit: bool = False  # it came with an edit, so it is not blamed on the model
+    is_ours: bool = False  # from an edit or a fault of the monitoring, so not the endpoint's doing
 
     @property
     def metric(self) -> str:

@@ -35,6 +35,7 @@ class RunData(Columns):
     rejudged: Mapping[str, str] = field(default_factory=dict)
     unchecked_judge: Mapping[str, WhyUnchecked] = field(default_factory=dict)
     refusal_revision: int | None = None
+    has_own_fault: bool = False  # as on the Run
     served: Sequence[Served] = ()  # the most common first
     served_by: Counts | None = None  # see `places_in`; None stands for the first of `served`
     metadata: Mapping[str, Any] = field(default_factory=dict)

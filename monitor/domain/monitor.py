@@ -25,7 +25,7 @@ class MonitorState(Record):
     paused: bool = False
 
     scheduled_at: datetime | None = None  # when it was last added, or given another schedule
-    removed_at: datetime | None = None  # since when no worker has had it in its config
+    missing_since: datetime | None = None  # from every worker's config; None once it is retired
     last_slot: datetime | None = None  # every slot up to this one has been dealt with
     last_run_id: str | None = None  # the last run that detection saw
     last_measured_at: datetime | None = None
@@ -36,6 +36,11 @@ class MonitorState(Record):
     needs_replay: bool = False  # grades have changed since the detector judged their runs
     # What a regrade found under the old grades. The next run opens those that still hold.
     uncovered: list[Incident] = Field(default_factory=list)
+
+    @property
+    def is_retired(self) -> bool:
+        """One that is only missing may be back when a deploy ends."""
+        return not self.configured and self.missing_since is None
 
     @property
     def is_silenced(self) -> bool:

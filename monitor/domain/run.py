@@ -201,6 +201,8 @@ class Run(Totals, RunConfig, RunSummary, Leased):
     recorded_trigger: Internal[str | None] = None  # and its trigger there
     content_hash: Internal[str | None] = None  # of results from files, once all of them are stored
     over_budget: Internal[bool | None] = None
+    # What it could not grade was lost to the monitoring, and says nothing of the endpoint.
+    has_own_fault: Internal[bool] = False
     # What detection was told, for an exact replay:
     rules: Internal[dict[str, Any] | None] = None
 

@@ -1,7 +1,7 @@
 """What a channel's digest reports: how its monitors stand, and what happened in a period."""
 
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from itertools import groupby
 from typing import get_args
 
@@ -17,11 +17,9 @@ from monitor.domain.record import Record
 from monitor.domain.run import Run
 from monitor.history.overview import MonitorCondition, MonitorStatus, overview
 from monitor.history.probe_status import ProbeStatus, probe_statuses
-from monitor.store import incidents, outbox, probes, runs, service, spend
+from monitor.store import incidents, outbox, probes, runs, spend, workers
 from monitor.store.database import Connection
 from monitor.store.runs import RunFilter, VersionSpan
-
-SERVED_WITHIN = timedelta(minutes=1)  # a service writes every few seconds
 
 
 class MonitorSummary(Record):
@@ -102,7 +100,7 @@ def digest_of(
         channel=channel,
         since=since,
         until=until,
-        is_served=service.is_served(connection, SERVED_WITHIN),
+        is_served=bool(workers.live(connection)),
         monitors=sorted(
             summaries,
             key=lambda one: (get_args(MonitorCondition).index(one.state), one.change or 0),

@@ -2,7 +2,9 @@
 
 from monitor.domain.metrics import REGRESSIONS
 from monitor.domain.record import Record
+from monitor.errors import NotFoundError
 from monitor.history.overview import MonitorCondition, overview
+from monitor.store import monitors
 from monitor.store.database import Connection
 
 
@@ -14,13 +16,17 @@ class MonitorHealth(Record):
 
 
 def health_of(connection: Connection, monitor: str) -> MonitorHealth:
+    """Only evidence about the endpoint counts against it. Raises NotFoundError."""
     (status,) = overview(connection, monitor)
+    if monitors.get(connection, monitor).is_retired:
+        raise NotFoundError(f"no config has the monitor '{monitor}', so nothing watches it")
     critical = [
         one.id
         for one in status.incidents
         if one.severity == "critical" and one.metric in REGRESSIONS
     ]
-    is_unmeasured = status.last_run is not None and status.last_run.verdict == "unmeasured"
+    run = status.last_run
+    is_down = run is not None and run.verdict == "unmeasured" and not run.has_own_fault
     return MonitorHealth(
-        monitor=monitor, ok=not (critical or is_unmeasured), state=status.state, incidents=critical
+        monitor=monitor, ok=not (critical or is_down), state=status.state, incidents=critical
     )

@@ -2,17 +2,15 @@
 
 import asyncio
 import time
-from datetime import timedelta
 
 from monitor.alerts.delivery import deliver_now
 from monitor.config.load import Config
 from monitor.domain.record import Record
 from monitor.errors import ConflictError
 from monitor.monitors import roster
-from monitor.store import deletion, monitors, queue, service
+from monitor.store import deletion, monitors, queue, workers
 from monitor.store.database import Connection, Database
 
-SIGN_OF_LIFE = timedelta(seconds=5)  # a service writes one every two seconds
 PATIENCE_SECONDS = 10  # for a service to read the config, or to send an alert that it holds
 POLL_SECONDS = 0.2
 
@@ -64,8 +62,7 @@ def _wait_for_reload(database: Database, name: str) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         with database.read() as connection:
-            is_configured = monitors.get(connection, name).configured
-            if not (is_configured and service.is_served(connection, SIGN_OF_LIFE)):
+            if not workers.has_monitor(connection, name):
                 return
         if time.monotonic() > deadline:
             raise ConflictError(f"a running service still has {name}; remove it from its config")

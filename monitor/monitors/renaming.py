@@ -29,9 +29,8 @@ class RenamedError(ConflictError):
         self.successor = successor
 
 
-def follow(connection: Connection, config: Config, name: str) -> None:
-    """Take over what the config says to, if that is still to be done. Raises RenamedError."""
-    former = config.monitors[name].renamed_from
+def follow(connection: Connection, config: Config, name: str, former: str | None) -> None:
+    """Take over what `former` had, if that is still to be done. Raises RenamedError."""
     # The name may have changed twice under one `renamed_from`.
     source = monitors.successor(connection, former) if former else None
     if source in (None, name):  # if it is this one, an old worker may have stored more since
@@ -42,7 +41,7 @@ def follow(connection: Connection, config: Config, name: str) -> None:
         else:
             monitors.find(connection, one, lock=True)
     if (successor := monitors.successor(connection, name)) and successor != former:
-        is_watched = (stored := monitors.find(connection, successor)) and stored.configured
+        is_watched = (stored := monitors.find(connection, successor)) and not stored.is_retired
         if is_watched and successor not in config.monitors:
             raise RenamedError(name, successor)
         renames.reuse(connection, name, successor)

@@ -1,6 +1,6 @@
 """Keeping the monitors table in step with the config."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from datetime import timedelta
 
 from monitor.alerts.incidents import close_all
@@ -8,20 +8,34 @@ from monitor.asking.plan import Plan
 from monitor.clock import now
 from monitor.config.detect import Detect
 from monitor.config.load import Config
+from monitor.domain.monitor import MonitorState
+from monitor.domain.worker import Share
 from monitor.monitors import renaming
-from monitor.store import blind, leases, monitors, outbox, queue, run_data, runs
+from monitor.store import blind, leases, monitors, outbox, queue, run_data, runs, workers
 from monitor.store.database import Connection, Database
 
 UNASKED = ("schedule", "warmup", "probe", "confirm")  # the triggers that a pause stops
 WARM_UPS_A_DAY = 2  # rounds, after which a monitor learns from its scheduled runs alone
+GRACE = timedelta(minutes=5)  # for a monitor to come back, as it does when a deploy is undone
 
 
 def enrol(connection: Connection, config: Config, name: str) -> None:
-    """Raises RenamedError if the config is from before the monitor was renamed."""
-    renaming.follow(connection, config, name)
+    """For a command or a push, whose config does not overrule a worker's. Takes the lock.
+
+    Raises RenamedError if the config is from before the monitor was renamed.
+    """
+    if workers.has_monitor(connection, name):
+        stored = monitors.lock_if_current(connection, name)
+        if stored and stored.configured:
+            return
+    _enrol(connection, config, name, config.monitors[name].renamed_from)
+
+
+def _enrol(connection: Connection, config: Config, name: str, former: str | None) -> None:
+    renaming.follow(connection, config, name, former)
     settings, stored = config.monitors[name], monitors.ensure(connection, name)
     monitor = stored.model_copy()
-    monitor.configured = True
+    monitor.configured, monitor.missing_since = True, None
     monitor.source, monitor.endpoint = settings.source, settings.endpoint
     monitor.model = config.endpoints[settings.endpoint].model if settings.endpoint else None
     monitor.schedule, monitor.timezone = settings.schedule, settings.timezone
@@ -40,38 +54,64 @@ def enrol(connection: Connection, config: Config, name: str) -> None:
 
 def retire(connection: Connection, config: Config, name: str) -> None:
     if removed := monitors.find(connection, name, lock=True):  # or it has just been renamed
-        removed.configured = False
+        removed.configured, removed.missing_since = False, None
         monitors.save(connection, removed)
         close_all(connection, config, name)
 
 
 def synchronise(
-    database: Database, config: Config, runnable: Mapping[str, Plan]
+    database: Database, config: Config, runnable: Mapping[str, Plan], share: Share
 ) -> dict[str, renaming.RenamedError]:
     """Returns the monitors that it left out, since a newer config has renamed them.
 
     A transaction for each monitor, so that workers starting together cannot deadlock.
     """
     outdated = {}
-    with database.read() as connection:
-        configured = {one.name for one in monitors.every(connection) if one.configured}
-    for name in config.monitors:
+    for name, monitor in config.monitors.items():
+        if name not in share.monitors:
+            continue
         try:
             with database.write() as connection:
-                enrol(connection, config, name)
+                _enrol(connection, config, name, monitor.renamed_from)
                 if name in runnable:
                     blind.hold_back(connection, name, runnable[name].evalset.cases)
-                if name in runnable or config.monitors[name].harness:
+                if name in runnable or monitor.harness:
                     _warm_up_if_new(connection, config, name)
         except renaming.RenamedError as error:
             outdated[name] = error
-    successors = {error.successor for error in outdated.values()}
-    for name in sorted(configured - config.monitors.keys() - successors):
+    if share.governs:
+        _note_missing(database, share.monitors | share.others_monitors)
         with database.write() as connection:
-            retire(connection, config, name)
-    with database.write() as connection:
-        outbox.forget_other_channels(connection, config.alerts)
+            outbox.forget_other_channels(connection, share.channels | share.others_channels)
     return outdated
+
+
+def _note_missing(database: Database, served: Set[str]) -> None:
+    with database.read() as connection:
+        configured = {one.name for one in monitors.every(connection) if one.configured}
+    for name in sorted(configured - served):
+        with database.write() as connection:
+            monitor = monitors.find(connection, name, lock=True)
+            if monitor and not workers.has_monitor(connection, name):  # one may just have joined
+                monitor.configured, monitor.missing_since = False, now()
+                monitors.save(connection, monitor)
+
+
+def retire_missing(database: Database, config: Config) -> None:
+    """Close the incidents of monitors that have stayed away. A rename that was undone goes back."""
+    with database.read() as connection:
+        gone = [one.name for one in monitors.every(connection) if _has_stayed_away(one)]
+    for name in gone:
+        with database.write() as connection:
+            heirs = [one for one in config.monitors if monitors.successor(connection, one) == name]
+            if heirs:
+                _enrol(connection, config, heirs[0], name)
+            elif _has_stayed_away(monitors.find(connection, name, lock=True)):
+                retire(connection, config, name)
+
+
+def _has_stayed_away(monitor: MonitorState | None) -> bool:
+    return bool(monitor and monitor.missing_since and now() - monitor.missing_since > GRACE)
 
 
 def _warm_up_if_new(connection: Connection, config: Config, name: str) -> None:

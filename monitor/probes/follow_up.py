@@ -7,7 +7,7 @@ from monitor.clock import now
 from monitor.config.load import Config
 from monitor.domain.probe import Check, EndpointChange, ProbeState
 from monitor.history.probe_status import not_run_since
-from monitor.store import incidents, monitors, probes, queue, runs, service
+from monitor.store import incidents, monitors, probes, queue, runs, workers
 from monitor.store.database import Connection
 
 TRIGGER = "probe"
@@ -84,7 +84,7 @@ def obstacle_to_runs(
     settings = config.endpoints.get(endpoint)
     if not (settings and settings.probe):
         return "the endpoint has no `probe` setting"
-    if not (in_service or service.is_served(connection, config.settings.stalled_after)):
+    if not (in_service or workers.live(connection)):
         return "the service is not running"
     return None
 

@@ -33,6 +33,7 @@ class Ending:
     problem: str | None = None
     over_budget: OverBudgetError | None = None
     follow_ups: Collection[str] = queue.FOLLOW_UPS
+    is_replayed: bool = False  # a cache answered in the model's place
     lax_judges: dict[str, list[str]] | None = None
     unchecked_judge: dict[str, WhyUnchecked] = field(default_factory=dict)
 
@@ -67,6 +68,7 @@ def finish(context: Context, ending: Ending) -> Run | JudgeInDoubt:
         run = _with_totals(connection, ending.run.id, ending.plan)
         run.problem = ending.problem or _commonest_failure(connection, run, not run.graded)
         run.lax_judges, run.unchecked_judge = ending.lax_judges, ending.unchecked_judge or None
+        run.has_own_fault = _has_own_fault(connection, run, ending)
         data = run_data.load(connection, run)
         stored = StoredDetector.read(connection, name)
         if run.purpose == "import":
@@ -97,6 +99,16 @@ def finish(context: Context, ending: Ending) -> Run | JudgeInDoubt:
     return run
 
 
+def _has_own_fault(connection: Connection, run: Run, ending: Ending) -> bool:
+    if ending.is_replayed or not run.cases:
+        return True
+    if not (ending.over_budget or run.ungraded):
+        return False
+    # Not `errors`, which has the cases that were never asked, whichever side stopped the run.
+    failed = runs.count_failed_calls(connection, run.id)
+    return failed <= run.answered if ending.over_budget else failed < (run.ungraded or 0)
+
+
 def _rules(context: Context, ending: Ending) -> Rules:
     monitor = context.config.monitors.get(ending.run.monitor)
     settings = monitor or (ending.plan and ending.plan.monitor)
@@ -124,7 +136,7 @@ def tidy_orphans(connection: Connection) -> None:
     """End the runs that nobody will resume: of removed monitors, and interrupted trials."""
     if not (orphans := [run for run in queue.unfinished(connection) if not leases.is_held(run)]):
         return
-    removed = {one.name for one in monitors.every(connection) if not one.configured}
+    removed = {one.name for one in monitors.every(connection) if one.is_retired}
     for run in orphans:
         if run.monitor in removed or run.purpose != "monitor":
             if run.started_at:

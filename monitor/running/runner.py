@@ -94,7 +94,8 @@ async def _perform(
         await recorder.record_during(work())
         if kept < total:
             raise LeavingError
-        ending = Ending(run, plan, evaluation.problem, evaluation.over_budget, follow_ups)
+        problem, is_replayed = evaluation.problem, evaluation.replay is not None
+        ending = Ending(run, plan, problem, evaluation.over_budget, follow_ups, is_replayed)
         if plan.judges and run.purpose == "monitor":
             lax = await recorder.record_during(find_lax_judges(context, plan, run, evaluation))
             ending = replace(ending, lax_judges=lax)

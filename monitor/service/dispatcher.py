@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 
 from monitor.asking.context import Context
 from monitor.domain.run import Run
+from monitor.domain.worker import Share
 from monitor.errors import CannotMeasureError, InputError
 from monitor.formats import quality
 from monitor.running.finish import abandon, finish_without_plan
@@ -30,15 +31,19 @@ class Dispatcher:
     ) -> None:
         self._context, self._fleet, self._on_finish = context, fleet, on_finish
         self._groups: Mapping[str, str] = {}  # by monitor: the endpoints whose limits bind it
+        self._monitors: Set[str] = set()  # those that this worker runs
         self._prober = Prober(context, on_finish)
         self.running: dict[str, asyncio.Task[None]] = {}
         self._unclaimed_since: dict[str, float] = {}  # by group
 
-    def follow(self, endpoints: Iterable[str], endpoints_of: Mapping[str, tuple[str, ...]]) -> None:
+    def follow(
+        self, endpoints: Iterable[str], endpoints_of: Mapping[str, tuple[str, ...]], share: Share
+    ) -> None:
         """`endpoints_of` has, for each monitor, the endpoints that its runs call."""
         groups = endpoint_groups([*((name,) for name in endpoints), *endpoints_of.values()])
         self._groups = {monitor: groups[names[0]] for monitor, names in endpoints_of.items()}
-        self._prober.groups = groups
+        self._monitors = share.monitors
+        self._prober.groups, self._prober.is_on = groups, share.governs
 
     async def wait_for_work(self) -> None:
         tasks = (*self.running.values(), *self._prober.running.values())
@@ -53,7 +58,7 @@ class Dispatcher:
         due, checked = await self._prober.survey()
         heads = await self._context.database.reading(queue.heads)
         waiting = [name for name, held in heads.items() if not held and name not in self.running]
-        waiting = [name for name in waiting if name in self._groups]
+        waiting = [name for name in waiting if name in self._monitors]
         busy = Counter(self._groups.get(name, "") for name in self.running)
         wanted = ours = {self._groups[name] for name in waiting} | due
         if self._fleet:

@@ -20,6 +20,7 @@ class Prober:
     def __init__(self, context: Context, on_finish: Callable[[], None]) -> None:
         self._context, self._on_finish = context, on_finish
         self.groups: Mapping[str, str] = {}  # by endpoint
+        self.is_on = False  # only the governing config's probes are made
         self.running: dict[str, asyncio.Task[None]] = {}
         self._due: dict[str, timedelta] = {}  # with each one's `every`
         self._reported: dict[str, str] = {}
@@ -35,7 +36,8 @@ class Prober:
         self._due = {
             name: every
             for name, every in probed.items()
-            if name not in held and name not in self.running and pace.is_due(states[name], every)
+            if self.is_on and name not in held and name not in self.running
+            if pace.is_due(states[name], every)
         }
         return self.groups_of(self._due.keys()), self.groups_of(held)
 

@@ -8,7 +8,7 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.base import BaseTrigger
 
 from monitor.clock import now
-from monitor.config.load import Config
+from monitor.config.model import Monitor
 from monitor.config.schedule import Schedule, parse_schedule
 from monitor.store import queue
 from monitor.store.database import Database
@@ -36,16 +36,16 @@ class Scheduler:
         defaults = {"misfire_grace_time": None, "coalesce": True}
         self._timer = AsyncIOScheduler(timezone=UTC, job_defaults=defaults)
 
-    def follow(self, config: Config, created: Mapping[str, datetime]) -> None:
+    def follow(self, monitors: Mapping[str, Monitor], created: Mapping[str, datetime]) -> None:
         """Every monitor starts out due, which makes one run of the slots missed while down."""
         if not self._timer.running:
             self._timer.start()
         self._timer.remove_all_jobs()
-        self.anchors = {name: created[name] for name in config.monitors}
+        self.anchors = {name: created[name] for name in monitors}
         self._clock_offset = _clock_offset()
         self._schedules = {
             name: parse_schedule(monitor.schedule, monitor.timezone, created[name])
-            for name, monitor in config.monitors.items()
+            for name, monitor in monitors.items()
             if monitor.schedule and not monitor.paused
         }
         for name, schedule in self._schedules.items():

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 
 from monitor.alerts.delivery import Courier
@@ -11,8 +12,10 @@ from monitor.alerts.routing import tell
 from monitor.asking.context import Context
 from monitor.clock import now
 from monitor.config.harness import account_of
-from monitor.config.load import Config, load_config
+from monitor.config.load import load_config
+from monitor.config.model import Monitor
 from monitor.domain.hashes import digest
+from monitor.domain.worker import Share
 from monitor.errors import InputError
 from monitor.files import file_stamps
 from monitor.monitors import roster
@@ -21,6 +24,7 @@ from monitor.service import truncation
 from monitor.service.dispatcher import Dispatcher
 from monitor.service.fleet import Fleet
 from monitor.service.health import Health
+from monitor.service.membership import CHECK_IN_SECONDS, Membership
 from monitor.service.scheduler import Scheduler
 from monitor.service.upkeep import Upkeep
 from monitor.store import monitors
@@ -47,24 +51,27 @@ class Service:
         self._dispatcher = Dispatcher(context, self._fleet, self._run_finished)
         self._courier = Courier(database, lambda: context.config)
         self._upkeep = Upkeep(context, self.health)
+        self._membership = Membership(context)
+        self._share = Share(governs=False, monitors=frozenset())
+        self._own_monitors: Mapping[str, Monitor] = {}
+        self._adopted: CheckedConfig | None = None
 
     async def run(self) -> None:
         """Until `context.leaving` is set."""
         if any(one.configured for one in await self.context.database.reading(monitors.every)):
             truncation.refuse_if_lost(self.context.config, "monitors")
         await self.context.mend_future_times()
-        await self._adopt(self._checked)
+        await self._take_share()
         chores_seconds = 1 + len(self.context.config.monitors) / 50
         loops = [
             self._loop("dispatcher", self._dispatch, 0.5, self._work),
             self._loop("outbox", self._deliver, 1, self._mail),
-            self._loop("watchdog", self._upkeep.do_chores, min(chores_seconds, 20)),
-            self._loop("config reader", self._reload, 1),
-            self._loop("database check", self._upkeep.check_database, 2),
+            self._loop("watchdog", self._do_chores, min(chores_seconds, 20)),
+            self._loop("config reader", self._follow_config, 1),
+            self._loop("database check", self._check_in, CHECK_IN_SECONDS),
             self._loop(None, self._upkeep.report_trouble, 1),
             self._loop(None, self._upkeep.send_heartbeat, 1),
-            self._loop(None, self._upkeep.drop_old_replies, 5),
-            self._loop(None, self._upkeep.thin_checks, 5),
+            self._loop(None, self._drop_old_data, 5),
         ]
         tasks = [asyncio.create_task(loop) for loop in loops]
         if self._fleet:
@@ -78,6 +85,8 @@ class Service:
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks, timeout=2)
+        with suppress(DatabaseUnavailableError):  # its lease then lapses
+            await self._membership.leave()
         await self.context.endpoints.close()
 
     async def _loop(
@@ -114,16 +123,39 @@ class Service:
 
     async def _dispatch(self) -> None:
         await self._follow_clock()
+        if not self._membership.is_current:
+            return
         await self._scheduler.queue_due_runs(self.context.database)
         await self._dispatcher.start_waiting_work()
         self.health.scheduler_is_stuck = self._scheduler.is_stuck()
         self.health.runs_are_stuck = self._dispatcher.is_stuck()
 
     async def _deliver(self) -> None:
-        await self._courier.dispatch()
+        if not self._membership.is_current:
+            return
+        await self._courier.dispatch(is_ours=self._share.delivers_to)
         self.health.alerts_are_stuck = self._courier.is_cut_off
         if outage := next(iter(self._courier.outages.values()), None):
             raise DatabaseUnavailableError(str(outage))
+
+    @property
+    def _governs(self) -> bool:
+        return self._share.governs and self._membership.is_current
+
+    async def _do_chores(self) -> None:
+        if self._membership.is_current:
+            await self._upkeep.watch(self._own_monitors)
+        if self._governs:
+            await self._upkeep.do_chores()
+            await self._membership.tell_if_divided()
+
+    async def _drop_old_data(self) -> None:
+        if self._governs:
+            await self._upkeep.drop_old_replies()
+            await self._upkeep.thin_checks()
+
+    async def _check_in(self) -> None:
+        await self._upkeep.check_database(self._membership.check_in)
 
     async def _follow_clock(self) -> None:
         if has_jumped := self._scheduler.clock_has_jumped():
@@ -132,41 +164,63 @@ class Service:
         elif time.monotonic() - self._clock_checked < CLOCK_CHECK_SECONDS:
             return
         await self.context.mend_future_times()
-        config = self.context.config
-        created = await self._creation_times(config)
+        own = self._own_monitors
+        created = await self._creation_times(own)
         has_moved = any(
             created[name] != was for name, was in self._scheduler.anchors.items() if name in created
         )
-        if (has_jumped or has_moved) and config is self.context.config:
-            self._scheduler.follow(config, created)
+        if (has_jumped or has_moved) and own is self._own_monitors:
+            self._scheduler.follow(own, created)
         self._clock_checked = time.monotonic()
 
-    async def _creation_times(self, config: Config) -> dict[str, datetime]:
+    async def _creation_times(self, names: Iterable[str]) -> dict[str, datetime]:
         stored = await self.context.database.reading(monitors.every)
         # Another process may have renamed or deleted a monitor. Its slots then queue nothing.
-        assumed = {name: self._scheduler.anchors.get(name) or now() for name in config.monitors}
+        assumed = {name: self._scheduler.anchors.get(name) or now() for name in names}
         return assumed | {row.name: row.created_at for row in stored}
 
-    async def _adopt(self, checked: CheckedConfig) -> None:
+    async def _follow_config(self) -> None:
+        await self._reload()
+        await self._take_share()
+
+    async def _take_share(self) -> None:
+        checked = self._checked
+        share = await self._membership.share(checked.config)
+        if checked is self._adopted and share == self._share:
+            return
+        if not share.governs and (self._share.governs or not self._adopted):
+            log.warning("a worker that has served longer has another config, which governs")
+        elif share.governs and self._adopted and not self._share.governs:
+            log.info("this worker's config governs now")
+        await self._adopt(checked, share)
+        if checked is not self._adopted:
+            for warning in warnings_about(checked.config):
+                log.warning("%s", warning)
+            if self._adopted:
+                log.info("the changed config is in use")
+        self._adopted = checked
+
+    async def _adopt(self, checked: CheckedConfig, share: Share) -> None:
         config, database = checked.config, self.context.database
-        outdated = await asyncio.to_thread(roster.synchronise, database, config, checked.plans)
+        outdated = await asyncio.to_thread(
+            roster.synchronise, database, config, checked.plans, share
+        )
         for name, error in {**checked.broken, **outdated}.items():
             log.error("%s cannot run: %s", name, error)
             once = f"broken {name} {digest([str(error), now().date()])}"
             await database.writing(tell, config, name, "cannot run", str(error), once=once)
-        created = await self._creation_times(config)
-        self.context.config, self._checked = config, checked
+        own = {name: one for name, one in config.monitors.items() if name in share.monitors}
+        created = await self._creation_times(own)
+        self.context.config, self._share, self._own_monitors = config, share, own
         # A monitor without an endpoint shares no limits, so it is a group of its own.
         endpoints_of = {
             name: (monitor.endpoint or account_of(name),)
             for name, monitor in config.monitors.items()
         }
         used = {name: plan.endpoints for name, plan in checked.plans.items()}
-        self._dispatcher.follow(config.endpoints, {**endpoints_of, **used})
-        self._scheduler.follow(config, created)
+        self._dispatcher.follow(config.endpoints, {**endpoints_of, **used}, share)
+        self._scheduler.follow(own, created)
         await self.context.endpoints.follow(config)
-        for warning in warnings_about(config):
-            log.warning("%s", warning)
 
     async def _reload(self) -> None:
         if (stamps := self._config_stamps()) == self._stamps:
@@ -183,9 +237,7 @@ class Service:
             old, once = self.context.config, f"config {digest([str(error), now().date()])}"
             await self.context.database.writing(tell, old, None, headline, str(error), once=once)
         else:
-            await self._adopt(checked)
-            self._text, self.health.config_problem = text, None
-            log.info("the changed config is in use")
+            self._checked, self._text, self.health.config_problem = checked, text, None
         self._stamps = stamps
 
     def _read_config(self) -> tuple[CheckedConfig, str]:

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from datetime import timedelta
 
 import httpx
@@ -12,11 +14,13 @@ from monitor.alerts.changes import settle_changes
 from monitor.alerts.channels import is_paging, send
 from monitor.alerts.digest import queue_digests
 from monitor.asking.context import Context
+from monitor.config.model import Monitor
 from monitor.domain.alert import AlertType, Notice
 from monitor.monitors.retention import drop_old_replies
+from monitor.monitors.roster import retire_missing
 from monitor.running.finish import tidy_orphans
 from monitor.service.health import Health
-from monitor.store import probes, service
+from monitor.store import probes
 from monitor.store.database import DatabaseUnavailableError
 from monitor.waiting import in_own_thread
 
@@ -35,13 +39,13 @@ class Upkeep:
         self._trouble: str | None = None  # what people were told is in trouble
         self._looks = 0  # in a row at which that was out of date
 
-    async def check_database(self) -> None:
+    async def check_database(self, write: Callable[[], Awaitable[None]]) -> None:
         """Finds an outage while there is no work. Passing proves little: the write is small."""
         database, health = self._context.database, self._health
         silent = f"the database {database.place} does not answer"
         health.stalls.note(self, health.database_problem or silent)
         try:
-            await database.writing(service.note_alive)
+            await write()
         except DatabaseUnavailableError as error:
             if not health.database_problem:
                 log.error("%s", error)
@@ -71,11 +75,16 @@ class Upkeep:
                 self._trouble = part
         self._looks = 0
 
-    async def do_chores(self) -> None:
-        database, config = self._context.database, self._context.config
+    async def watch(self, monitors: Mapping[str, Monitor]) -> None:
+        database, config = self._context.database, replace(self._context.config, monitors=monitors)
         watched_for = timedelta(seconds=time.monotonic() - self.watching_since)
         await asyncio.to_thread(reminders.alert_on_overdue, database, config, watched_for)
         await asyncio.to_thread(reminders.remind, database, config)
+
+    async def do_chores(self) -> None:
+        """Only with the governing config."""
+        database, config = self._context.database, self._context.config
+        await asyncio.to_thread(retire_missing, database, config)
         await database.writing(tidy_orphans)
         await asyncio.to_thread(settle_changes, database, config)
         await asyncio.to_thread(queue_digests, database, config)

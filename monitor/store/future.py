@@ -14,11 +14,15 @@ from monitor.store.tables import (
     probe_checks,
     probes,
     runs,
+    workers,
 )
 
 # Times of things that have happened. An imported run's times are the user's, and stay.
+OF_MONITORS = monitors.c[
+    "created_at", "scheduled_at", "last_slot", "last_measured_at", "missing_since"
+]
 PAST = (
-    *monitors.c["created_at", "scheduled_at", "last_slot", "last_measured_at"],
+    *OF_MONITORS,
     *incidents.c["opened_at", "resolved_at", "acknowledged_at", "announced_at"],
     *alerts.c["created_at", "delivered_at"],
     probe_checks.c.time,
@@ -32,14 +36,13 @@ LEASE_MARGIN = timedelta(minutes=1)  # since another process may take longer lea
 def has_times(connection: Connection, lease: timedelta) -> bool:
     """Reads only open work and indexes. Hosts' clocks may differ by a lease, which is no jump."""
     limit = now() + lease
-    of_monitors = monitors.c[
-        "created_at", "scheduled_at", "last_slot", "last_measured_at", "silenced_at"
-    ]
+    of_monitors = (*OF_MONITORS, monitors.c.silenced_at)
     signs = (
         exists().where(or_(*(column > limit for column in of_monitors))),
         exists().where(runs.c.started_at > limit, OURS),
         exists().where(runs.c.id == monitors.c.last_run_id, runs.c.finished_at > limit, OURS),
         exists().where(runs.c.finished_at.is_(None), runs.c.lease_until > limit + LEASE_MARGIN),
+        exists().where(workers.c.lease_until > limit + LEASE_MARGIN),
         exists().where(incidents.c.resolved_at.is_(None), incidents.c.announced_at > limit),
         exists(probes.c.endpoint).where(
             or_(probes.c.checked_at > limit, probes.c.lease_until > limit + LEASE_MARGIN)
@@ -81,7 +84,7 @@ def bring_back(connection: Connection, lease: timedelta) -> None:
     connection.execute(
         update(alerts).where(PENDING, alerts.c.next_attempt_at > time).values(next_attempt_at=time)
     )
-    for table in (runs, alerts, probes):  # a holder that is alive has time to renew
+    for table in (runs, alerts, probes, workers):  # a holder that is alive has time to renew
         too_long = table.c.lease_until > time + lease + LEASE_MARGIN
         connection.execute(update(table).where(too_long).values(lease_until=time + lease))
 

@@ -1,4 +1,4 @@
-"""Who is working on a run, a probe's check or an alert.
+"""Who is working on a run, a probe's check or an alert, and which workers are alive.
 
 A lease lapses unless it is renewed, and ends at once if its process dies.
 """
@@ -17,9 +17,10 @@ from monitor.domain.alert import Alert
 from monitor.domain.lease import Leased
 from monitor.domain.probe import ProbeState
 from monitor.domain.run import Run
-from monitor.store.tables import alerts, probes, runs
+from monitor.domain.worker import Worker
+from monitor.store.tables import alerts, probes, runs, workers
 
-KEYS = {Run: runs.c.id, ProbeState: probes.c.endpoint, Alert: alerts.c.id}
+KEYS = {Run: runs.c.id, ProbeState: probes.c.endpoint, Alert: alerts.c.id, Worker: workers.c.id}
 
 
 class LeaseLostError(Exception):

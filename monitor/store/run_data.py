@@ -49,6 +49,7 @@ def load(connection: Connection, run: Run) -> RunData:
         rejudged=run.rejudged or {},
         unchecked_judge=run.unchecked_judge or {},
         refusal_revision=run.refusal_revision,
+        has_own_fault=run.has_own_fault,
         served=run.served,
         served_by=places_in(run.served, identities) if identity else None,
         metadata=run.metadata,

@@ -99,6 +99,12 @@ def get_many(connection: Connection, kind: type[Kind], run_ids: Sequence[str]) -
     return records(connection, kind, query)
 
 
+def count_failed_calls(connection: Connection, run_id: str) -> int:
+    was_asked = replies.c.attempts.is_distinct_from(0)
+    query = select(func.count()).where(replies.c.run_id == run_id, replies.c.status == "error")
+    return connection.scalar(query.where(was_asked)) or 0
+
+
 def last_of_monitors(connection: Connection, only: str | None = None) -> list[Run]:
     query = select_as(Run, runs).join(monitors, monitors.c.last_run_id == runs.c.id)
     return records(connection, Run, query.where(monitors.c.name == only) if only else query)

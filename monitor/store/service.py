@@ -1,6 +1,6 @@
-"""What the workers of one service share: its token, its sign of life and its ended sessions."""
+"""What the workers of one service share: its token and its ended sessions."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sqlalchemy import Connection, delete, exists, select, update
 
@@ -11,6 +11,11 @@ from monitor.store.tables import ended_sessions, service
 ONLY_ROW = 1
 
 
+def lock(connection: Connection) -> None:
+    """Other workers that take it wait for the commit."""
+    put(connection, service, number=ONLY_ROW)
+
+
 def token(connection: Connection) -> str | None:
     stored: str | None = connection.scalar(select(service.c.token))
     return stored
@@ -18,18 +23,9 @@ def token(connection: Connection) -> str | None:
 
 def propose_token(connection: Connection, proposed: str) -> str:
     """Return the stored token, which is this one unless another was stored first."""
-    put(connection, service, number=ONLY_ROW)
+    lock(connection)
     connection.execute(update(service).where(service.c.token.is_(None)).values(token=proposed))
     return token(connection) or proposed
-
-
-def note_alive(connection: Connection) -> None:
-    put(connection, service, number=ONLY_ROW, seen_at=now())
-
-
-def is_served(connection: Connection, within: timedelta) -> bool:
-    seen_at = connection.scalar(select(service.c.seen_at))
-    return seen_at is not None and now() - seen_at < within
 
 
 def end_session(connection: Connection, session: str, expires_at: datetime) -> None:

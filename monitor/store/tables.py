@@ -54,7 +54,7 @@ monitors = Table(
     Column("paused", Boolean),
     Column("blind_digest", CleanText),  # of the blind cases whose history has been held back
     Column("source", CleanText),
-    Column("removed_at", UtcTime),
+    Column("missing_since", UtcTime),
     Column("silenced_by", CleanText),
 )
 
@@ -132,6 +132,7 @@ runs = Table(
     Column("rejudged", Json),
     Column("unchecked_judge", Json),
     Column("content_hash", CleanText),
+    Column("has_own_fault", Boolean),
     Index("runs_slot", "monitor", "slot", unique=True),
     Index("runs_by_time", "started_at", "id"),
     Index("runs_by_monitor", "monitor", "started_at", "id"),
@@ -417,7 +418,6 @@ service = Table(
     metadata,
     Column("number", Integer, primary_key=True, autoincrement=False),
     Column("token", CleanText),  # made by `serve`, if the user gave none
-    Column("seen_at", UtcTime),
 )
 
 # The `serve` processes that are running.
@@ -425,11 +425,12 @@ workers = Table(
     "workers",
     metadata,
     Column("id", Id, primary_key=True),
-    Column("name", CleanText, nullable=False),
+    Column("host", CleanText, nullable=False),
     Column("config", CleanText, nullable=False),
     Column("monitors", Json, nullable=False),
     Column("channels", Json, nullable=False),
-    Column("seen_at", UtcTime, nullable=False),
+    Column("owner", CleanText),
+    Column("lease_until", UtcTime),
     sqlite_autoincrement=True,
 )
 

@@ -10,12 +10,13 @@ from monitor.config.load import load_config
 from monitor.domain.result import Result
 from monitor.domain.run import Run
 from monitor.history.baseline import not_watched
-from monitor.monitors import baseline, roster
+from monitor.monitors import baseline
 from monitor.monitors.replaying import Replayer, adopt_regrade
 from monitor.running.finish import Ending, finish
 from monitor.store import incidents, leases, monitors, outbox, results, runs
 from monitor.store.migrate import open_database
 from monitor.store.tables import grades
+from tests.workers import synchronise
 
 CONFIG = """
 endpoints: {main: {base_url: "http://127.0.0.1:1/v1", model: fake}}
@@ -46,7 +47,7 @@ class LiveMonitor:
         key = f", renamed_from: {former}" if former else ""
         self.name, self.config = name, self._load(f"{name}: {{endpoint: main{key}}}")
         self.context.config = self.config
-        roster.synchronise(self.database, self.config, {})
+        synchronise(self.database, self.config, {})
 
     def regrade(self, passing):
         """These cases turn out to have been right in every run."""

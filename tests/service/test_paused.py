@@ -5,16 +5,16 @@ from monitor.asking.plan import Planner
 from monitor.clock import now
 from monitor.config.load import load_config
 from monitor.history.overview import overview
-from monitor.monitors import roster
 from monitor.probes.follow_up import follow_new_dialect
 from monitor.store import monitors, outbox, queue
 from tests.waiting import wait_for
+from tests.workers import synchronise
 
 
 def adopt(project, database, **changes):
     project.save(**changes)
     config = load_config()
-    roster.synchronise(database, config, {"m": Planner().plan(config, "m")})
+    synchronise(database, config, {"m": Planner().plan(config, "m")})
     return config
 
 

@@ -11,13 +11,14 @@ from monitor.config.load import load_config
 from monitor.domain.probe import Check, EndpointChange, ProbeReply, ProbeState, Reading
 from monitor.probes import pace
 from monitor.probes.follow_up import follow_change
-from monitor.store import future, probes, queue, service
+from monitor.store import future, probes, queue
 from monitor.store.database import Connection
 from monitor.store.migrate import open_database
 from tests.fakes import FakeServer
 from tests.project import Project
 from tests.waiting import wait_for, wait_until_healthy
 from tests.web.in_process import client_of
+from tests.workers import check_in
 
 PROBE = -1  # the number that the fake server reads in a probe's prompt
 HARMLESS, HARMFUL = (PROBE,), (PROBE, *range(12))
@@ -39,7 +40,7 @@ class Probed(Project):
     def check(self, code=0, served=True):
         """As beside a service, whose part the tests play with `run`."""
         if served:
-            self.use(service.note_alive)
+            self.use(check_in)
         return self.json("probe", "run", "main", code=code)
 
     def swap(self, wrong, served=True):

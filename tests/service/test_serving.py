@@ -58,7 +58,6 @@ def test_a_changed_config_is_picked_up_and_an_invalid_one_is_reported(on_both, s
     on_both.config["monitors"] = {"n": on_both.monitor | {"schedule": "every 1h"}}
     on_both.save()
     wait_for(lambda: len(service.finished("n")) == 3)
-    assert [one["state"] for one in service.items("incidents")] == ["resolved"]
     assert len(service.finished("m")) == 5
 
 

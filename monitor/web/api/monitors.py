@@ -150,7 +150,7 @@ def undo_baseline(site: TheSite, monitor: str, body: UndoRequest | None = None) 
 
 @router.get("/monitors/{monitor}/health", responses={503: {"model": MonitorHealth}})
 def get_health(connection: Reading, monitor: str, response: Response) -> MonitorHealth:
-    """503 while a critical regression is open or the last run was unmeasured."""
+    """503 while a critical regression is open or the endpoint failed the last run."""
     health = health_of(connection, monitor)
     response.status_code = 200 if health.ok else 503
     return health

@@ -1,0 +1,44 @@
+"""The workers that are serving. Each holds a lease on its own row."""
+
+from datetime import timedelta
+
+from sqlalchemy import Connection, delete, insert, update
+
+from monitor.domain.worker import Worker
+from monitor.store import leases, service
+from monitor.store.database import records, row_of, select_as
+from monitor.store.tables import workers
+
+
+def live(connection: Connection) -> list[Worker]:
+    """The longest-serving first."""
+    every = records(connection, Worker, select_as(Worker, workers).order_by(workers.c.id))
+    return [one for one in every if leases.is_held(one)]
+
+
+def has_monitor(connection: Connection, name: str) -> bool:
+    return any(name in one.monitors for one in live(connection))
+
+
+def check_in(connection: Connection, worker: Worker, lease: timedelta) -> None:
+    """Add the worker or renew its lease. One whose lease has lapsed joins as the newest."""
+    service.lock(connection)  # or two that join at once could each take itself for the first
+    alive = [one.id for one in live(connection)]
+    if connection.dialect.name == "sqlite":  # which has one server, so any other was killed
+        alive = [one for one in alive if one == worker.id]
+    connection.execute(delete(workers).where(workers.c.id.not_in(alive)))
+    try:
+        leases.renew(connection, worker, lease)
+    except leases.LeaseLostError:
+        adding = insert(workers).values(row_of(worker)).returning(workers.c.id)
+        worker.id = connection.execute(adding).scalar_one()
+        leases.take(connection, worker, lease)
+
+
+def save_config(connection: Connection, worker: Worker) -> None:
+    values = worker.model_dump(include={"config", "monitors", "channels"})
+    connection.execute(update(workers).where(workers.c.id == worker.id).values(values))
+
+
+def leave(connection: Connection, worker: Worker) -> None:
+    connection.execute(delete(workers).filter_by(id=worker.id, owner=worker.owner))
