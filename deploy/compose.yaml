@@ -1,5 +1,6 @@
 # Postgres and two workers. Put the variables below, and those that config/driftbell.yaml
 # names, in a .env file beside this one, then: docker compose up --build --detach
+# The password goes into a URL, so keep @ and % out of it.
 name: driftbell
 
 x-worker: &worker
@@ -11,8 +12,9 @@ x-worker: &worker
   env_file: .env
   environment:
     DRIFTBELL_CONFIG: /config/driftbell.yaml
-    DRIFTBELL_DATABASE_URL: postgresql://driftbell@postgres/driftbell
-    PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    DRIFTBELL_DATABASE_URL: postgresql://driftbell:${POSTGRES_PASSWORD}@postgres/driftbell
+    # A harness or a command inherits every variable but DRIFTBELL_*.
+    POSTGRES_PASSWORD: ""
     DRIFTBELL_TOKEN: ${DRIFTBELL_TOKEN:?set it in .env}
     DRIFTBELL_LOG_FORMAT: json
   volumes:

@@ -1,6 +1,6 @@
-"""A temporary folder, and a command that works in it, which do not outlive this process.
+"""Temporary folders and running commands that do not outlive this process.
 
-That holds even if it is killed. This file is also the two small programs that see to it, so it
+That holds even if it is killed. This file is also the small programs that see to it, so it
 imports nothing of driftbell's.
 """
 
@@ -11,6 +11,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
@@ -48,6 +49,35 @@ def scratch() -> Iterator[Scratch]:
             reaper.kill()
 
 
+class Reaper:
+    """Ends the process groups that it still holds when this process dies.
+
+    For calls that are timed, in which a launcher's start would count as latency.
+    """
+
+    def __init__(self) -> None:
+        command, nowhere = [*THIS_PROGRAM, "reap-groups"], subprocess.DEVNULL
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, start_new_session=True
+        )
+
+    def hold(self, group: int) -> None:
+        self._tell(group)
+
+    def release(self, group: int) -> None:
+        self._tell(-group)
+
+    def _tell(self, number: int) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError):
+            os.write(self._process.stdin.fileno(), b"%d\n" % number)
+
+
+@cache
+def shared_reaper() -> Reaper:
+    return Reaper()
+
+
 def _launch(pipe: str, lc_ctype: str, *command: str) -> None:
     os.write(int(pipe), b"%d\n" % os.getpid())
     os.close(int(pipe))
@@ -71,9 +101,23 @@ def _reap(folder: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
+def _reap_groups() -> None:
+    running = set()
+    for group in map(int, sys.stdin):  # a negative one has ended
+        if group > 0:
+            running.add(group)
+        else:
+            running.discard(-group)
+    for group in running:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGKILL)
+
+
 if __name__ == "__main__":
     job, *arguments = sys.argv[1:]
     if job == "launch":
         _launch(*arguments)
-    else:
+    elif job == "reap":
         _reap(*arguments)
+    else:
+        _reap_groups()

@@ -217,3 +217,13 @@ def test_a_harness_dies_with_a_worker_that_had_only_just_started_it(project):
     harness(project, "exec sleep 100")
     pid = int(subprocess.check_output([sys.executable, "-c", DIES_AS_THE_HARNESS_STARTS]))
     wait_for(lambda: is_gone(pid))
+
+
+def test_a_command_endpoint_dies_with_its_worker_too(project):
+    command = ["sh", "-c", "echo $$ > new; mv new pid; sleep 600"]
+    project.config["endpoints"]["main"] = {"api": "command", "command": command, "concurrency": 1}
+    project.save()
+    worker, file = project.start("run", "m"), project.folder / "pid"
+    pid = wait_for(lambda: file.exists() and file.read_text().strip())
+    worker.send_signal(signal.SIGKILL)
+    wait_for(lambda: is_gone(pid))

@@ -327,3 +327,36 @@ def test_pipelines_push_to_a_service_at_once(on_both, ci, monkeypatch):
     assert refused.code == 2 and "DRIFTBELL_PUSH_TOKEN" in refused.err
     service.kill(), service.wait()
     assert ci.cli("push", "m", first, "--url", service.url).code == 3
+
+
+def push_rows(project, header, row, code=0):
+    file = project.folder / "results.csv"
+    file.write_text("\n".join([f"case,{header}", *(f"c{n},{row(n)}" for n in range(CASES))]))
+    return project.json("push", "m", file, code=code)
+
+
+def test_equal_results_with_no_time_are_a_retry_only_for_a_while(ci, monkeypatch):
+    first = push_rows(ci, "correct", lambda n: 1)
+    assert push_rows(ci, "correct", lambda n: 1)["id"] == first["id"]
+    monkeypatch.setattr(pushing, "RETRY_WITHIN", timedelta())
+    assert [push_rows(ci, "correct", lambda n: 1)["is_new"] for _ in range(3)] == [True] * 3
+    push_rows(ci, "correct", lambda n: n % 2, code=1)
+    assert push_rows(ci, "correct", lambda n: 1)["incidents"] == []
+
+
+def test_a_score_that_leaves_its_range_is_never_healthy(ci):
+    def push_scores(first, others, code=0):
+        score = '<properties><property name="score.q" value="{}"/></properties>'.format
+        tests = (
+            f'<testcase name="test_{n}">{score(others if n else first)}</testcase>'
+            for n in range(CASES)
+        )
+        (ci.folder / "report.xml").write_text(f"<testsuite>{''.join(tests)}</testsuite>")
+        return ci.json("push", "m", "report.xml", code=code)
+
+    for first in (0.91, 0.92, 0.93, 0.94):
+        push_scores(first, 0.9)
+    assert [push_scores(first, 0.2)["verdict"] for first in (7, 8)] == ["partial"] * 2
+    (warning,) = [one for one in ci.server.alerts if "no longer have it" in one["title"]]
+    assert "q score" in warning["title"]
+    assert [one["metric"] for one in push_scores(-0.01, 0.2, code=1)["incidents"]] == ["score"]

@@ -126,6 +126,8 @@ def _notes(event: Event) -> list[str]:
             ]
         case findings.CasesGone():
             return ["Bring them back to see a recovery, or close it with `baseline accept`."]
+        case findings.ScoreGone():
+            return ["If you removed it on purpose, `driftbell baseline set` a run that lacks it."]
         case findings.MeasureGone():
             return ["It is not watched until the endpoint reports it again."]
     blame = ["It came with that change, so it is not blamed on the model."] if figures.edit else []
@@ -247,6 +249,8 @@ def _headline(event: Event) -> str:
             return f"most cases are not watched: they were new in each of the last {runs} runs"
         case findings.CasesGone():
             return f"the cases that broke are no longer graded, so the {title} incident stays open"
+        case findings.ScoreGone():
+            return f"{title} is not watched: the same cases no longer have it"
         case findings.MeasureGone(name):
             lead = f"{title} closed, with no recovery seen: " if event.kind == "closed" else ""
             return f"{lead}{measure_named(metric, name).title} can no longer be measured"

@@ -30,6 +30,7 @@ from monitor.domain.run import Verdict
 
 KNOWN_PRICES = 8  # some providers charge by the hour of the day, so several lists can be in use
 EVER_NEW_RUNS = 3  # in a row with mostly new cases, which is more than an edit and its correction
+MOST_EDITS = 3  # in a row; a setup that changes in more runs holds a date or a build number
 
 
 class Detector:
@@ -73,9 +74,13 @@ class Detector:
         state.coverage = cover(matrix, earlier, expected, run.id)
         good_runs = [one for one in state.baseline if one not in began_with]
         news = [*self._edits(run), *self._new_prices(run), *self._lax_judges(run)]
+        news += self._lost_scores(run)
         is_learning = self.is_learning(rules.detect) or state.coverage.is_mostly_new
 
         events = self._watch(Step(run, matrix, rules, state.known_change, expected), is_learning)
+        for figures in (event.finding.figures for event in events):
+            if figures.edit and figures.edit.cause == "setup" and self._is_setup_ever_new:
+                figures.edit = None  # or every drop would be excused
         doubts = {
             event.topic: event.finding.baseline
             for event in events
@@ -203,14 +208,32 @@ class Detector:
             kind: Literal["warning", "info"] = "warning" if run.lax_judges else "info"
             yield Event(kind, "judge", None, findings.LaxJudges(list(run.lax_judges)))
 
+    def _lost_scores(self, run: RunData) -> list[Event]:
+        """A score that these same cases used to have may have collapsed unseen."""
+        state, lost = self.state, []
+        is_graded = self.matrix.rows("missed", [run.id])[0] == 0
+        for watch in state.scores:
+            if watch.measure.name not in run.scores:
+                earlier = self.matrix.rows(watch.measure.source, watch.levels.baseline_runs)
+                if (is_graded & ~np.isnan(earlier).all(0)).any():
+                    lost.append(watch.topic)
+        told, state.lost_scores = state.lost_scores, lost
+        news = (topic for topic in lost if topic not in told)
+        return [Event("warning", topic, None, findings.ScoreGone()) for topic in news]
+
+    @property
+    def _is_setup_ever_new(self) -> bool:
+        return self.state.runs_of_new_setups > MOST_EDITS
+
     def _edits(self, run: RunData) -> Iterator[Event]:
         """An edit closes nothing. Only what has nothing to be compared with learns anew."""
         state, coverage = self.state, self.state.coverage
         setup, state.setup = state.setup, run.setup
         judge, state.judge = state.judge, run.judge or state.judge
+        state.runs_of_new_setups = state.runs_of_new_setups + 1 if setup != run.setup else 0
         if not state.baseline:
             return
-        if setup != run.setup:
+        if 0 < state.runs_of_new_setups <= MOST_EDITS:
             yield Event("info", "baseline", None, findings.Edited(Edit(cause="setup")))
             # Another prompt is meant to take other time and tokens, and may ask for another script.
             for watch in (state.latency, state.cost, state.tokens, state.defects):
@@ -304,7 +327,7 @@ class Detector:
         state = self.state
         if any(metric_of(topic) in REGRESSIONS for topic in self.open_topics()):
             return "regressed"
-        if state.coverage.is_partial:
+        if state.coverage.is_partial or state.lost_scores:
             return "partial"
         if any(watch.is_suspect for watch in state.rates):
             return "suspect"

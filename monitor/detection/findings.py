@@ -194,6 +194,11 @@ class CasesGone(Finding):
 
 
 @dataclass(frozen=True)
+class ScoreGone(Finding):
+    """Cases that had this score are graded without it."""
+
+
+@dataclass(frozen=True)
 class MeasureGone(Finding):
     """The endpoint has stopped giving what this measure needs."""
 

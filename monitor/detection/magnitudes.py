@@ -46,7 +46,7 @@ class Excess(LevelAlarm):
 
 @dataclass(kw_only=True)
 class MagnitudeWatch(BaselineWatch):
-    """Of cost or tokens, whose baseline is frozen once it is full."""
+    """Of cost or tokens, whose baseline is frozen once it is full, unless they fall for good."""
 
     metric: str
     alarm: Excess | None = None
@@ -67,10 +67,15 @@ class MagnitudeWatch(BaselineWatch):
         if self._shared_cases(step, measures[-1].source)[0] < 0.5:
             self.reset()
         self.recent = [*self.recent, step.run.id][-LATEST_RUNS:]
+        fall = None
         for reading in self._readings(step, measures, self.baseline):
             if reading.stands_out(step.bar.errors):
                 return [self._open(reading)]
-        if not self.is_fixed or len(self.baseline) < MIN_REFERENCE:
+            if self._has_fallen_for_good(step, reading):
+                fall = reading
+        if fall:  # or a return to the old cost would be no news
+            self.baseline = fall.changed_runs
+        elif not self.is_fixed or len(self.baseline) < MIN_REFERENCE:
             self.baseline = self._grown(step.matrix, self.baseline, step.run.id)
         return vanished
 
@@ -126,6 +131,11 @@ class MagnitudeWatch(BaselineWatch):
             readings = [one for one in found if one and one.is_unexplained(step.is_in_doubt)]
             yield from readings
             measures = [one.measure for one in readings if one.is_last_run_off]
+
+    def _has_fallen_for_good(self, step: Step, reading: MeasureReading) -> bool:
+        if self.is_fixed or reading.measure.name != "cost_per_case_usd":
+            return False
+        return len(reading.later) == LATEST_RUNS and reading.stands_out(step.bar.errors, -1)
 
     def _open(self, reading: MeasureReading) -> Event:
         level, matrix = reading.changed_runs, reading.matrix

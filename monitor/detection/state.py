@@ -50,7 +50,9 @@ class State:
     prices: list[dict[str, float] | None] = field(default_factory=list)  # the latest last
     judge: str | None = None
     lax_judges: list[str] = field(default_factory=list)  # as people were last told
+    lost_scores: list[str] = field(default_factory=list)  # the same, by topic
     runs_of_new_cases: int = 0  # in a row
+    runs_of_new_setups: int = 0  # in a row
     refusal_revision: int | None = None  # of the detector whose counts `refusals` has learnt
     # Of the last measured run, for readers that load no results:
     last_run: str | None = None

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from monitor.endpoints.errors import CallError
 from monitor.endpoints.redaction import TERMINAL_CODE, Redactor
+from monitor.scratch import shared_reaper
 
 OnOutput = Callable[[bytes, float], object]  # with the seconds since the start; may raise CallError
 
@@ -67,6 +68,7 @@ async def run_program(
 
     `deadline` is in seconds. With `grace`, a program that must end gets Ctrl-C that much earlier.
     """
+    reaper = shared_reaper()
     process = _Process(on_output)
     starting = asyncio.ensure_future(
         asyncio.get_running_loop().subprocess_exec(
@@ -88,6 +90,7 @@ async def run_program(
         with suppress(OSError, ValueError):
             await process.kill((await starting)[0])
         raise
+    reaper.hold(transport.get_pid())
     try:
         pipe = transport.get_pipe_transport(0)
         if isinstance(pipe, asyncio.WriteTransport) and not pipe.is_closing():
@@ -99,7 +102,10 @@ async def run_program(
             await asyncio.wait([process.closed], timeout=LINGER_SECONDS)
         code = transport.get_returncode()
     finally:
-        await process.kill(transport, grace)
+        try:
+            await process.kill(transport, grace)
+        finally:
+            reaper.release(transport.get_pid())
     if process.failed.done():
         raise process.failed.result()
     seconds = process.exited.result() if process.exited.done() else 0

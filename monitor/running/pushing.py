@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 from monitor.alerts.routing import tell_of_files
@@ -19,6 +20,9 @@ from monitor.store import incidents, leases, monitors, queue, runs
 from monitor.store.database import Connection
 from monitor.transfer.reported_run import ReportedRun
 from monitor.transfer.result_files import ResultFiles
+
+# Results that have no time may well come out the same again, as when every case passes.
+RETRY_WITHIN = timedelta(hours=1)
 
 
 def push_monitor(config: Config, name: str) -> Monitor:
@@ -70,7 +74,8 @@ def _add(
     """Return the run's id, whether it is new, and the first turn."""
     roster.enrol(connection, context.config, name)  # which takes the monitor's lock
     tell_of_files(connection, context.config, name, reported.warnings)
-    known = runs.find_by_content(connection, name, reported.content_hash)
+    since = None if reported.time else now() - RETRY_WITHIN
+    known = runs.find_by_content(connection, name, reported.content_hash, since)
     run_id = known or _store(connection, name, reported)
     return run_id, not known, _take_turn(connection, context, name, run_id)
 

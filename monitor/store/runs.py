@@ -245,10 +245,14 @@ def find_stored(connection: Connection, monitor: str, label: str, time: datetime
     return found
 
 
-def find_by_content(connection: Connection, monitor: str, content_hash: str) -> str | None:
+def find_by_content(
+    connection: Connection, monitor: str, content_hash: str, since: datetime | None = None
+) -> str | None:
     """The id of the run that these results first made, unless that was given up."""
     same = runs.c.monitor == monitor, runs.c.content_hash == content_hash
     query = select(runs.c.id).where(*same, runs.c.purpose != "abandoned").order_by(runs.c.id)
+    if since:
+        query = query.where(runs.c.started_at >= since)
     found: str | None = connection.scalar(query.limit(1))
     return found
 

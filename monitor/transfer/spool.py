@@ -35,6 +35,11 @@ class Entry:
     out_of_range: tuple[tuple[str, float], ...]  # its scores that do not lie from 0 to 1
 
 
+def _rounded_off(score: float) -> float:
+    """A cosine can lie a little under 0, or by rounding over 1."""
+    return min(max(score, 0.0), 1.0) if -0.25 < score < 1.001 else score
+
+
 class Spool:
     def __init__(self) -> None:
         # It has no name, so what is unpickled can only be what was written here.
@@ -45,6 +50,7 @@ class Spool:
 
     def put(self, one: Reported) -> Entry:
         result, offset = one.result, self._file.seek(0, 2)
+        result.scores = {name: _rounded_off(score) for name, score in result.scores.items()}
         pickle.dump((result, one.case), self._file)
         return Entry(
             subject=one.subject,

@@ -136,3 +136,18 @@ def test_new_weights_or_metadata_under_one_name_start_a_revision():
         "m1 (weights 8) -> m1 (weights 4)",
         "m1 -> m1 (engine 2)",
     ]
+
+
+def test_a_lasting_fall_in_cost_becomes_the_baseline_and_a_short_one_does_not():
+    cheap = {"scale": {"cost_usd": 0.2}}
+    assert outline(History().add(30).add(30, **cheap).add(4)) == [("cost", 60, "open")]
+    assert outline(History().add(30).add(6, **cheap).add(12)) == []
+
+
+def test_a_setup_that_is_new_in_every_run_excuses_nothing():
+    history = History()
+    for build in range(24):
+        worse = {"passes": history.passes / 2, "scale": {"cost_usd": 2}} if build >= 20 else {}
+        history.add(setup=f"build {build}", **worse)
+    found = [(one.metric, one.severity) for one in incidents(history)]
+    assert found == [("accuracy", "critical"), ("cost", "warning")]
