@@ -34,7 +34,15 @@ $(PEERS): .venv/installed-%: tests/peers/%.txt .venv/installed
 		.venv/$*/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
-test-peers: .venv/installed-dev $(PEERS)
+# From conda-forge. Without micromamba, the tests of the Helm chart are skipped.
+KUBERNETES := $(if $(shell command -v micromamba),.venv/installed-kubernetes)
+
+.venv/installed-kubernetes: | .venv/installed
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/kubernetes --channel conda-forge \
+		kubernetes-helm=4.2 kubernetes-server=1.34 etcd
+	@touch $@
+
+test-peers: .venv/installed-dev $(PEERS) $(KUBERNETES)
 	$(BIN)/pytest tests/peers
 
 lint: .venv/installed-dev

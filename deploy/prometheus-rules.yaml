@@ -30,7 +30,7 @@ groups:
       - alert: ModelRegressed
         expr: >
           max by (monitor, metric) (
-            driftbell_incident_open{metric=~"accuracy|refusals|errors|latency|cost|availability"}
+            driftbell_incident_open{metric=~"accuracy|score|refusals|errors|availability|latency|cost"}
           ) == 1
         labels: {severity: warning}
         annotations:
