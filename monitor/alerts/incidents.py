@@ -26,6 +26,12 @@ from monitor.formats import shorten
 from monitor.store import incidents, monitors, outbox, runs
 from monitor.store.database import Connection
 
+DECISIONS = {
+    "accept": "accepted it as the baseline",
+    "set": "set the baseline",
+    "undo": "took back a decision",
+}
+
 
 def record_events(
     connection: Connection,
@@ -34,8 +40,12 @@ def record_events(
     events: Sequence[Event],
     run: Run | None = None,
     presents: Mapping[str, Present] | None = None,
+    by: str | None = None,
 ) -> None:
-    """Store them, and queue their alerts. The caller holds the monitor's lock."""
+    """Store them, and queue their alerts. The caller holds the monitor's lock.
+
+    `by` is the person whose decision brought them about.
+    """
     unresolved = incidents.open_by_topic(connection, monitor) if events else {}
     run_id, revision = (run.id, run.revision) if run else (None, None)
     updates = []
@@ -52,6 +62,10 @@ def record_events(
                 _add_causes(connection, incident, run)
                 if present := (presents or {}).get(event.topic):
                     incident.evidence.present = present.found_after(run.id)
+            if by and isinstance(event.finding, Reset) and event.finding.cause in DECISIONS:
+                evidence.headline += f" by {by}"
+                decided = DECISIONS[event.finding.cause]
+                incident.evidence.notes.append(f"Incident {incident.id} closed: {by} {decided}.")
             incidents.save(connection, incident)
             updates.append(Update(event.kind, incident, evidence))
     if updates:
@@ -118,6 +132,7 @@ def reopen(
     present: Present | None,
     monitor: MonitorState,
     run: Run | None = None,
+    undone_by: str | None = None,
 ) -> None:
     """Open an incident on the evidence of an earlier one about the same alarm."""
     incident = Incident(
@@ -130,6 +145,8 @@ def reopen(
         evidence=earlier.evidence.model_copy(deep=True),
     )
     incident.evidence.present = present.found_after(monitor.last_run_id) if present else None
+    if undone_by:
+        incident.evidence.notes.insert(0, f"Open again: {undone_by} {DECISIONS['undo']}.")
     incidents.save(connection, incident)
     announce(connection, config, monitor.name, [Update("opened", incident, incident.evidence)], run)
 
@@ -178,14 +195,17 @@ def is_later(connection: Connection, run_id: str | None, seen_run: str | None) -
     return (run.time, int(run.id)) > (seen.time, int(seen.id))
 
 
-def acknowledge(connection: Connection, incident_id: str, seen_run: str | None = None) -> Incident:
+def acknowledge(
+    connection: Connection, incident_id: str, seen_run: str | None = None, by: str | None = None
+) -> Incident:
     """With `seen_run`, only if the incident has not got worse since."""
     monitors.get(connection, incidents.get(connection, incident_id).monitor, lock=True)
     incident = incidents.get(connection, incident_id)
     if is_later(connection, incident.evidence.run, seen_run):
         cause = f"incident {incident.id} has got worse: {incident.summary}"
         raise ConflictError(f"nothing was acknowledged: {cause}")
-    incident.acknowledged_at = incident.acknowledged_at or now()
+    if not incident.acknowledged_at:
+        incident.acknowledged_at, incident.acknowledged_by = now(), by
     incident.worsened_in_silence = False
     incidents.save(connection, incident)
     outbox.withdraw_reminders(connection, incident.id)
@@ -193,7 +213,12 @@ def acknowledge(connection: Connection, incident_id: str, seen_run: str | None =
 
 
 def silence(
-    connection: Connection, name: str, length: str | None, *, is_configured: bool = False
+    connection: Connection,
+    name: str,
+    length: str | None,
+    by: str | None = None,
+    *,
+    is_configured: bool = False,
 ) -> datetime | None:
     """With no length, the silence ends. A configured monitor need not have run yet."""
     if is_configured:
@@ -203,7 +228,7 @@ def silence(
         monitor.silenced_until = now() + parse_duration(length) if length else None
     except (ValueError, OverflowError):
         raise InputError(f"'{length}' is not a duration; write it like 30m, 2h or 7d") from None
-    monitor.silenced_at = now() if length else None
+    monitor.silenced_at, monitor.silenced_by = (now(), by) if length else (None, None)
     monitors.save(connection, monitor)
     if length:
         for incident in incidents.page(connection, name, state="open"):

@@ -50,7 +50,8 @@ def advance(
             evidence=evidence,
         )
     elif event.kind == "worsened":
-        incident.evidence, incident.acknowledged_at = _continued(incident, evidence), None
+        incident.evidence = _continued(incident, evidence)
+        incident.forget_acknowledgement()
         # It may have opened with an edit, or before reasoning fell.
         incident.severity = max(incident.severity, _severity(event), key=get_args(Severity).index)
     if event.kind in ENDINGS:

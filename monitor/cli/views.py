@@ -129,7 +129,8 @@ def _print_categories(run: "Run") -> None:
 def graded(result: "Result") -> tuple[str, str | None, str | None]:
     grade = {True: "pass", False: "FAIL", None: None}[result.correct]
     status = None if result.status == "ok" else result.status
-    words = ", ".join(filter(None, (grade, named_scores(result.scores), status)))
+    revealed = "blind" if result.blind and not _is_held_back(result) else None
+    words = ", ".join(filter(None, (grade, named_scores(result.scores), status, revealed)))
     return words, _text(result, _said(result), 60), _text(result, result.reason, 100)
 
 
@@ -156,13 +157,19 @@ def print_incidents(incidents: Sequence["Incident"]) -> None:
     rows = [
         (
             *(one.id, f"all of {one.endpoint}" if one.endpoint else one.monitor, one.topic),
-            one.state + (", acked" if one.acknowledged_at else ""),
+            _state(one),
             *(f"{one.opened_at:%Y-%m-%d %H:%M}", one.since_run, one.summary),
         )
         for one in incidents
     ]
     headers = (">Id", "Monitor", "Metric", "State", "Opened (UTC)", ">Since run", "What")
     return print_table(headers, rows)
+
+
+def _state(incident: "Incident") -> str:
+    if incident.acknowledged_by:
+        return f"{incident.state}, acked by {incident.acknowledged_by}"
+    return f"{incident.state}, acked" if incident.acknowledged_at else incident.state
 
 
 def _aside(run: "Run") -> str:
@@ -187,6 +194,10 @@ def _said(result: "Result") -> str | None:
 
 def _call(call: Mapping[str, str]) -> str:
     return f"{call['name']} {call['arguments']}"
+
+
+def _is_held_back(result: "Result") -> bool:
+    return result.blind and result.messages is None and _said(result) is None
 
 
 def _text(result: "Result", text: str | None, length: int) -> str | None:

@@ -2,13 +2,15 @@
 
 import io
 import os
+import re
 from datetime import timedelta
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Literal
 
 from dotenv import dotenv_values
-from pydantic import AfterValidator, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from monitor.config.section import Duration
 from monitor.errors import InputError
@@ -24,6 +26,26 @@ def _at_least_a_second(every: timedelta) -> timedelta:
     return every
 
 
+def _a_header_name(name: str) -> str:
+    if not re.fullmatch(r"[\w-]+", name := name.strip(), re.ASCII):
+        raise ValueError("should be the name of a header, such as X-Forwarded-Email")
+    if name.lower() in ("authorization", "cookie"):
+        raise ValueError("should be a header that holds a person's name, since it is shown to all")
+    return name
+
+
+def _networks(given: object) -> object:
+    if not isinstance(given, str):
+        return given
+    try:
+        return tuple(ip_network(one, strict=False) for one in given.replace(",", " ").split())
+    except ValueError:
+        raise ValueError(
+            "should list addresses or networks, such as 10.0.0.7,10.8.0.0/16"
+        ) from None
+
+
+Networks = Annotated[tuple[IPv4Network | IPv6Network, ...], NoDecode, BeforeValidator(_networks)]
 Token = Annotated[SecretStr, AfterValidator(lambda one: SecretStr(one.get_secret_value().strip()))]
 
 
@@ -38,6 +60,9 @@ class Settings(BaseSettings):
     port: int = Field(8420, ge=0, le=65535)
     token: Token | None = None
     push_token: Token | None = None
+    read_token: Token | None = None
+    user_header: Annotated[str, AfterValidator(_a_header_name)] | None = None
+    trusted_proxies: Networks = ()
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     stalled_after: Duration = "30s"  # type: ignore[assignment]
@@ -81,6 +106,12 @@ def load_settings(config: Path | None = None) -> Settings:
     settings = _validated(first.variables(), first.config)
     if settings.config and not settings.config.is_file():
         raise InputError("there is no such config file", settings.config)
+    if settings.user_header and not settings.trusted_proxies:
+        cause = "needs DRIFTBELL_TRUSTED_PROXIES, the addresses from which it is believed"
+        raise InputError(cause, "DRIFTBELL_USER_HEADER")
+    if settings.trusted_proxies and not settings.user_header:
+        cause = "needs DRIFTBELL_USER_HEADER, the header in which they name the person"
+        raise InputError(cause, "DRIFTBELL_TRUSTED_PROXIES")
     return settings
 
 

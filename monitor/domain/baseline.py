@@ -9,7 +9,7 @@ from pydantic import Field
 
 from monitor.domain.incident import Incident
 from monitor.domain.metrics import ACCEPTABLE, metric_of
-from monitor.domain.record import Internal, Record
+from monitor.domain.record import Record
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class DecisionRow(Record):
     after_run: str | None = None  # the last that detection had seen, if any
     made_at: datetime
     made_by: str | None = None
-    undone_at: Internal[datetime | None] = None
+    undone_at: datetime | None = None
+    undone_by: str | None = None
 
 
 class Checkpoint(Record):

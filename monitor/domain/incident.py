@@ -161,9 +161,13 @@ class Incident(Record):
     opened_run: str | None = None
     resolved_run: str | None = None
     acknowledged_at: datetime | None = None
+    acknowledged_by: str | None = None
     announced_at: Internal[datetime | None] = None  # None while a silence holds it back
     worsened_in_silence: Internal[bool] = False  # and nobody has been told yet
     evidence: Evidence
+
+    def forget_acknowledgement(self) -> None:
+        self.acknowledged_at = self.acknowledged_by = None
 
     @property
     def topic(self) -> str:

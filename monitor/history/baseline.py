@@ -32,6 +32,7 @@ class BaselineReport(Profile):
     smallest_drops: list[SmallestDrop]
     not_watched: list[str]  # in words
     decisions: list[DecisionRow]  # that stand, oldest first
+    undone_decisions: list[DecisionRow]
 
 
 def describe_baseline(connection: Connection, name: str) -> BaselineReport:
@@ -52,6 +53,7 @@ def describe_baseline(connection: Connection, name: str) -> BaselineReport:
         smallest_drops=drops,
         not_watched=not_watched(connection, name),
         decisions=decisions.standing(connection, name),
+        undone_decisions=decisions.undone(connection, name),
         **dict(profile(runs.get_many(connection, RunSummary, ids))),
     )
 
@@ -98,6 +100,12 @@ def not_watched(connection: Connection, name: str) -> list[str]:
                 f"has {len(watch.baseline)}."
             )
     return found
+
+
+def latest_decisions(connection: Connection, name: str, limit: int) -> list[DecisionRow]:
+    """Those that were taken back too. The last to be made or taken back comes first."""
+    every = decisions.standing(connection, name) + decisions.undone(connection, name)
+    return sorted(every, key=lambda row: row.undone_at or row.made_at, reverse=True)[:limit]
 
 
 def can_undo(connection: Connection, incident: Incident) -> bool:

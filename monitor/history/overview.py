@@ -48,6 +48,7 @@ class MonitorStatus(Record):
     next_run_at: datetime | None
     last_measured_at: datetime | None
     silenced_until: datetime | None
+    silenced_by: str | None
     last_run: Run | None
     incidents: list[Incident]  # the open ones
 
@@ -79,6 +80,7 @@ def overview(connection: Connection, only: str | None = None) -> list[MonitorSta
                 next_run_at=None if is_paused else _next_slot(monitor),
                 last_measured_at=monitor.last_measured_at,
                 silenced_until=monitor.silenced_until if monitor.is_silenced else None,
+                silenced_by=monitor.silenced_by if monitor.is_silenced else None,
                 last_run=run,
                 incidents=own,
             )

@@ -78,26 +78,37 @@ def _accept_of(accepted: list[Incident], metric: str | None) -> Decision:
 
 
 def undo_baseline(
-    database: Database, config: Config, monitor: str, incident_id: str | None = None
+    database: Database,
+    config: Config,
+    monitor: str,
+    incident_id: str | None = None,
+    by: str | None = None,
 ) -> BaselineMove:
     """Strike out the latest decision that stands, or the accept of that incident."""
     with database.read() as connection:
-        row = _taken_back(connection, monitor, incident_id)
+        row, split_off = _taken_back(connection, monitor, incident_id, by)
         replayer = _replay(connection, row)
     with database.write() as connection:
         monitors.get(connection, monitor, lock=True)
         if not replayer.is_current(connection):
             raise ConflictError(f"nothing was taken back: {monitor} has just changed; look again")
         decisions.save(connection, row)
-        changes = replayer.adopt(connection, config, "undo")
+        if split_off:
+            decisions.add(connection, split_off, None)
+        changes = replayer.adopt(connection, config, "undo", by)
     closed, reopened, restated = (
         [one.topic for one in some] for some in (changes.closed, changes.opened, changes.restated)
     )
     return BaselineMove(closed=closed, reopened=reopened, restated=restated, still_open=[])
 
 
-def _taken_back(connection: Connection, monitor: str, incident_id: str | None) -> DecisionRow:
-    """Return the decision as it is to be. An accept of several incidents loses only that one."""
+def _taken_back(
+    connection: Connection, monitor: str, incident_id: str | None, by: str | None
+) -> tuple[DecisionRow, DecisionRow | None]:
+    """Return the decision as it is to be.
+
+    An accept of several incidents loses only that one, whose own record is returned beside it.
+    """
     monitors.get(connection, monitor)
     incident = incidents.get(connection, incident_id) if incident_id is not None else None
     standing = decisions.standing(connection, monitor)
@@ -105,12 +116,13 @@ def _taken_back(connection: Connection, monitor: str, incident_id: str | None) -
         what = f"accept of incident {incident.id}" if incident else "accept or set"
         raise ConflictError(f"{monitor} has no {what} to take back")
     row = rows[-1]
-    if incident and len(row.incidents) > 1:
-        row.incidents.remove(incident.id)
-        row.decision = replace(row.decision, spared=(*row.decision.spared, incident.topic))
-    else:
-        row.undone_at = now()
-    return row
+    undone = row.model_copy(update={"undone_at": now(), "undone_by": by})
+    if not incident or len(row.incidents) == 1:
+        return undone, None
+    undone.incidents, undone.decision = [incident.id], _accept_of([incident], incident.metric)
+    row.incidents.remove(incident.id)
+    row.decision = replace(row.decision, spared=(*row.decision.spared, incident.topic))
+    return row, undone
 
 
 def _replay(connection: Connection, row: DecisionRow) -> Replayer:
@@ -172,7 +184,7 @@ def _decide(
     decisions.add(connection, row, Checkpoint(detector=detector.state.dump(), incidents=unresolved))
     events = detector.decide(decision)
     monitors.save_detector_state(connection, monitor.name, detector.state.dump())
-    record_events(connection, config, monitor.name, events)
+    record_events(connection, config, monitor.name, events, by=by)
     return [event.topic for event in events]
 
 

@@ -79,10 +79,12 @@ class Replayer:
         self._connection = connection
         return self._read_basis() == self._basis
 
-    def adopt(self, connection: Connection, config: Config, cause: Cause) -> IncidentChanges:
+    def adopt(
+        self, connection: Connection, config: Config, cause: Cause, by: str | None = None
+    ) -> IncidentChanges:
         """Store the outcome. People hear only of where it leaves things.
 
-        The caller holds the monitor's lock.
+        The caller holds the monitor's lock. `by` is the person who asked for an undo.
         """
         self._connection, name = connection, self._monitor
         self._catch_up()
@@ -98,7 +100,7 @@ class Replayer:
                 if self._restate(incident, cause):
                     changes.restated.append(incident)
             elif topic != "availability":  # it may be about overdue runs; the next run ends it
-                self._close(config, incident, cause)
+                self._close(config, incident, cause, by)
                 changes.closed.append(incident)
         self._store_verdicts(changes.closed, cause)
         monitor, presents = monitors.get(connection, name), self.detector.presents()
@@ -117,7 +119,14 @@ class Replayer:
         monitors.save(connection, monitor)
         if cause != "regrade":
             for incident in changes.opened:
-                reopen(connection, config, incident, presents.get(incident.topic), monitor)
+                reopen(
+                    connection,
+                    config,
+                    incident,
+                    presents.get(incident.topic),
+                    monitor,
+                    undone_by=by,
+                )
         note_present(connection, name, presents, monitor.last_run_id)
         return changes
 
@@ -184,7 +193,7 @@ class Replayer:
         if not found or (cause != "regrade" and found.since_run == incident.since_run):
             return False
         if found.since_run != incident.since_run:  # it is not what was acknowledged
-            incident.acknowledged_at = None
+            incident.forget_acknowledgement()
         restated = {name: getattr(found.evidence, name) for name in Figures.model_fields}
         restated |= {"headline": found.evidence.headline, "run": found.evidence.run}
         if found.evidence.edit and incident.evidence.edit:  # the stored one says what was edited
@@ -194,13 +203,13 @@ class Replayer:
         incidents.save(self._connection, incident)
         return True
 
-    def _close(self, config: Config, incident: Incident, cause: Cause) -> None:
+    def _close(self, config: Config, incident: Incident, cause: Cause, by: str | None) -> None:
         closing = Event("closed", incident.topic, incident.since_run, Reset(cause))
         if cause == "regrade":
             close_quietly(self._connection, config, incident, closing)
         else:
             event = self._endings.get((incident.topic, incident.since_run), closing)
-            record_events(self._connection, config, self._monitor, [event])
+            record_events(self._connection, config, self._monitor, [event], by=by)
 
 
 def adopt_regrade(

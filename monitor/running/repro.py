@@ -41,6 +41,7 @@ class Repro(Record):
     monitor: str
     case: str
     repeat: int
+    blind: bool
     endpoint: str
     model: str | None
     request_id: str | None
@@ -64,6 +65,8 @@ class Repro(Record):
             f"Time of the run: {times}",
             f"Served version: {self.served_model or 'none was named'}",
         ]
+        if self.blind:
+            lines.append("This is a blind case, revealed")
         if self.fingerprint:
             lines.append(f"Fingerprint: {self.fingerprint}")
         lines += [f"Set {name}: {purpose}" for name, purpose in self.variables.items()]
@@ -120,6 +123,7 @@ def reproduce(
         monitor=run.monitor,
         case=case_id,
         repeat=result.repeat,
+        blind=result.blind or case.blind,
         endpoint=name,
         model=endpoint.model or None,
         request_id=result.request_id,

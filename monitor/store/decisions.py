@@ -19,6 +19,12 @@ def standing(connection: Connection, monitor: str) -> list[DecisionRow]:
     return records(connection, DecisionRow, query.order_by(decisions.c.id))
 
 
+def undone(connection: Connection, monitor: str) -> list[DecisionRow]:
+    """Return those that were taken back, in the order in which they were."""
+    query = select_as(DecisionRow, decisions).where(decisions.c.monitor == monitor, ~STANDS)
+    return records(connection, DecisionRow, query.order_by(decisions.c.undone_at, decisions.c.id))
+
+
 def before_run(connection: Connection, monitor: str, run_id: str) -> list[DecisionRow]:
     """Return those that stand and that this run was the first to follow, imported ones too."""
     earlier, later = runs.alias(), runs.alias()

@@ -6,21 +6,24 @@ from contextlib import suppress
 from urllib.parse import parse_qsl
 
 from fastapi import HTTPException, Request, Response
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from monitor.errors import DriftbellError
 from monitor.web import confirmations
+from monitor.web.origins import is_from_another_site
 from monitor.web.prefix import link, quoted, route_path
 from monitor.web.refusals import explain, wants_a_page
 from monitor.web.render import render
 from monitor.web.site import site_of
+from monitor.web.visitors import Right
 
 MAX_BODY_BYTES = 100_000  # the largest real body is a list of run ids
 PUSH_ROUTE = re.compile(r"/api/v1/monitors/[^/]+/results")  # it reads its own, larger body
 NOTES_ROUTE = "/api/v1/notes"
+READING = ("GET", "HEAD")
+FALSE = ("false", "f", "no", "n", "off", "0")
 HEADERS = {
     # No page has a script, so even markup that slipped through could do nothing.
     "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
@@ -82,22 +85,29 @@ def _is_a_push(request: Request) -> bool:
 
 
 async def _admit(request: Request) -> bool:
+    """Return False if signing in would help, and raise if it would not."""
     site, path = site_of(request), route_path(request)
     if path == "/healthz":
         return True
-    if objection := site.guard.objection(request, site.context.config.public_url):
-        raise HTTPException(403, objection)
-    if site.guard.is_a_pipeline(request):
-        if _is_a_push(request) or (request.method, path) == ("POST", NOTES_ROUTE):
-            return True
-        raise HTTPException(403, "the push token can only push results and add notes")
-    if _is_a_push(request) and site.guard.has_push_token and not site.guard.has_token:
-        return False  # all else is open on loopback, but whoever set that token wants it checked
-    is_signed_in = site.guard.needs_no_session(request)
-    if not is_signed_in and (sessions := site.guard.sessions_of(request)):
-        is_signed_in = not await run_in_threadpool(all, map(site.has_ended, sessions))
-    request.state.is_signed_in = is_signed_in
-    return is_signed_in or path == "/signin"
+    public_url = site.context.config.public_url
+    if request.method not in READING and is_from_another_site(request, public_url):
+        raise HTTPException(403, "requests from other sites are refused")
+    visitor = request.state.visitor = await site.guard.identify(request, public_url)
+    if path == "/signin" or visitor.may(_right_needed(request)):
+        return True
+    if visitor.limits:
+        raise HTTPException(403, visitor.limits)
+    return False
+
+
+def _right_needed(request: Request) -> Right:
+    """From the request alone, so that no route can forget to ask."""
+    if request.method in READING:
+        is_hidden = all(one.lower() in FALSE for one in request.query_params.getlist("reveal"))
+        return "read" if is_hidden else "reveal"
+    if _is_a_push(request):
+        return "push"
+    return "note" if (request.method, route_path(request)) == ("POST", NOTES_ROUTE) else "act"
 
 
 def _ask_for_token(request: Request, body: bytes) -> Response:

@@ -10,10 +10,11 @@ from fastapi.responses import RedirectResponse
 from monitor.alerts.incidents import acknowledge, silence
 from monitor.monitors.baseline import accept_baseline, undo_baseline
 from monitor.web.confirmations import confirm
-from monitor.web.guard import COOKIE, SESSION_LENGTH, same
 from monitor.web.prefix import cookie_path, link, quoted, with_prefix
 from monitor.web.render import render
+from monitor.web.sessions import COOKIE, SESSION_LENGTH, same
 from monitor.web.site import TheSite
+from monitor.web.visitors import TheVisitor
 
 router = APIRouter(include_in_schema=False)
 
@@ -31,7 +32,7 @@ def sign_in(request: Request, site: TheSite, token: Field = "", next: Field = "/
         return render(request, "signin", 401, next=next, is_wrong=True)
     response = _back_to(request, next)
     is_https = request.headers.get("origin", "").startswith("https:")
-    cookie, seconds = site.guard.new_cookie(), int(SESSION_LENGTH.total_seconds())
+    cookie, seconds = site.guard.sessions.new_cookie(), int(SESSION_LENGTH.total_seconds())
     # Lax, so that a link in an alert opens signed in.
     response.set_cookie(
         COOKIE, cookie, seconds, path=cookie_path(), httponly=True, secure=is_https, samesite="lax"
@@ -43,6 +44,7 @@ def sign_in(request: Request, site: TheSite, token: Field = "", next: Field = "/
 def act(
     request: Request,
     site: TheSite,
+    visitor: TheVisitor,
     action: Literal["ack", "silence", "accept", "undo", "run", "signout"],
     csrf: Field = "",
     back: Field = "/",
@@ -51,28 +53,26 @@ def act(
     length: Field = "",
     seen_run: Field = "",
 ) -> Response:
-    if not same(csrf, site.guard.form_key):
+    if not same(csrf, site.guard.sessions.form_key):
         raise HTTPException(403, "this form is out of date; go back, reload the page and try again")
     database, response = site.context.database, _back_to(request, back)
     if action == "signout":
-        for session in site.guard.sessions_of(request):
-            site.end(session)
+        site.guard.sign_out(request)
         response.delete_cookie(COOKIE, cookie_path())
         return response
+    by = visitor.name or "dashboard"
     if action == "run":
         site.queue_run(monitor)
     elif action == "accept":
-        accept_baseline(
-            database, site.context.config, monitor, None, incident, seen_run, "dashboard"
-        )
+        accept_baseline(database, site.context.config, monitor, None, incident, seen_run, by)
     elif action == "undo":
-        undo_baseline(database, site.context.config, monitor, incident)
+        undo_baseline(database, site.context.config, monitor, incident, by)
     else:
         with database.write() as connection:
             if action == "ack":
-                acknowledge(connection, incident, seen_run)
+                acknowledge(connection, incident, seen_run, by)
             else:
-                silence(connection, monitor, length or None)
+                silence(connection, monitor, length or None, by)
     confirm(response, action)
     return response
 

@@ -1,107 +1,88 @@
-"""Who may ask: the token, the Host header without one, and no requests from other sites."""
+"""Telling who is asking: by a token, a sign-in proxy, a session, or being on this machine."""
 
-import hmac
 import secrets
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
-from urllib.parse import urlsplit
 
 from fastapi import Request
+from pydantic import SecretStr
+from starlette.concurrency import run_in_threadpool
 
-from monitor.clock import now
-from monitor.web.prefix import cookies_named
-
-COOKIE = "driftbell_session"
-SESSION_LENGTH = timedelta(days=30)
-
-
-@dataclass(frozen=True)
-class Session:
-    id: str
-    expires_at: datetime
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return ip_address(host or "").is_loopback
-    except ValueError:
-        return host == "localhost"
+from monitor.config.settings import Settings
+from monitor.errors import InputError
+from monitor.store import service
+from monitor.store.database import Database
+from monitor.web.origins import is_direct, is_loopback, named_person
+from monitor.web.sessions import Session, Sessions, same
+from monitor.web.visitors import ALL_RIGHTS, PIPELINE, READER, STRANGER, Visitor
 
 
 class Guard:
-    def __init__(self, token: str | None, push_token: str | None = None) -> None:
-        self._token, self._push_token = token, push_token
-        # The key is the token, so that each worker of a fleet takes the others' cookies and forms.
-        self._key = (token or secrets.token_hex()).encode()
-        self.form_key = self._sign("form")
-
-    @property
-    def has_token(self) -> bool:
-        return self._token is not None
+    def __init__(self, settings: Settings, database: Database, host: str) -> None:
+        """`host` is where the server listens."""
+        _refuse_shared_tokens(settings)
+        self._settings, self._database, self._host = settings, database, host
+        # There is always one, since a reload or a proxy may call for it at any time.
+        self._token = settings.token or SecretStr(_stored_token(database))
+        self.sessions = Sessions(self._token.get_secret_value())
 
     def is_token(self, given: str) -> bool:
-        return self._token is not None and same(given.strip(), self._token)
+        return same(given.strip(), self._token.get_secret_value())
 
-    def is_signed_in(self, request: Request) -> bool:
-        """As found when the request was admitted. One that was refused is not."""
-        return getattr(request.state, "is_signed_in", False)
+    def is_open_locally(self, public_url: str | None) -> bool:
+        """Whether nothing suggests that anyone but this machine's users can reach the server."""
+        settings = self._settings
+        if settings.token or settings.read_token or settings.user_header:
+            return False
+        return is_loopback(self._host) and is_loopback(public_url or "localhost")
 
-    def needs_no_session(self, request: Request) -> bool:
-        return self._token is None or _bears(request, self._token)
+    async def identify(self, request: Request, public_url: str | None) -> Visitor:
+        settings = self._settings
+        # The lesser tokens come first, so that no header or cookie beside one adds to its rights.
+        if _bears(request, settings.read_token):
+            return READER
+        if _bears(request, settings.push_token):
+            return PIPELINE
+        header = settings.user_header
+        if header and (name := named_person(request, header, settings.trusted_proxies)):
+            return Visitor(ALL_RIGHTS, name)
+        if _bears(request, self._token):
+            return Visitor(ALL_RIGHTS)
+        sessions = self.sessions.of(request)
+        if sessions and await run_in_threadpool(self._is_any_live, sessions):
+            return Visitor(ALL_RIGHTS, has_session=True)
+        if self.is_open_locally(public_url) and is_direct(request):
+            # Whoever set the push token wants it checked.
+            return Visitor(ALL_RIGHTS - {"push"} if settings.push_token else ALL_RIGHTS)
+        return STRANGER
 
-    @property
-    def has_push_token(self) -> bool:
-        return self._push_token is not None
+    def sign_out(self, request: Request) -> None:
+        with self._database.write() as connection:
+            for session in self.sessions.of(request):
+                service.end_session(connection, session.id, session.expires_at)
 
-    def is_a_pipeline(self, request: Request) -> bool:
-        return self._push_token is not None and _bears(request, self._push_token)
-
-    def new_cookie(self) -> str:
-        """Signed and not stored, so that people can sign in while the database's disk is full."""
-        claim = f"{secrets.token_hex(16)}.{int((now() + SESSION_LENGTH).timestamp())}"
-        return f"{claim}.{self._sign(f'session {claim}')}"
-
-    def sessions_of(self, request: Request) -> set[Session]:
-        """Those that are ours and have not expired. The database knows which were signed out of."""
-        return set(filter(None, map(self._session_in, cookies_named(request, COOKIE))))
-
-    def _session_in(self, cookie: str) -> Session | None:
-        claim, _, signature = cookie.rpartition(".")
-        if not same(signature, self._sign(f"session {claim}")):
-            return None
-        session_id, _, expiry = claim.partition(".")
-        session = Session(session_id, datetime.fromtimestamp(int(expiry), UTC))
-        return session if now() < session.expires_at else None
-
-    def objection(self, request: Request, public_url: str | None) -> str | None:
-        host, public = request.headers.get("host", ""), urlsplit(public_url or "").netloc
-        # Another site can point its own name at 127.0.0.1 and read the replies.
-        if self._token is None and not is_loopback(_name_of(host)) and host != (public or None):
-            return "without DRIFTBELL_TOKEN, only requests to localhost are answered"
-        if request.method in ("GET", "HEAD"):
-            return None
-        origin, sent_from = request.headers.get("origin"), request.headers.get("sec-fetch-site")
-        is_ours = origin is None or origin.partition("://")[2] in filter(None, (host, public))
-        if sent_from in ("cross-site", "same-site") or not (is_ours or sent_from == "same-origin"):
-            return "requests from other sites are refused"
-        return None
-
-    def _sign(self, text: str) -> str:
-        return hmac.new(self._key, text.encode(errors="replace"), "sha256").hexdigest()
+    def _is_any_live(self, sessions: set[Session]) -> bool:
+        with self._database.read() as connection:
+            return not all(service.has_session_ended(connection, one.id) for one in sessions)
 
 
-def same(given: str, secret: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
+def _refuse_shared_tokens(settings: Settings) -> None:
+    names: dict[SecretStr, str] = {}
+    for field in ("token", "push_token", "read_token"):
+        name, token = f"DRIFTBELL_{field.upper()}", getattr(settings, field)
+        if token and names.setdefault(token, name) != name:
+            raise InputError(f"is the same as {names[token]}, which has other rights", name)
 
 
-def _bears(request: Request, token: str) -> bool:
-    scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and same(given.strip(), token)
+def _stored_token(database: Database) -> str:
+    with database.read() as connection:
+        if stored := service.token(connection):
+            return stored
+    with database.write() as connection:
+        return service.propose_token(connection, secrets.token_urlsafe(32))
 
 
-def _name_of(host: str) -> str | None:
-    try:
-        return urlsplit(f"//{host}").hostname
-    except ValueError:
-        return None
+def _bears(request: Request, token: SecretStr | None) -> bool:
+    for header in request.headers.getlist("authorization"):
+        scheme, _, given = header.partition(" ")
+        if token and scheme.lower() == "bearer" and same(given.strip(), token.get_secret_value()):
+            return True
+    return False

@@ -26,8 +26,6 @@ class Prefixing:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         prefix = _prefix_of(self._context.config.public_url)  # a reload may change it
-        if not prefix:
-            return await self._app(scope, receive, send)
 
         async def send_without_host(message: Message) -> None:
             # The router's redirect for a stray slash names the host and scheme that the proxy used.
@@ -37,6 +35,8 @@ class Prefixing:
                 headers["location"] = target._replace(scheme="", netloc="").geturl()
             await send(message)
 
+        if not prefix:
+            return await self._app(scope, receive, send_without_host)
         before = _PREFIX.set(prefix)
         try:
             path = with_prefix(Request(scope), scope["path"])

@@ -19,6 +19,7 @@ from monitor.domain.metrics import quality_measures, title_of
 from monitor.web.confirmations import action_to_confirm
 from monitor.web.prefix import link, quoted
 from monitor.web.site import site_of
+from monitor.web.visitors import STRANGER, visitor_of
 
 MAX_TEXT = 6000  # characters of one prompt or reply on a page; the API has it whole
 DONE = {
@@ -83,12 +84,13 @@ TEMPLATES.filters |= {
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     site = site_of(request)
-    is_signed_in = template != "signin" and site.guard.is_signed_in(request)
+    visitor = STRANGER if template == "signin" else visitor_of(request)
     shared = {
         "path": quoted(request.scope["path"]),
-        "csrf": site.guard.form_key if is_signed_in else "",
-        "can_sign_out": is_signed_in and site.guard.has_token,
+        "visitor": visitor,
+        "may_reveal": visitor.may("reveal"),
+        "csrf": site.guard.sessions.form_key if visitor.may("act") else "",
         "done": DONE.get(action_to_confirm(request)),
-        "config_problem": is_signed_in and site.health.config_problem,
+        "config_problem": visitor.may("act") and site.health.config_problem,
     }
     return HTMLResponse(TEMPLATES.get_template(f"{template}.html").render(shared | values), status)

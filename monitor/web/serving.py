@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import secrets
 import signal
 import socket
 import threading
@@ -17,12 +16,10 @@ from monitor.config.load import Config
 from monitor.errors import InputError
 from monitor.planning.preflight import check_config
 from monitor.service.service import Service
-from monitor.store.database import Database
 from monitor.store.migrate import only_server, open_database
-from monitor.store.service import propose_token
 from monitor.timing import favour_the_clock
 from monitor.web.app import create_app
-from monitor.web.guard import Guard, is_loopback
+from monitor.web.guard import Guard
 from monitor.web.site import Site
 
 log = logging.getLogger(__name__)
@@ -42,9 +39,18 @@ def serve(
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         context = Context(config, database, planner)
         service = Service(context, checked)
-        app = create_app(Site(context, service.health, _guard(config, database, host)))
+        guard = Guard(config.settings, database, host)
+        if not (config.settings.token or guard.is_open_locally(config.public_url)):
+            log.warning(
+                "DRIFTBELL_TOKEN is not set, so a token was made; `driftbell token` prints it"
+            )
         options = uvicorn.Config(
-            app, log_config=None, access_log=False, lifespan="off", server_header=False
+            create_app(Site(context, service.health, guard)),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            server_header=False,
+            proxy_headers=False,  # or X-Forwarded-For could pass a peer off as a trusted proxy
         )
         server = uvicorn.Server(options)
         web = threading.Thread(target=server.run, args=([listener],), daemon=True)
@@ -75,24 +81,6 @@ async def _work(service: Service, beside: Callable[[Context], Awaitable[None]] |
     await service.run()
     if companion.done():
         companion.result()
-
-
-def _guard(config: Config, database: Database, host: str) -> Guard:
-    token, for_pushes = _token(config, database, host), config.settings.push_token
-    if for_pushes and for_pushes.get_secret_value() == token:
-        raise InputError("is the same as the token that can do everything", "DRIFTBELL_PUSH_TOKEN")
-    return Guard(token, for_pushes.get_secret_value() if for_pushes else None)
-
-
-def _token(config: Config, database: Database, host: str) -> str | None:
-    if config.settings.token:
-        return config.settings.token.get_secret_value()
-    if is_loopback(host):
-        return None
-    with database.write() as connection:
-        token = propose_token(connection, secrets.token_urlsafe(32))
-    log.warning("DRIFTBELL_TOKEN is not set, so a token was made; `driftbell token` prints it")
-    return token
 
 
 def _listen(host: str, port: int) -> socket.socket:

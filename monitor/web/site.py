@@ -9,9 +9,9 @@ from fastapi import Depends, Request
 
 from monitor.asking.context import Context
 from monitor.service.health import Health
-from monitor.store import queue, service
+from monitor.store import queue
 from monitor.store.database import Connection
-from monitor.web.guard import Guard, Session
+from monitor.web.guard import Guard
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,6 @@ class Site:
         self.context.config.runnable_monitor(monitor)
         with self.context.database.write() as connection:
             return queue.request(connection, monitor)
-
-    def end(self, session: Session) -> None:
-        with self.context.database.write() as connection:
-            service.end_session(connection, session.id, session.expires_at)
-
-    def has_ended(self, session: Session) -> bool:
-        with self.context.database.read() as connection:
-            return service.has_session_ended(connection, session.id)
 
 
 def site_of(request: Request) -> Site:

@@ -10,7 +10,7 @@ from tests.waiting import free_port, wait_for, wait_until_healthy
 
 # These have no effect that a quick test could see, so a bad value shows that they are read.
 REFUSED = {"CONFIG": "nowhere.yaml", "API": "telex", "LOG_LEVEL": "loud", "STALLED_AFTER": "soon"}
-REFUSED |= {"PROBE": "often"}
+REFUSED |= {"PROBE": "often", "USER_HEADER": "two words", "TRUSTED_PROXIES": "a-name"}
 
 
 @pytest.fixture
@@ -23,6 +23,7 @@ def variables(project, server, monkeypatch):
         "PORT": str(free_port()),
         "TOKEN": "a-token-for-this-test",
         "PUSH_TOKEN": "a-token-for-pipelines",
+        "READ_TOKEN": "a-token-for-readers",
         "LOG_FORMAT": "json",
         "BASE_URL": server.url,
         "MODEL": "named",
@@ -53,6 +54,8 @@ def test_every_other_variable_has_its_effect(project, server, variables):
     assert service.http.get("/api/v1/monitors").status_code == 401
     pipeline = {"authorization": f"Bearer {variables['PUSH_TOKEN']}"}
     assert service.http.get("/api/v1/monitors", headers=pipeline).status_code == 403
+    reader = {"authorization": f"Bearer {variables['READ_TOKEN']}"}
+    assert service.http.get("/api/v1/monitors", headers=reader).status_code == 200
     service.http.headers["authorization"] = f"Bearer {variables['TOKEN']}"
 
     def runs():

@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 from fastapi.testclient import TestClient
+from pydantic import SecretStr
 
 from monitor.asking.context import Context
 from monitor.config.load import load_config
@@ -19,7 +20,12 @@ TOKEN = "open-sesame"
 def client_of(project, token=TOKEN, push_token=None):
     config = load_config(project.folder / "driftbell.yaml")
     context = Context(config, open_database(config.settings.database, "migrate"))
-    site = Site(context, Health(60, context.stalls), Guard(token, push_token))
+    tokens = {
+        "token": token and SecretStr(token),
+        "push_token": push_token and SecretStr(push_token),
+    }
+    guard = Guard(config.settings.model_copy(update=tokens), context.database, "127.0.0.1")
+    site = Site(context, Health(60, context.stalls), guard)
     with TestClient(create_app(site), "http://localhost", follow_redirects=False) as client:
         client.site = site
         yield client

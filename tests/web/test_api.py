@@ -64,7 +64,7 @@ def test_the_api_pages_answers_and_acts(on_both, server):
 def test_without_a_token_other_hosts_and_other_sites_are_refused(project):
     http = project.serve().http
     assert http.get("/", headers={"host": "localhost:1"}).is_success
-    assert http.get("/api/v1/runs", headers={"host": "rebound.example"}).status_code == 403
+    assert http.get("/api/v1/runs", headers={"host": "rebound.example"}).status_code == 401
     for header in (
         {"origin": "http://other.example"},
         {"origin": "null"},

@@ -62,7 +62,7 @@ def operations(app):
 
 
 def odd_requests(client, chance):
-    sound = SOUND | {"csrf": client.site.guard.form_key, "action": "run"}
+    sound = SOUND | {"csrf": client.site.guard.sessions.form_key, "action": "run"}
 
     def some(values):
         return chance.sample(values, min(TRIES, len(values)))
@@ -122,8 +122,8 @@ def test_a_bad_address_or_number_gets_a_page_and_a_bad_body_is_not_sent_back(pro
         assert "Check “reveal”: Input should be a valid bool" in client.get("/runs/1?reveal=x").text
         assert client.get("/actions/run").headers["allow"] == "POST"
         foreign = client.get("/", headers={"host": "other.example"})
-        assert "only requests to localhost" in foreign.text
-        assert client.site.guard.form_key not in foreign.text
+        assert foreign.status_code == 401
+        assert client.site.guard.sessions.form_key not in foreign.text
         assert "/incidents" not in foreign.text
 
         path = "/api/v1/monitors/m/baseline/set"

@@ -8,7 +8,7 @@ import pytest
 
 import monitor.web
 from monitor.web import pages
-from monitor.web.guard import COOKIE
+from monitor.web.sessions import COOKIE
 from tests.web.in_process import TOKEN, client_of
 
 ADDRESS = re.compile(r'(?:href|action|src|name="(?:back|next)" value)="(?!#|data:)([^"]*)"')
@@ -110,5 +110,7 @@ def test_a_cookie_from_before_the_prefix_neither_hides_a_session_nor_outlives_it
     client.cookies.clear()
     assert client.get("/", headers={"cookie": f"{COOKIE}={new}; {COOKIE}=stale"}).is_success
     both = {"cookie": f"{COOKIE}={new}; {COOKIE}={old}"}
-    client.post("/actions/signout", data={"csrf": client.site.guard.form_key}, headers=both)
+    client.post(
+        "/actions/signout", data={"csrf": client.site.guard.sessions.form_key}, headers=both
+    )
     assert client.get("/", headers=both).status_code == 401

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from monitor.clock import now
 from monitor.store.service import end_session, has_session_ended
-from monitor.web.guard import COOKIE
+from monitor.web.sessions import COOKIE
 from tests.web.in_process import TOKEN, client_of
 
 
@@ -15,7 +15,9 @@ def sign_in(client, page=None):
 
 
 def press(client, action, **fields):
-    return client.post(f"/actions/{action}", data={"csrf": client.site.guard.form_key, **fields})
+    return client.post(
+        f"/actions/{action}", data={"csrf": client.site.guard.sessions.form_key, **fields}
+    )
 
 
 def status_with(client, cookie):
@@ -32,7 +34,7 @@ def test_signing_out_ends_that_session_on_every_worker_and_no_other(project):
     with client_of(project) as restarted, client_of(project, "another") as rekeyed:
         assert [status_with(restarted, cookie) for cookie in (copied, kept)] == [401, 200]
         assert status_with(rekeyed, kept) == 401
-        with patch("monitor.web.guard.now", lambda: now() + timedelta(days=31)):
+        with patch("monitor.web.sessions.now", lambda: now() + timedelta(days=31)):
             assert status_with(restarted, kept) == 401
 
 

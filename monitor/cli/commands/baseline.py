@@ -1,6 +1,6 @@
 """Seeing and moving a monitor's baseline."""
 
-import os
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +14,7 @@ from monitor.cli.options import (
     OutputOption,
     SeenOption,
 )
+from monitor.cli.user import user_name
 from monitor.formats import count, dollars, milliseconds, moment, percent
 from monitor.terminal import note, print_json, print_table, say
 
@@ -52,7 +53,7 @@ def accept(
     from monitor.monitors.baseline import accept_baseline
 
     loaded, database = config_and_database(config)
-    move = accept_baseline(database, loaded, monitor, metric, incident, seen, by=_user())
+    move = accept_baseline(database, loaded, monitor, metric, incident, seen, by=user_name())
     if not move.closed:
         note("warning: no incident was open, so the baseline stays as it is")
     _report(monitor, config, as_json, move)
@@ -70,7 +71,7 @@ def set_to(
     from monitor.monitors.baseline import set_baseline
 
     loaded, database = config_and_database(config)
-    _report(monitor, config, as_json, set_baseline(database, loaded, monitor, runs, by=_user()))
+    _report(monitor, config, as_json, set_baseline(database, loaded, monitor, runs, by=user_name()))
 
 
 @group.command()
@@ -85,7 +86,9 @@ def undo(
     from monitor.monitors.baseline import undo_baseline
 
     loaded, database = config_and_database(config)
-    _report(monitor, config, as_json, undo_baseline(database, loaded, monitor, incident))
+    _report(
+        monitor, config, as_json, undo_baseline(database, loaded, monitor, incident, by=user_name())
+    )
 
 
 @group.command()
@@ -105,10 +108,6 @@ def export(
         write_file(output, scorecard.model_dump_json(indent=1) + "\n")
     if as_json or not output:
         print_json(scorecard)
-
-
-def _user() -> str:
-    return os.environ.get("USER") or "command line"
 
 
 def _report(
@@ -144,9 +143,12 @@ def _print(about: "BaselineReport", move: "BaselineMove | None") -> None:
             figures.insert(0, f"accuracy {percent(about.accuracy)}")
             figures.append(f"{dollars(about.cost_per_correct_usd)} per correct answer")
         say(f"Runs {ids[0]} to {ids[-1]}: {', '.join(figures)}.")
-    for one in about.decisions[-SHOWN_DECISIONS:]:
+    for one in about.undone_decisions[-SHOWN_DECISIONS:] + about.decisions[-SHOWN_DECISIONS:]:
         what = f"Accepted incident {', '.join(one.incidents)}" if one.incidents else "Set by hand"
-        say(f"{what} at {moment(one.made_at)}" + (f" ({one.made_by})." if one.made_by else "."))
+        line = f"{what} {_when_and_who(one.made_at, one.made_by)}"
+        if one.undone_at:
+            line += f", and taken back {_when_and_who(one.undone_at, one.undone_by)}"
+        say(f"{line}.")
     if about.not_watched:
         say("\n  ".join(["\nNot watched:", *about.not_watched]))
     if about.smallest_drops:
@@ -156,6 +158,10 @@ def _print(about: "BaselineReport", move: "BaselineMove | None") -> None:
             for one in about.smallest_drops
         ]
         print_table(("Within", ">If any case may fail", ">If only hard cases do"), rows)
+
+
+def _when_and_who(time: datetime, name: str | None) -> str:
+    return f"at {moment(time)} ({name})" if name else f"at {moment(time)}"
 
 
 def _points(drop: float | None) -> str:

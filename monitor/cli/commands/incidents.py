@@ -14,6 +14,7 @@ from monitor.cli.options import (
     MonitorOption,
     SeenOption,
 )
+from monitor.cli.user import user_name
 from monitor.cli.views import note_next_page, print_incidents
 from monitor.errors import InputError
 from monitor.formats import count, moment, shorten
@@ -76,7 +77,7 @@ def ack(
     from monitor.cli.opening import database_of
 
     with database_of(config, "read").write() as connection:
-        acked = acknowledge(connection, incident, seen)
+        acked = acknowledge(connection, incident, seen, user_name())
     if as_json:
         return print_json(acked)
     return say(f"Acknowledged incident {acked.id}: {acked.summary}")
@@ -100,9 +101,12 @@ def silence(
         raise InputError("say how long, as in --for 2h, or end a silence with --off")
     is_configured = has_config(load_settings(config)) and monitor in load_config(config).monitors
     with database_of(config, "write" if is_configured else "read").write() as connection:
-        until = handling.silence(connection, monitor, length, is_configured=is_configured)
+        until = handling.silence(
+            connection, monitor, length, user_name(), is_configured=is_configured
+        )
     if as_json:
-        return print_json({"monitor": monitor, "silenced_until": until})
+        by = user_name() if until else None
+        return print_json({"monitor": monitor, "silenced_until": until, "silenced_by": by})
     return say(
         f"{monitor} is silenced until {moment(until)}." if until else f"{monitor} alerts again."
     )

@@ -42,7 +42,7 @@ def token(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     with reading(config) as connection:
         made = service.token(connection)
     if made is None:
-        raise InputError("there is no token: `serve` makes one when it listens beyond loopback")
+        raise InputError("there is no token: `serve` makes one when it starts")
     return print_json({"token": made}) if as_json else say(made)
 
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from functools import partial
-from typing import Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from pydantic import Field
@@ -22,6 +22,7 @@ from monitor.monitors.baseline import BaselineMove
 from monitor.store import incidents, outbox
 from monitor.web.api.lists import Cursor, Limit
 from monitor.web.site import Reading, TheSite
+from monitor.web.visitors import TheVisitor
 
 router = APIRouter()
 
@@ -32,6 +33,7 @@ class Queued(Record):
 
 class Silence(Record):
     silenced_until: datetime | None
+    silenced_by: str | None
 
 
 class SilenceRequest(Section):
@@ -63,7 +65,12 @@ async def _json_only(request: Request) -> None:
         raise HTTPException(415, "send the body as JSON, with `Content-Type: application/json`")
 
 
+async def _name(visitor: TheVisitor) -> str:
+    return visitor.name or "API"
+
+
 JSON_ONLY = [Depends(_json_only)]
+By = Annotated[str, Depends(_name)]
 
 
 @router.get("/incidents")
@@ -107,9 +114,11 @@ def list_alerts(
 
 
 @router.post("/incidents/{incident_id}/ack", dependencies=JSON_ONLY)
-def acknowledge(site: TheSite, incident_id: str, body: AckRequest | None = None) -> Incident:
+def acknowledge(
+    site: TheSite, by: By, incident_id: str, body: AckRequest | None = None
+) -> Incident:
     with site.context.database.write() as connection:
-        return handling.acknowledge(connection, incident_id, body.seen_run if body else None)
+        return handling.acknowledge(connection, incident_id, body.seen_run if body else None, by)
 
 
 @router.post("/monitors/{monitor}/run", status_code=202)
@@ -119,33 +128,35 @@ def run_now(site: TheSite, monitor: str) -> Queued:
 
 
 @router.post("/monitors/{monitor}/silence", dependencies=JSON_ONLY)
-def silence(site: TheSite, monitor: str, body: SilenceRequest | None = None) -> Silence:
+def silence(site: TheSite, by: By, monitor: str, body: SilenceRequest | None = None) -> Silence:
     with site.context.database.write() as connection:
-        until = handling.silence(connection, monitor, body.length if body else None)
-    return Silence(silenced_until=until)
+        until = handling.silence(connection, monitor, body.length if body else None, by)
+    return Silence(silenced_until=until, silenced_by=by if until else None)
 
 
 @router.post("/monitors/{monitor}/baseline/accept", dependencies=JSON_ONLY)
-def accept_baseline(site: TheSite, monitor: str, body: AcceptRequest | None = None) -> BaselineMove:
+def accept_baseline(
+    site: TheSite, by: By, monitor: str, body: AcceptRequest | None = None
+) -> BaselineMove:
     """409 if the incident is no longer the open one, or a broken limit keeps it open."""
     context, body = site.context, body or AcceptRequest()
     return baseline.accept_baseline(
-        context.database, context.config, monitor, body.metric, body.incident, body.seen_run, "API"
+        context.database, context.config, monitor, body.metric, body.incident, body.seen_run, by
     )
 
 
 @router.post("/monitors/{monitor}/baseline/set", dependencies=JSON_ONLY)
-def set_baseline(site: TheSite, monitor: str, body: SetRequest) -> BaselineMove:
-    return baseline.set_baseline(
-        site.context.database, site.context.config, monitor, body.runs, "API"
-    )
+def set_baseline(site: TheSite, by: By, monitor: str, body: SetRequest) -> BaselineMove:
+    return baseline.set_baseline(site.context.database, site.context.config, monitor, body.runs, by)
 
 
 @router.post("/monitors/{monitor}/baseline/undo", dependencies=JSON_ONLY)
-def undo_baseline(site: TheSite, monitor: str, body: UndoRequest | None = None) -> BaselineMove:
+def undo_baseline(
+    site: TheSite, by: By, monitor: str, body: UndoRequest | None = None
+) -> BaselineMove:
     """Takes back the latest accept or set that stands."""
     context, incident = site.context, body.incident if body else None
-    return baseline.undo_baseline(context.database, context.config, monitor, incident)
+    return baseline.undo_baseline(context.database, context.config, monitor, incident, by)
 
 
 @router.get("/monitors/{monitor}/health", responses={503: {"model": MonitorHealth}})

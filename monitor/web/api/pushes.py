@@ -35,7 +35,8 @@ async def push_results(
     push_monitor(config, monitor)  # before a large body is read
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         raise HTTPException(415, "send the file itself as the body, as `curl --data-binary` does")
-    address = config.public_url or str(request.base_url).rstrip("/")
+    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else "http"
+    address = config.public_url or str(request.base_url.replace(scheme=scheme)).rstrip("/")
     with scratch() as temporary:
         path = temporary.folder / "upload"
         with path.open("wb") as upload:
