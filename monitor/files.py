@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
@@ -130,6 +131,11 @@ def _unpacked(packed: BinaryIO, path: Path, limit: int) -> io.BytesIO:
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise InputError("the gzip file is damaged or cut short", path) from None
     return unpacked
+
+
+def owner_only(path: str | Path, flags: int) -> int:
+    """An `opener` for `open`. A file that it creates is for its owner alone from the start."""
+    return os.open(path, flags, 0o600)
 
 
 def format_of(path: Path) -> str:

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, inspect, text
 from monitor.errors import InputError
 from monitor.packaged import MIGRATIONS
 from monitor.store.database import SQLITE_LOCK_WAIT_SECONDS, Database, sqlite_code
+from monitor.store.permissions import create_private, make_private, open_lock
 
 # Not Alembic's default name, so that the database can be shared with another application.
 VERSION_TABLE = "driftbell_version"
@@ -42,11 +43,18 @@ def open_database(url: str, access: Access) -> Database:
             raise InputError(
                 "there is no database here yet; a first run creates it", database.place
             )
-        _make_folder(database.file.parent)
+        create_private(database.file)
     with database.read() as connection:
         current = _current_revision(connection, database)
-    if current == revisions()[-1]:
-        return database
+    if current != revisions()[-1]:
+        _check_upgrade(database, access, current)
+        _upgrade(database)
+    if database.file and access != "read":  # by now it is known to be ours
+        make_private(database.file)
+    return database
+
+
+def _check_upgrade(database: Database, access: Access, current: str | None) -> None:
     if access == "read" or (access == "write" and current and not database.is_sqlite):
         state = "is from an older release" if current else "holds no driftbell tables"
         kind = OutdatedDatabaseError if current else InputError
@@ -54,8 +62,6 @@ def open_database(url: str, access: Access) -> Database:
     if database.file and current and _is_served(database.file):
         cause = "an older `driftbell serve` is using the database; stop it before upgrading"
         raise InputError(cause, database.place)
-    _upgrade(database)
-    return database
 
 
 @contextmanager
@@ -78,7 +84,7 @@ def _is_served(file: Path) -> bool:
 
 @contextmanager
 def _lock(file: Path, kind: int) -> Iterator[bool]:
-    with Path(f"{file.resolve()}.lock").open("a") as lock:
+    with open_lock(file) as lock:
         try:
             fcntl.flock(lock, kind | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -155,10 +161,3 @@ def _use_write_ahead_log(file: Path) -> None:
                 if sqlite_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise InputError(f"cannot write the database: {error}", file) from None
                 time.sleep(0.05)
-
-
-def _make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot create the database's folder: {error.strerror}", folder) from None
