@@ -9,10 +9,10 @@ from monitor.domain.defects import excerpt
 from monitor.domain.result import HELD_BACK, Result
 from monitor.formats import shorten
 from monitor.store import results
+from monitor.store.results import GONE
 from monitor.store.tables import grades, runs
 
 PROBLEM_LENGTH, REASON_LENGTH = 300, 70
-GONE = "[no longer stored]"
 
 
 def text_of(connection: Connection, quote: Quote) -> str:

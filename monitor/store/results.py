@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields
-from datetime import datetime
 from functools import cache, lru_cache
 from itertools import starmap
 from operator import attrgetter, itemgetter
@@ -28,7 +27,7 @@ from sqlalchemy import (
 from monitor.domain.attachments import without_attachments
 from monitor.domain.case import Case
 from monitor.domain.regrade import NewGrade
-from monitor.domain.result import REPLY_TEXT, Result
+from monitor.domain.result import HELD_BACK, REPLY_TEXT, Result
 from monitor.store.blind import IS_BLIND
 from monitor.store.database import upsert
 from monitor.store.tables import cases, grades, replies, runs
@@ -42,6 +41,8 @@ GRADED_REPLIES = replies.join(
 )
 IN_SET_ORDER = (replies.c.position, replies.c.repeat)
 TEXTS_AT_ONCE = 50  # 5 MB of long replies, and few enough queries for short ones
+GONE = "[no longer stored]"
+ERROR_WITHOUT_TEXT = func.coalesce(func.replace(replies.c.error_summary, HELD_BACK, GONE), GONE)
 
 # The field of a Result that each column holds.
 _RENAMED = {replies.c.case_id: "case", replies.c.status: "reply_status"}
@@ -308,15 +309,10 @@ def _case_row(setup: str, case: Case) -> dict[str, Any]:
     }
 
 
-def runs_with_replies(connection: Connection, finished_before: datetime) -> dict[str, str]:
-    """Each one's monitor, by run id."""
-    query = select(runs.c.id, runs.c.monitor).where(
-        runs.c.finished_at < finished_before, runs.c.replies_dropped.is_(None)
-    )
-    return dict(connection.execute(query).all())
-
-
 def drop_replies(connection: Connection, run_id: str) -> None:
-    blank = dict.fromkeys(REPLY_TEXT)
-    connection.execute(update(replies).where(replies.c.run_id == run_id).values(blank))
+    """With the errors and the reasons of all their grades, which may quote them."""
+    own = update(replies).where(replies.c.run_id == run_id)
+    connection.execute(own.values(dict.fromkeys(REPLY_TEXT)))
+    connection.execute(own.where(replies.c.error.is_not(None)).values(error=ERROR_WITHOUT_TEXT))
+    connection.execute(update(grades).where(grades.c.run_id == run_id).values(reason=None))
     connection.execute(update(runs).where(runs.c.id == run_id).values(replies_dropped=True))
