@@ -46,8 +46,7 @@ class Guard:
             return Visitor(ALL_RIGHTS, name)
         if _bears(request, self._token):
             return Visitor(ALL_RIGHTS)
-        sessions = self.sessions.of(request)
-        if sessions and await run_in_threadpool(self._is_any_live, sessions):
+        if await self._has_session(request):
             return Visitor(ALL_RIGHTS, has_session=True)
         if self.is_open_locally(public_url) and is_direct(request):
             # Whoever set the push token wants it checked.
@@ -58,6 +57,11 @@ class Guard:
         with self._database.write() as connection:
             for session in self.sessions.of(request):
                 service.end_session(connection, session.id, session.expires_at)
+
+    async def _has_session(self, request: Request) -> bool:
+        if sessions := self.sessions.of(request):
+            return await run_in_threadpool(self._is_any_live, sessions)
+        return False
 
     def _is_any_live(self, sessions: set[Session]) -> bool:
         with self._database.read() as connection:
