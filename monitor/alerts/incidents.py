@@ -14,6 +14,7 @@ from monitor.alerts.routing import announce, post, tell
 from monitor.alerts.wording import evidence_of
 from monitor.clock import now
 from monitor.config.load import Config
+from monitor.config.secret_values import without_secrets
 from monitor.config.section import parse_duration
 from monitor.detection.evalue import MAX_WINDOW
 from monitor.detection.findings import Event, Recovery, Reset
@@ -89,12 +90,13 @@ def _edited_settings(connection: Connection, run: Run) -> tuple[str, str]:
     new = run.params or {}
     if not (names := sorted(name for name in old | new if old.get(name) != new.get(name))):
         return "the old template", "the new one"
+    shown = without_secrets(old), without_secrets(new)
     before, after = (
         ", ".join(
             f"{name} {shorten(json.dumps(side[name]), 60) if name in side else 'unset'}"
             for name in names
         )
-        for side in (old, new)
+        for side in shown
     )
     return before, after
 

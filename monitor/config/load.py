@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from monitor.config.model import (
 )
 from monitor.config.quoting import HIDDEN, SECRET_SHAPE
 from monitor.config.settings import Settings, load_settings
-from monitor.config.variables import Expander, Unset
+from monitor.config.variables import Expander, Filling, Unset
 from monitor.config.yaml_file import NO_SPACE, KeyPath, YamlFile, read_yaml
 from monitor.domain.values import texts_in
 from monitor.errors import ConflictError, InputError, NotFoundError, suggest
@@ -44,6 +44,7 @@ class Config:
     unset: Mapping[KeyPath, Unset]  # where a `${NAME}` or `${file:PATH}` has no value
     files: tuple[Path, ...] = ()  # all that it was read from
     stamps: tuple[object, ...] = ()  # of those files as they were read
+    fillings: Mapping[str, list[Filling]] = field(default_factory=dict, repr=False)  # by text
 
     @property
     def folder(self) -> Path:
@@ -122,6 +123,8 @@ def load_config(path: Path | None = None) -> Config:
     else:
         expander = Expander(None, folder)
         source = YamlFile(ENVIRONMENT, _from_environment(settings))
+        if url := settings.base_url:
+            expander.fillings[url] = [Filling("DRIFTBELL_BASE_URL", 0, len(url))]
     source.data = expander.expand(source.data)
     source.stand_ins = dict.fromkeys(_credentials(source.data), HIDDEN) | expander.written
     file: ConfigFile = expander.follow_files(_validate(source, expander.unset))
@@ -147,6 +150,7 @@ def load_config(path: Path | None = None) -> Config:
         unset=expander.unset,
         files=(settings.config_file, *settings.env_files, *expander.files),
         stamps=(*stamps, *expander.files.values()),
+        fillings=expander.fillings,
     )
 
 

@@ -27,6 +27,14 @@ class Unset(NamedTuple):
     cause: str
 
 
+class Filling(NamedTuple):
+    """The stretch of a setting's text that a variable or a file gave."""
+
+    name: str | None  # None for a file
+    start: int
+    end: int
+
+
 class FileSecret(SecretStr):
     """Read at each use. While its file is unusable, as in mid-rotation, the last value stands."""
 
@@ -60,6 +68,7 @@ class Expander:
         self._mounted: list[tuple[KeyPath, str]] = []
         self.unset: dict[KeyPath, Unset] = {}
         self.written: dict[str, str] = {}  # how each expanded value stands in the file
+        self.fillings: dict[str, list[Filling]] = {}  # by the text that holds them
         self.files: dict[Path, object] = {}  # each with its stamp from before it was read
 
     def expand(self, value: Any, keys: KeyPath = ()) -> Any:
@@ -77,7 +86,11 @@ class Expander:
         if not isinstance(value, str):
             return value
 
+        fillings: list[Filling] = []
+        growth = 0
+
         def substitute(match: re.Match[str]) -> str:
+            nonlocal growth
             is_file = match[4] is not None and not match[1]
             if is_file:
                 self._from_files[keys] = value
@@ -90,10 +103,16 @@ class Expander:
                 return match[0]
             if is_file and "model" not in keys[2:3]:
                 self._mounted.append((keys, found))
+            if is_file or (not match[1] and match[2] in (self._variables or {})):
+                start = match.start() + growth
+                fillings.append(Filling(match[2], start, start + len(found)))
+            growth += len(found) - len(match[0])
             return found
 
         if (expanded := VARIABLE.sub(substitute, value)) != value and expanded:
             self.written[expanded] = HIDDEN if SECRET_SHAPE.search(value) else value
+        if fillings:
+            self.fillings[expanded] = fillings
         return expanded
 
     def follow_files(self, value: Any, keys: KeyPath = ()) -> Any:

@@ -11,7 +11,6 @@ from monitor import __version__
 from monitor.asking.plan import Plan, Planner
 from monitor.config.endpoint import EndpointConfig
 from monitor.config.load import Config
-from monitor.config.variables import VARIABLE
 from monitor.domain.attachments import without_attachments
 from monitor.domain.case import Case
 from monitor.domain.record import Record
@@ -23,7 +22,6 @@ from monitor.endpoints.repro import shell
 from monitor.endpoints.repro.command import command_for
 from monitor.endpoints.repro.variables import Variables
 from monitor.errors import ConflictError, InputError, NotFoundError, suggest
-from monitor.files import read_text
 from monitor.formats import iso
 from monitor.store import results, runs
 from monitor.store.database import Connection
@@ -107,12 +105,12 @@ def reproduce(
         if case.blind and not reveal:
             raise BlindCaseError(case_id)
 
-    params = run.params
-    if params is None:
-        params = config.monitors[run.monitor].params if run.monitor in config.monitors else {}
-        params = with_defaults(params, endpoint.params)
+    configured = config.monitors[run.monitor].params if run.monitor in config.monitors else {}
+    configured = with_defaults(configured, endpoint.params)
+    params = configured if run.params is None else run.params
     endpoint = endpoint.model_copy(update={"model": run.model or endpoint.model})
-    variables = Variables(_expanded(config), endpoint.mounted)
+    variables = Variables(config.fillings, endpoint.mounted)
+    variables.trace(params, configured)
     try:
         command = command_for(name, endpoint, Request.of(case, params), variables)
     except WRONG_SHAPE as error:
@@ -232,11 +230,3 @@ def _completed(
 
 def _lacks_files(case: Case) -> bool:
     return bool(ATTACHMENT.search(json.dumps(case.messages)))
-
-
-def _expanded(config: Config) -> dict[str, str]:
-    """The variables that the config file names, and that are set."""
-    file, values = config.settings.config_file, config.settings.variables()
-    text = read_text(file) if file.is_file() else ""
-    names = (found[2] for found in VARIABLE.finditer(text))
-    return {name: values[name] for name in names if values.get(name)}

@@ -14,6 +14,7 @@ from fastapi.responses import HTMLResponse
 from monitor import formats
 from monitor.alerts.wording import present_line
 from monitor.clock import now
+from monitor.config.secret_values import without_secrets
 from monitor.domain.attachments import readable
 from monitor.domain.metrics import quality_measures, title_of
 from monitor.web.confirmations import action_to_confirm
@@ -75,6 +76,7 @@ TEMPLATES.filters |= {
     "seconds": lambda seconds: formats.span(timedelta(seconds=seconds)),
     "relative": relative,
     "text": as_text,
+    "without_secrets": without_secrets,
     "readable": readable,
     "number": formats.whole,
     "points": lambda share: f"{100 * share:+.1f}",

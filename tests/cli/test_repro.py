@@ -87,6 +87,37 @@ def test_curl_sends_what_the_run_sent_with_no_secret_set(project, server, sent, 
     assert "Not exact" not in with_key
 
 
+@pytest.mark.parametrize(
+    ("url", "variables"),
+    [
+        ("http://HOST/{KEY}/v1", {"URL_PATH": KEY}),
+        ("http://HOST/key/zqword/v1", {"URL_PATH": "zqword"}),
+        ("http://${WHERE}/${TEAM}/v1?app=${APP}", {"WHERE": "HOST", "TEAM": "zq", "APP": "zqa"}),
+        ("${BASE}", {"BASE": "http://HOST/zqword/v1/"}),
+        ("${BASE}", {"BASE": "http://me:zqpw@HOST/zqword/v1/chat/completions?app=zqa&b=zqb"}),
+    ],
+)
+@pytest.mark.parametrize("api", ["openai", "anthropic", "http"])
+def test_nothing_from_a_variable_and_no_key_in_the_path_is_printed(
+    project, server, sent, monkeypatch, api, url, variables
+):
+    url = url.replace("HOST", server.address).replace("{KEY}", KEY)
+    variables = {name: value.replace("HOST", server.address) for name, value in variables.items()}
+    variables |= {"DESK": "zqdesk", "WHO": "zqwho", "EFFORT": "low"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    params = {"user": "${WHO}", "reasoning_effort": "${EFFORT}"}
+    endpoint = {"base_url": url, "model": "fake", "params": params}
+    if api == "http":
+        endpoint = {"url": url, "body": {"q": "{{input}}", "who": "by ${WHO}"}}
+    endpoint |= {"api": api, "retries": 0, "headers": {"X-Title": "the ${DESK}"}}
+    project.config["endpoints"]["main"] = endpoint
+    ask(project)
+    monkeypatch.delenv("WHO")  # the run has stored its value among the params
+    assert "zq" not in replay(project, **variables)
+    assert sent[1] == sent[0]
+
+
 def test_the_stored_request_outlives_edits_and_says_so(on_both, sent):
     on_both.monitor["params"] = {"top_p": 1, "seed": 3}
     ask(on_both, input=NASTY + "x" * 140_000)
@@ -181,7 +212,7 @@ def test_a_blind_case_needs_reveal(project, sent):
     ask(project, input="blindmark")
     code, out, error = project.cli("repro", 1, "c", "--json")
     assert (code, out, "--reveal" in error) == (2, "", True)
-    assert "blindmark" in replay(project, "--reveal")
+    assert re.search("(?s)a blind case, revealed.*blindmark", replay(project, "--reveal"))
     with client_of(project, token=None) as client:
         page = client.get("/runs/1/repro?case=c").text
         assert "blindmark" not in page

@@ -52,7 +52,8 @@ def site(tmp_path_factory):
             result("no", 2, refusal="لا أستطيع", status="refused", correct=False, category="odd"),
             result("down", 3, error="HTTP 500", status="error", correct=None),
             result("hidden", 4, output="MARKED", refusal="MARKED", blind=True, correct=False),
-            *(result(f"n{n}", n, output=str(n)) for n in range(5, 120)),
+            result("other", 5, output="UNASKED", blind=True),
+            *(result(f"n{n}", n, output=str(n)) for n in range(6, 120)),
         ]
         with database.write() as connection:
             store(connection, START - timedelta(days=1), kinds)
@@ -191,6 +192,14 @@ def test_the_run_page_shows_every_part_of_a_reply(site):
 def test_blind_text_is_shown_only_when_revealed(site, address):
     assert "MARKED" not in site.get(address).text
     assert "MARKED" in site.get(f"{address}&reveal=true").text
+
+
+def test_a_revealed_case_is_marked_and_no_link_from_it_reveals_another(site):
+    page = site.get("/runs/2?case=hidden&reveal=true").text
+    assert "A blind case, revealed." in page
+    for address in re.findall(r'href="(/(?:runs|cases|api)[^"]*)"', page):
+        assert "UNASKED" not in site.get(html.unescape(address)).text, address
+    assert "MARKED" not in site.get(target(page, "All results")).text
 
 
 def test_streamed_results_are_what_the_record_describes(site, cli):

@@ -9,7 +9,7 @@ PLAIN_COMMENT = re.compile(r"[\w .,:/@+=-]*")
 
 
 def word(pieces: Sequence[str]) -> str:
-    """One argument, from literal text and variables' names in turn."""
+    """One argument, from literal text and references to variables in turn."""
     quoted = (f'"${piece}"' if at % 2 else _literal(piece) for at, piece in enumerate(pieces))
     return "".join(quoted) or "''"
 

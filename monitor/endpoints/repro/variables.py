@@ -4,42 +4,49 @@ A secret is replaced by a marker before the request is encoded. Markers are lett
 every encoding leaves them as they are, and they are random, so no case's text can hold one.
 """
 
+import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import starmap
 from secrets import token_hex
 from typing import Any
-from urllib.parse import unquote, unquote_plus
+from urllib.parse import unquote_plus
 
 from monitor.config.application import OPTION, SECRET_KEY
 from monitor.config.quoting import SECRET_NAME, SECRET_SHAPE
+from monitor.config.secret_values import SECRET_PARAM, secrets_in_path
 from monitor.config.templates import PLACEHOLDER
-from monitor.config.variables import VARIABLE
+from monitor.config.variables import VARIABLE, Filling
 from monitor.endpoints.http import PUBLIC_NAMES, SCHEME
 from monitor.endpoints.redaction import EVERYDAY_TEXT, is_label
 
-ADDRESS = re.compile(r"(\w+://)(?:([^/?]*)@)?([^/?]*)([^?]*)(\??)(.*)", re.S)
-AROUND_PLACEHOLDERS = re.compile(r"(\{\{.*?\}\})")
-# A gateway may take a provider's key as a param. `prompt_cache_key` and `eos_token` are no secrets.
-SECRET_PARAM = re.compile(
-    r"((api|access|session|auth)[-_]?(key|token)|secret|password|authorization)$", re.I
-)
+AS_CONFIGURED = "as in the config"
 # Within an argument or a value: `postgres://me:SECRET@host` and `Authorization: Bearer SECRET`.
 EMBEDDED = re.compile(r"(?<=://)[^/?@\s]+(?=@)|(?<=\bBearer )[\w.~+/=-]{8,}")
 
 
 class Variables:
-    def __init__(self, expanded: Mapping[str, str], mounted: Iterable[str]) -> None:
-        """`expanded` has the config's own variables by name, and `mounted` what its files gave."""
+    def __init__(self, fillings: Mapping[str, Sequence[Filling]], mounted: Iterable[str]) -> None:
+        """`fillings` are the config's, and `mounted` is what files gave to this endpoint."""
         self.purposes: dict[str, str] = {}  # by name
         self._nonce = token_hex(8)
         self._names: dict[str, str] = {}  # by value
-        self._own = {value.strip(): name for name, value in expanded.items()}
-        self._known = {value for value, name in self._own.items() if SECRET_NAME.search(name)}
+        self._references: list[str] = []  # what follows the `$`, for each marker
+        self._fillings = dict(fillings) | dict(starmap(_stripped, fillings.items()))
+        self._own = {
+            text[one.start : one.end].strip(): one.name
+            for text, some in fillings.items()
+            for one in some
+            if one.name
+        }
         self._mounted = set(mounted)
 
-    def marker(self, name: str, purpose: str, value: str = "") -> str:
-        """The config's own name for the value comes before `name`."""
-        if value not in self._names:
+    def marker(self, name: str, purpose: str, value: str = "", trim: str = "") -> str:
+        """The config's own name for the value comes before `name`. `trim` is for the shell."""
+        if value in self._names:
+            name = self._names[value]
+        else:
             if unset := VARIABLE.fullmatch(value):
                 name = unset[2] or name
             name = (value and self._own.get(value)) or re.sub(r"\W", "_", name, flags=re.ASCII)
@@ -48,38 +55,48 @@ class Variables:
             self.purposes[name] = purpose
             if value:
                 self._names[value] = name
-        return f"v{self._nonce}n{list(self.purposes).index(self._names.get(value, name))}v"
+        self._references.append(f"{{{name}{trim}}}" if trim else name)
+        return f"v{self._nonce}n{len(self._references) - 1}v"
 
     def split(self, text: str) -> list[str]:
-        """Literal text and variables' names in turn."""
-        pieces, names = re.split(rf"v{self._nonce}n(\d+)v", text), list(self.purposes)
-        pieces[1::2] = [names[int(number)] for number in pieces[1::2]]
+        """Literal text and references to variables in turn."""
+        pieces = re.split(rf"v{self._nonce}n(\d+)v", text)
+        pieces[1::2] = [self._references[int(number)] for number in pieces[1::2]]
         return pieces
 
-    def in_text(self, text: str) -> str:
-        """For any text, even a case's: only values that are known to be secrets."""
-        return self._replace(text, {*self._known, *self._names})
+    def fillings_of(self, setting: str) -> Sequence[Filling]:
+        return self._fillings.get(setting, ())
 
-    def in_url(self, url: str, *, is_application: bool) -> tuple[str, str | None]:
-        """The address without its credentials, and those as `user:password`."""
-        found = ADDRESS.fullmatch(url)
-        assert found  # the config has checked it
-        scheme, credentials, host, path, mark, query = found.groups()
-        if credentials:
-            user, _, password = map(unquote, credentials.partition(":"))
-            user = user and self.marker("URL_USER", "the user in the address", user)
-            password = password and self.marker("URL_PASSWORD", "its password", password)
-            credentials = f"{user}:{password}"
+    def in_variable(
+        self, name: str | None, value: str, *, trim: str = "", is_whole: bool = True
+    ) -> str:
+        """For what a variable or a file gave, or a part of that."""
+        if PLACEHOLDER.search(value) or not is_whole:
+            return self._hide("PART", name or "SECRET", value, "that part of")
+        return self.marker(name or "SECRET", AS_CONFIGURED, value, trim)
+
+    def in_text(self, text: str) -> str:
+        """For any text, even a case's: the variables' values, unless they could be any words."""
+        return self._replace(text, {*self._own, *self._names})
+
+    def in_plain(self, setting: str) -> str:
+        """For a setting that is no secret by its name. Whatever a variable gave may be one."""
+        for one in reversed(self.fillings_of(setting)):
+            marker = self.in_variable(one.name, setting[one.start : one.end])
+            setting = setting[: one.start] + marker + setting[one.end :]
+        return self.in_text(self._unset(setting))
+
+    def in_query(self, query: str) -> str:
         pairs = (pair.partition("=") for pair in query.split("&"))
-        query = "&".join(name + sign + self._in_query(name, value) for name, sign, value in pairs)
-        path = self.in_setting("URL", "", path) if is_application else self._unset(path)
-        return scheme + host + self.in_text(path) + mark + query, credentials or None
+        return "&".join(name + sign + self._in_query(name, value) for name, sign, value in pairs)
 
     def in_header(self, name: str, value: str) -> str:
         if self._is_public(name, value):
-            return self.in_text(self._unset(value))
+            return self.in_plain(value)
         found = SCHEME.match(value)
         scheme = found[0] if found else ""
+        if any(one.start < len(scheme) for one in self.fillings_of(value)):
+            scheme = ""  # the variable holds it
         return scheme + self._hide("HEADER", name, value.removeprefix(scheme))
 
     def in_body(self, body: Any, name: str = "") -> Any:
@@ -91,21 +108,53 @@ class Variables:
             body = str(body)
         if not isinstance(body, str):
             return body
+        # A whole body from one variable has been parsed, so its texts are found one by one.
+        for whole, variable in self._own.items():
+            if PLACEHOLDER.search(whole) and body in whole:
+                return self.in_variable(variable, body, is_whole=False)
         return self.in_setting("BODY", name, body) if name else self._in_form("BODY", body)
 
-    def in_params(self, params: Any, name: str = "") -> Any:
+    def in_params(self, params: Any, name: str = "", *, is_application: bool) -> Any:
+        """A wire format may read a param, so one that is no secret by name waits for `in_json`."""
+        hide = partial(self.in_params, is_application=is_application)
         if isinstance(params, dict):
-            return {key: self.in_params(item, key) for key, item in params.items()}
-        is_secret = isinstance(params, str) and SECRET_PARAM.search(name)
-        return self._hide("PARAM", name, params) if is_secret else params
+            return {key: hide(item, key) for key, item in params.items()}
+        if isinstance(params, list):
+            return [hide(item, name) for item in params]
+        if not isinstance(params, str):
+            return params
+        if SECRET_PARAM.search(name):
+            return self._hide("PARAM", name, params)
+        return self.in_plain(params) if is_application else params
+
+    def in_json(self, body: str, settings: Iterable[str]) -> str:
+        """For a body that is encoded already, and may hold these settings as strings."""
+        for setting in settings:
+            if self.fillings_of(setting) and (encoded := json.dumps(setting)) in body:
+                body = body.replace(encoded, json.dumps(self.in_plain(setting)))
+        return self.in_text(body)
+
+    def trace(self, stored: Any, configured: Any, name: str = "") -> None:
+        """Note each of a run's params that came from a variable which has changed or is unset."""
+        if isinstance(stored, dict) and isinstance(configured, dict):
+            for key in stored.keys() & configured.keys():
+                self.trace(stored[key], configured[key], key)
+        elif isinstance(stored, list) and isinstance(configured, list):
+            for item, today in zip(stored, configured, strict=False):
+                self.trace(item, today, name)
+        elif isinstance(stored, str) and isinstance(configured, str) and stored != configured:
+            unset = VARIABLE.fullmatch(configured)
+            if self.fillings_of(configured) or VARIABLE.search(configured):
+                variable = (unset and unset[2]) or f"PARAM_{name}".upper()
+                self._fillings[stored] = [Filling(variable, 0, len(stored))]
 
     def in_command(self, command: Iterable[str]) -> list[str]:
         kept, name = [], ""
-        for argument in command:
+        for argument in map(self.in_plain, command):
             if not (option := OPTION.fullmatch(argument)):
                 argument, name = self.in_setting("ARG", name, argument), ""
             elif option[2] is None:
-                argument, name = self.in_text(argument), option[1]
+                argument, name = argument, option[1]
             else:
                 argument, name = f"{option[1]}={self.in_setting('ARG', option[1], option[2])}", ""
             kept.append(argument)
@@ -115,13 +164,19 @@ class Variables:
         """Of an application. Whatever came from a variable may be a secret, under any name."""
         if SECRET_KEY.search(name):
             return self._hide(place, name, value)
-        value = self._replace(self._unset(value), {*self._own, *self._names})
+        value = self.in_plain(value)
         value = EMBEDDED.sub(lambda found: self._hide(place, "credentials", found[0]), value)
         address, mark, query = value.partition("?")
-        return address + mark + self._in_form(place, query) if mark and "://" in address else value
+        for secret in secrets_in_path(address) if re.fullmatch(r"https?://\S+", address) else ():
+            address = address.replace(f"/{secret}", f"/{self._hide(place, 'path', secret)}")
+        return (
+            address + mark + self._in_form(place, query)
+            if mark and "://" in address
+            else address + mark + query
+        )
 
     def _in_form(self, place: str, form: str) -> str:
-        form = self._replace(form, {value for value in self._own if re.search("[&=]", value)})
+        form = self.in_plain(form)
         pairs = (pair.partition("=") for pair in form.split("&"))
         return "&".join(
             self.in_setting(place, "", name) + sign + self.in_setting(place, name, value)
@@ -130,7 +185,7 @@ class Variables:
 
     def _in_query(self, name: str, value: str) -> str:
         if self._is_public(name, unquote_plus(value)):
-            return self.in_text(self._unset(value))
+            return self.in_plain(value)
         return self._hide("QUERY", name, value)
 
     def _is_public(self, name: str, value: str) -> bool:
@@ -139,20 +194,19 @@ class Variables:
             return not (SECRET_NAME.search(name) or SECRET_SHAPE.search(fixed))
         return name.lower() in PUBLIC_NAMES or is_label(name, value)
 
-    def _hide(self, place: str, name: str, value: str) -> str:
+    def _hide(self, place: str, name: str, value: str, what: str = "the value of") -> str:
         """All of the value, except what a case fills in."""
         name = name.lstrip("-")
-        variable, purpose = f"{place}_{name}".upper(), f"the value of {name}"
-        pieces = AROUND_PLACEHOLDERS.split(value) if PLACEHOLDER.search(value) else [value]
-        pieces[::2] = [
-            self.marker(variable, purpose, piece) if piece and self._nonce not in piece else piece
-            for piece in pieces[::2]
-        ]
+        variable, purpose = f"{place}_{name}".upper(), f"{what} {name}"
+        pieces = re.split(rf"(\{{\{{.*?\}}\}}|v{self._nonce}n\d+v)", value)
+        if not (PLACEHOLDER.search(value) or self._nonce in value):
+            pieces = [value]
+        pieces[::2] = [piece and self.marker(variable, purpose, piece) for piece in pieces[::2]]
         return "".join(pieces)
 
     def _unset(self, text: str) -> str:
         """The config keeps `${NAME}` as it is written if it has no value."""
-        return VARIABLE.sub(lambda found: self.marker("SECRET", "as in the config", found[0]), text)
+        return VARIABLE.sub(lambda found: self.marker("SECRET", AS_CONFIGURED, found[0]), text)
 
     def _replace(self, text: str, values: set[str]) -> str:
         distinct = {
@@ -160,5 +214,14 @@ class Variables:
         }
         for value in sorted(distinct | ({text} & self._mounted), key=len, reverse=True):
             if value in text:
-                text = text.replace(value, self.marker("SECRET", "as in the config", value))
+                text = text.replace(value, self.marker("SECRET", AS_CONFIGURED, value))
         return text
+
+
+def _stripped(text: str, fillings: Sequence[Filling]) -> tuple[str, list[Filling]]:
+    """As the config keeps an address or a header."""
+    kept, lead = text.strip(), len(text) - len(text.lstrip())
+    return kept, [
+        Filling(one.name, max(one.start - lead, 0), min(one.end - lead, len(kept)))
+        for one in fillings
+    ]
