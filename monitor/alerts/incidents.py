@@ -14,7 +14,6 @@ from monitor.alerts.routing import announce, post, tell
 from monitor.alerts.wording import evidence_of
 from monitor.clock import now
 from monitor.config.load import Config
-from monitor.config.secret_values import without_secrets
 from monitor.config.section import parse_duration
 from monitor.detection.evalue import MAX_WINDOW
 from monitor.detection.findings import Event, Recovery, Reset
@@ -22,6 +21,7 @@ from monitor.domain.incident import Incident, Present
 from monitor.domain.metrics import REGRESSIONS
 from monitor.domain.monitor import MonitorState
 from monitor.domain.run import Run
+from monitor.domain.secret_params import without_secrets
 from monitor.errors import ConflictError, InputError
 from monitor.formats import shorten
 from monitor.store import incidents, monitors, outbox, runs

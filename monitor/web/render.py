@@ -14,9 +14,9 @@ from fastapi.responses import HTMLResponse
 from monitor import formats
 from monitor.alerts.wording import present_line
 from monitor.clock import now
-from monitor.config.secret_values import without_secrets
 from monitor.domain.attachments import readable
 from monitor.domain.metrics import quality_measures, title_of
+from monitor.domain.secret_params import without_secrets
 from monitor.web.confirmations import action_to_confirm
 from monitor.web.prefix import link, quoted
 from monitor.web.site import site_of

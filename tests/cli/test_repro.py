@@ -85,6 +85,8 @@ def test_curl_sends_what_the_run_sent_with_no_secret_set(project, server, sent, 
     original, again = sent
     assert again == original
     assert "Not exact" not in with_key
+    with client_of(project, token=None) as client:
+        assert SECRET not in client.get("/runs/1").text
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from monitor.config.secret_values import secrets_in_path
+from monitor.config.path_secrets import secrets_in_path
 from monitor.config.variables import Filling
 from monitor.endpoints.repro.variables import Variables
 

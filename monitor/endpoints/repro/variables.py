@@ -14,10 +14,11 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 from monitor.config.application import OPTION, SECRET_KEY
+from monitor.config.path_secrets import secrets_in_path
 from monitor.config.quoting import SECRET_NAME, SECRET_SHAPE
-from monitor.config.secret_values import SECRET_PARAM, secrets_in_path
 from monitor.config.templates import PLACEHOLDER
 from monitor.config.variables import VARIABLE, Filling
+from monitor.domain.secret_params import SECRET_PARAM
 from monitor.endpoints.http import PUBLIC_NAMES, SCHEME
 from monitor.endpoints.redaction import EVERYDAY_TEXT, is_label
 

@@ -1,17 +1,11 @@
-"""Telling a secret by where it stands: in an address's path, or among the params."""
+"""Finding a key in an address's path, where no name tells it from the rest."""
 
 import re
-from typing import Any
 from urllib.parse import urlsplit
 
 from monitor.config.application import SECRET_KEY
-from monitor.config.quoting import HIDDEN
 from monitor.config.templates import PLACEHOLDER
 
-# A gateway may take a provider's key as a param. `prompt_cache_key` and `eos_token` are no secrets.
-SECRET_PARAM = re.compile(
-    r"((api|access|session|auth)[-_]?(key|token)|secret|password|authorization)$", re.I
-)
 # Such as `openai`, `askQuestion`, `central1`, `4o`, `70B`, `v1beta1` and `20250101`.
 PLAIN_WORD = re.compile(
     r"[A-Za-z][a-z]{0,14}([A-Z][a-z]{2,14}){0,3}(\d{1,2}[a-z]?)?|[A-Z]{1,5}|\d{0,8}|\d{1,3}[A-Za-z]"
@@ -30,10 +24,3 @@ def secrets_in_path(url: str) -> list[str]:
             found.append(segment)
         previous = segment
     return found
-
-
-def without_secrets(params: Any, name: str = "") -> Any:
-    """Return params as they may be shown."""
-    if isinstance(params, dict):
-        return {key: without_secrets(item, str(key)) for key, item in params.items()}
-    return HIDDEN if isinstance(params, str) and SECRET_PARAM.search(name) else params

@@ -1,0 +1,16 @@
+"""The params that hold a secret, as when a gateway takes a provider's key in the request."""
+
+import re
+from typing import Any
+
+# `prompt_cache_key` and `eos_token` are no secrets.
+SECRET_PARAM = re.compile(
+    r"((api|access|session|auth)[-_]?(key|token)|secret|password|authorization)$", re.I
+)
+
+
+def without_secrets(params: Any, name: str = "") -> Any:
+    """Return params as they may be shown."""
+    if isinstance(params, dict):
+        return {key: without_secrets(item, str(key)) for key, item in params.items()}
+    return "…" if isinstance(params, str) and SECRET_PARAM.search(name) else params
