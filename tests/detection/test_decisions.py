@@ -3,6 +3,7 @@
 import pytest
 
 from monitor.errors import ConflictError
+from monitor.store import decisions
 
 
 def drop_and_accept(monitor, *shares):
@@ -112,6 +113,9 @@ def test_one_incident_of_an_accept_of_several_can_be_taken_back(monitor):
     monitor.run(cost_usd=2)
     assert monitor.undo("2").reopened == ["cost"]
     assert monitor.undo().reopened == ["accuracy"]
+    with monitor.database.read() as connection:
+        undone = decisions.undone(connection, monitor.name)
+    assert [row.incidents for row in undone] == [["2"], ["1"]]
     stored, replayed = monitor.states()
     assert stored == replayed
 
