@@ -110,6 +110,7 @@ def check_that_decisions_bear_the_name(project, person):
     [undone] = person.get("/api/v1/monitors/m/baseline").json()["undone_decisions"]
     assert (undone["made_by"], undone["undone_by"]) == (PERSON, PERSON)
     assert project.cli("baseline", "show", "m").out.count(PERSON) == 2
+    assert person.get("/monitors/m").text.count(f"UTC by <bdi>{SHOWN_PERSON}") == 2
     reopened, closed, _ = project.json("alerts", "list")
     assert closed["title"].endswith("accepted as the baseline by Zoë ‹b>O'Neil‹/b>")
     assert "Zoë ‹b>O'Neil‹/b> took back a decision" in reopened["body"]

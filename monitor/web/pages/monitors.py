@@ -11,7 +11,7 @@ from monitor.domain.metrics import METRICS, Measure
 from monitor.domain.run import Run, RunSummary
 from monitor.errors import InputError
 from monitor.history import answers, notes, probe_status, trends, versions
-from monitor.history.baseline import baseline_runs, can_undo, not_watched
+from monitor.history.baseline import baseline_runs, can_undo, latest_decisions, not_watched
 from monitor.history.examples import defective_replies
 from monitor.history.filters import run_filter
 from monitor.history.overview import MonitorStatus, overview
@@ -121,6 +121,7 @@ def monitor_page(
         last=_last_measured(connection, RunFilter(name)),
         baseline=versions.profile(baseline_runs(connection, RunSummary, name)),
         not_watched=not_watched(connection, name),
+        decisions=latest_decisions(connection, name, LISTED),
         typed={"since": since, "until": until},
         dates={} if mistake else {"since": since, "until": until},
         mistake=mistake,
