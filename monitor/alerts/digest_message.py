@@ -78,6 +78,8 @@ def _gist(incident: Incident) -> str:
 
 def _open(incident: Incident) -> str:
     seen = ", acknowledged" if incident.acknowledged_at else ""
+    if incident.acknowledged_by:
+        seen += f" by {incident.acknowledged_by}"
     return f"{_gist(incident)} (incident {incident.id}, since {moment(incident.opened_at)}{seen})"
 
 

@@ -3,14 +3,18 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, computed_field, model_validator
+from pydantic import Field, PlainSerializer, computed_field, model_validator
 
 from monitor.domain.lease import Leased
 from monitor.domain.record import Internal, Record
+from monitor.domain.secret_params import without_secrets
 from monitor.formats import named_scores
 
+Params = Annotated[
+    dict[str, Any], PlainSerializer(lambda params: without_secrets(params), dict[str, Any])
+]
 Verdict = Literal[
     "learning", "healthy", "suspect", "partial", "unwatched", "regressed", "unmeasured"
 ]
@@ -141,7 +145,7 @@ class RunConfig(Record):
     evalset: str | None = None
     evalset_pin: str | None = None
     setup: str | None = None
-    params: dict[str, Any] | None = None
+    params: Params | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
     repeats: int | None = None
     product_version: str | None = None

@@ -22,6 +22,7 @@ from httpx_aiohttp import AiohttpTransport
 
 from monitor import __version__
 from monitor.config.endpoint import EndpointConfig
+from monitor.config.path_secrets import secrets_in_path
 from monitor.config.variables import FileSecret
 from monitor.endpoints import gateways
 from monitor.endpoints.attempt import Attempt, Draft
@@ -314,7 +315,7 @@ def _redactor(config: EndpointConfig, proxy: str | None) -> Redactor:
         password = parts.password or parts.username
         secrets += [_basic_token(url), password, unquote(password or "")]
         named += parse_qsl(parts.query)
-    labels = []
+    labels = [*secrets_in_path(config.base_url), *config.mounted]  # an error may echo the address
     for name, value in named:
         if name.lower() in PUBLIC_NAMES:
             continue

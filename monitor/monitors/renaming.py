@@ -88,4 +88,5 @@ def _merged(connection: Connection, old: MonitorState, new: MonitorState) -> Mon
     merged.last_slot = max(filter(None, (old.last_slot, new.last_slot)), default=None)
     if new.is_silenced:
         merged.silenced_at, merged.silenced_until = new.silenced_at, new.silenced_until
+        merged.silenced_by = new.silenced_by
     return merged

@@ -201,6 +201,7 @@ def _sqlite_engine(url: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA secure_delete = ON")  # not the default of every build
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

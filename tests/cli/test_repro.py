@@ -86,7 +86,7 @@ def test_curl_sends_what_the_run_sent_with_no_secret_set(project, server, sent, 
     assert again == original
     assert "Not exact" not in with_key
     with client_of(project, token=None) as client:
-        assert SECRET not in client.get("/runs/1").text
+        assert SECRET not in client.get("/runs/1").text + client.get("/api/v1/runs/1").text
 
 
 @pytest.mark.parametrize(
@@ -118,6 +118,18 @@ def test_nothing_from_a_variable_and_no_key_in_the_path_is_printed(
     monkeypatch.delenv("WHO")  # the run has stored its value among the params
     assert "zq" not in replay(project, **variables)
     assert sent[1] == sent[0]
+
+
+def test_an_error_that_echoes_the_path_loses_its_key_and_an_export_is_private(
+    project, server, sent
+):
+    project.endpoint["base_url"] = f"http://{server.address}/{KEY}/v1"
+    server.script = [(404, {}, f"Cannot POST /{KEY}/v1/chat/completions".encode())]
+    ask(project)
+    project.cli("export", "--replies", "-o", "out.csv")
+    exported = project.folder / "out.csv"
+    assert "Cannot POST /[redacted]/v1" in exported.read_text()
+    assert exported.stat().st_mode & 0o077 == 0
 
 
 def test_the_stored_request_outlives_edits_and_says_so(on_both, sent):

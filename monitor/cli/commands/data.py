@@ -20,6 +20,7 @@ from monitor.cli.options import (
     VersionOption,
 )
 from monitor.errors import InputError
+from monitor.files import owner_only
 from monitor.formats import count
 from monitor.terminal import note, print_json, say, until_reader_leaves
 
@@ -104,7 +105,7 @@ def export(
             export_results(database, which, out, replies=replies or reveal, reveal=reveal)
         return
     try:
-        with output.open("w", encoding="utf-8", newline="") as out:
+        with open(output, "w", encoding="utf-8", newline="", opener=owner_only) as out:
             export_results(database, which, out, replies=replies or reveal, reveal=reveal)
     except OSError as error:
         raise InputError(f"cannot write the file: {error.strerror}", output) from None

@@ -9,6 +9,7 @@ import typer
 
 from monitor.cli.options import ConfigOption, EncodingOption, JsonOption, OutputOption
 from monitor.errors import InputError, NotFoundError, suggest
+from monitor.files import owner_only
 from monitor.formats import count, dollars, shorten, whole
 from monitor.terminal import note, print_json, print_table, say, until_reader_leaves
 
@@ -120,7 +121,7 @@ def export(
                 write_log(checks, out)
             return
         try:
-            with output.open("w", encoding="utf-8", newline="") as out:
+            with open(output, "w", encoding="utf-8", newline="", opener=owner_only) as out:
                 write_log(checks, out)
         except OSError as error:
             raise InputError(f"cannot write the file: {error.strerror}", output) from None
