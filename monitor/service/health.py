@@ -37,6 +37,10 @@ class Health:
             found.append("due runs are not being started")
         return found
 
+    def reasons_to_restart(self) -> list[str]:
+        """A restart would lose the results that wait for a database which is away."""
+        return [] if self.database_problem or self.outage() else self.stuck_parts()
+
     def problems(self) -> list[str]:
         """Without details, since anyone may ask."""
         found = self.stuck_parts()

@@ -87,7 +87,7 @@ def _is_a_push(request: Request) -> bool:
 async def _admit(request: Request) -> bool:
     """Return False if signing in would help, and raise if it would not."""
     site, path = site_of(request), route_path(request)
-    if path == "/healthz":
+    if path in ("/healthz", "/livez"):
         return True
     public_url = site.context.config.public_url
     if request.method not in READING and is_from_another_site(request, public_url):

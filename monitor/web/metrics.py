@@ -1,4 +1,4 @@
-"""/healthz, and /metrics for Prometheus. Figures come from the database, so any worker has all."""
+"""/healthz and /livez, and /metrics for Prometheus. Figures come from the database, so any worker has all."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args
@@ -50,7 +50,16 @@ class HealthReport(Record):
 async def healthz(request: Request, response: Response) -> HealthReport:
     """503 when the scheduler, the outbox or the database is stuck."""
     # Not as a dependency, which would need one of the threads that a frozen database can hold.
-    problems = site_of(request).health.problems()
+    return _report(site_of(request).health.problems(), response)
+
+
+@router.get("/livez", responses={503: {"model": HealthReport}})
+async def livez(request: Request, response: Response) -> HealthReport:
+    """503 only when a restart could help."""
+    return _report(site_of(request).health.reasons_to_restart(), response)
+
+
+def _report(problems: list[str], response: Response) -> HealthReport:
     response.status_code = 503 if problems else 200
     return HealthReport(status="failing" if problems else "ok", problems=problems)
 

@@ -73,6 +73,7 @@ def test_a_frozen_postgres_fails_the_health_check_and_is_told(project, server, m
                 readers.submit(read)
             wait_for(lambda: service.http.get("/healthz", timeout=3).status_code == 503)
             wait_for(lambda: titles(server, "warning") == ["driftbell: the database is away"])
+            assert service.http.get("/livez").is_success
             wait_for(lambda: "no answer in 4 s" in service.log() or "timeout" in service.log())
         wait_for(lambda: titles(server, "info") == ["driftbell: the database is back"])
         done = len(service.finished())

@@ -10,6 +10,7 @@ from fastapi import Request
 from monitor.web.origins import named_person
 from tests.nginx import nginx
 from tests.waiting import free_port, wait_for
+from tests.web.in_process import client_of
 
 PERSON = "Zoë <b>O'Neil</b>"
 SHOWN_PERSON = "Zoë &lt;b&gt;O&#39;Neil&lt;/b&gt;"
@@ -144,3 +145,14 @@ def test_settings_that_cannot_be_meant_stop_the_start(project, monkeypatch, sett
         monkeypatch.setenv(f"DRIFTBELL_{name}", value)
     service = project.serve(wait=False)
     assert (service.wait(60), cause in service.log()) == (2, True)
+
+
+def test_only_a_stuck_worker_with_a_working_database_asks_for_a_restart(project):
+    with client_of(project) as client:
+        health = client.site.health
+        health.alerts_are_stuck = True
+        assert (client.get("/healthz").status_code, client.get("/livez").status_code) == (503, 200)
+        health.scheduler_is_stuck = True
+        assert client.get("/livez").status_code == 503
+        health.database_problem = "it is away"
+        assert client.get("/livez").status_code == 200

@@ -109,7 +109,7 @@ def test_no_odd_value_in_any_route_gives_a_server_error_or_json_in_place_of_a_pa
                 continue  # the right answer while m is regressed
             statuses.add(response.status_code)
             is_page = response.headers.get("content-type", "").startswith("text/html")
-            is_for_programs = url.startswith(("/api/", "/healthz", "/metrics"))
+            is_for_programs = url.startswith(("/api/", "/healthz", "/livez", "/metrics"))
             if response.is_server_error or (response.is_error and is_page == is_for_programs):
                 faults.append(f"{method} {url[:90]} {response.status_code}")
     assert not faults, "\n".join(faults)
