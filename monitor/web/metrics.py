@@ -1,4 +1,4 @@
-"""/healthz and /livez, and /metrics for Prometheus. Figures come from the database, so any worker has all."""
+"""Health checks, and /metrics. Figures come from the database, so any worker has all."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args

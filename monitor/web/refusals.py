@@ -15,7 +15,7 @@ from monitor.web.render import render
 STATUSES = {NotFoundError: 404, ConflictError: 409, DatabaseUnavailableError: 503}
 MAX_DETAIL = 600  # characters; a message may quote what was sent
 MAX_MISTAKES = 10
-FOR_PROGRAMS = ("/api/", "/metrics", "/healthz", "/openapi.json")
+FOR_PROGRAMS = ("/api/", "/metrics", "/healthz", "/livez", "/openapi.json")
 
 
 class Mistake(Record):
