@@ -105,6 +105,7 @@ class Context:
     endpoints: Endpoints = field(default_factory=Endpoints)
     detectors: DetectorCache = field(default_factory=DetectorCache)
     stalls: Stalls = field(default_factory=Stalls)
+    others_monitors: frozenset[str] = frozenset()  # that workers with another config look after
     leaving: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property

@@ -25,34 +25,45 @@ class AvailabilityWatch(Watch):
     alarm: Outage | None = None
     missed: list[bool] = field(default_factory=list)  # of each of the latest runs
     recent: list[str] = field(default_factory=list)  # those runs
-    endpoint_failures: int = 0  # runs in a row that were missed through its fault
+    excused: list[str] = field(default_factory=list)  # those missed through our own fault
 
     def observe(self, step: Step) -> list[Event]:
-        self.recent = [*self.recent, step.run.id][-WITHIN_RUNS:]
-        missed = self.missed = [*self.missed, not step.run.is_measured][-WITHIN_RUNS:]
-        is_intermittent = count_spells(missed) >= SEPARATE
-        has_failed = missed[-1] and not step.run.has_own_fault
-        self.endpoint_failures = self.endpoint_failures + 1 if has_failed else 0
-        if alarm := self.alarm:
-            alarm.is_intermittent |= is_intermittent
-            if alarm.is_ours and self.endpoint_failures >= IN_A_ROW:
-                alarm.is_ours = False
-                return [Event("worsened", self.metric, alarm.since, Unmeasured(IN_A_ROW, IN_A_ROW))]
-            if any(missed[-(CALM_RUNS if alarm.is_intermittent else 1) :]):
-                return []
-            self.alarm = None
-            return [Event("resolved", self.metric, alarm.since, Recovery())]
-        if missed[-IN_A_ROW:] == [True] * IN_A_ROW:
-            runs = IN_A_ROW
-        elif is_intermittent and missed[-1]:
-            runs = len(missed) - missed.index(True)
-        else:
+        run = step.run
+        self.recent = [*self.recent, run.id][-WITHIN_RUNS:]
+        missed = self.missed = [*self.missed, not run.is_measured][-WITHIN_RUNS:]
+        self.excused = [one for one in self.excused if one in self.recent]
+        if missed[-1] and run.has_own_fault:
+            self.excused.append(run.id)
+        pairs = zip(missed, self.recent, strict=True)
+        failed = [was_missed and one not in self.excused for was_missed, one in pairs]
+        alarm = self.alarm
+        if (not alarm or alarm.is_ours) and _runs_in_trouble(failed):
+            return [self._raise(failed, is_ours=False)]
+        if not alarm:
+            return [self._raise(missed, is_ours=True)] if _runs_in_trouble(missed) else []
+        bad = missed if alarm.is_ours else failed
+        alarm.is_intermittent |= count_spells(bad) >= SEPARATE
+        if missed[-1] or (alarm.is_intermittent and any(bad[-CALM_RUNS:])):
             return []
-        alarm = self.alarm = Outage(
-            since=self.recent[-runs], is_intermittent=is_intermittent, is_ours=not has_failed
-        )
-        finding = Unmeasured(sum(missed[-runs:]), runs)
-        return [Event("opened", self.metric, alarm.since, finding, alarm.is_ours)]
+        self.alarm = None
+        return [Event("resolved", self.metric, alarm.since, Recovery())]
+
+    def _raise(self, bad: list[bool], *, is_ours: bool) -> Event:
+        runs, known = _runs_in_trouble(bad), self.alarm
+        since = known.since if known else self.recent[-runs]
+        is_intermittent = count_spells(bad) >= SEPARATE
+        self.alarm = Outage(since=since, is_intermittent=is_intermittent, is_ours=is_ours)
+        finding = Unmeasured(sum(bad[-runs:]), runs)
+        return Event("worsened" if known else "opened", self.metric, since, finding, is_ours)
+
+
+def _runs_in_trouble(is_bad: list[bool]) -> int:
+    """How many of the latest runs an outage spans, or 0 if they show none."""
+    if is_bad[-IN_A_ROW:] == [True] * IN_A_ROW:
+        return IN_A_ROW
+    if is_bad[-1] and count_spells(is_bad) >= SEPARATE:
+        return len(is_bad) - is_bad.index(True)
+    return 0
 
 
 def count_spells(is_bad: list[bool]) -> int:

@@ -72,6 +72,8 @@ def synchronise(
             continue
         try:
             with database.write() as connection:
+                if _must_wait_to_rename(connection, monitor.renamed_from, share):
+                    continue
                 _enrol(connection, config, name, monitor.renamed_from)
                 if name in runnable:
                     blind.hold_back(connection, name, runnable[name].evalset.cases)
@@ -84,6 +86,13 @@ def synchronise(
         with database.write() as connection:
             outbox.forget_other_channels(connection, share.channels | share.others_channels)
     return outdated
+
+
+def _must_wait_to_rename(connection: Connection, former: str | None, share: Share) -> bool:
+    """A rename is part of a config, so it too takes effect when the old workers have gone."""
+    if share.governs or former is None or former not in share.others_monitors:
+        return False
+    return monitors.find(connection, former) is not None
 
 
 def _note_missing(database: Database, served: Set[str]) -> None:

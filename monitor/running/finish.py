@@ -189,7 +189,7 @@ def _record(
         monitor.last_measured_at = now()
     monitors.save(connection, monitor)
     monitors.save_detector_state(connection, name, detector.state.dump())
-    if not monitor.configured:  # removed while it ran
+    if monitor.is_retired:  # while it ran
         return
     presents, uncovered = detector.presents(), monitor.uncovered
     record_events(connection, config, name, outcome.events, run, presents)

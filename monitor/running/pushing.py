@@ -103,7 +103,9 @@ def _take_turn(connection: Connection, context: Context, name: str, run_id: str)
     if (run := runs.get(connection, run_id)).finished_at:
         return run
     if run.purpose == "monitor":
-        return queue.claim(connection, name, context.lease)
+        # It must be judged by the governing config's rules, and told to its channels.
+        is_ours = name not in context.others_monitors
+        return queue.claim(connection, name, context.lease) if is_ours else None
     if leases.is_held(run):
         return None
     leases.take(connection, run, context.lease)

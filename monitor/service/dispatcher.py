@@ -65,6 +65,8 @@ class Dispatcher:
             alive = checked | {
                 self._groups[name] for name, held in heads.items() if held and name in self._groups
             }
+            if any(held and name not in self._groups for name, held in heads.items()):
+                alive |= wanted  # a monitor of another config may be using any of these endpoints
             here = set(busy) | self._prober.groups_of(self._prober.running.keys())
             ours = await self._fleet.share_out(wanted, here, alive)
             self._note_unclaimed(wanted - ours - alive if len(here) < MAX_JOBS else set())

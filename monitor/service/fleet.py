@@ -51,7 +51,8 @@ class Fleet:
                         concurrency=MAX_JOBS,
                         delete_jobs="always",
                         install_signal_handlers=False,
-                        fetch_job_polling_interval=1,
+                        listen_notify=False,  # which needs a session, and a pooler gives none
+                        fetch_job_polling_interval=0.25,
                         shutdown_graceful_timeout=0.5,
                     )
             except Exception as error:

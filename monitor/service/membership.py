@@ -11,6 +11,7 @@ from monitor.asking.context import Context
 from monitor.asking.plan import Planner
 from monitor.clock import now
 from monitor.config.load import Config
+from monitor.config.quoting import SECRET_NAME
 from monitor.config.variables import FileSecret
 from monitor.domain.hashes import digest
 from monitor.domain.worker import Share, Worker
@@ -92,7 +93,7 @@ def fingerprint(config: Config, planner: Planner) -> str:
         f"{name} {header}": value.get_secret_value()
         for name, endpoint in config.endpoints.items()
         for header, value in endpoint.headers.items()
-        if not isinstance(value, FileSecret)
+        if not (isinstance(value, FileSecret) or SECRET_NAME.search(header))
     }
     by_evalset = {repr(one.evalset): name for name, one in sorted(config.endpoint_monitors.items())}
     evalsets = {name: _evalset_of(config, planner, name) for name in by_evalset.values()}

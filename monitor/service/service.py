@@ -212,6 +212,7 @@ class Service:
         own = {name: one for name, one in config.monitors.items() if name in share.monitors}
         created = await self._creation_times(own)
         self.context.config, self._share, self._own_monitors = config, share, own
+        self.context.others_monitors = share.others_monitors
         # A monitor without an endpoint shares no limits, so it is a group of its own.
         endpoints_of = {
             name: (monitor.endpoint or account_of(name),)

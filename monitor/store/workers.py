@@ -2,8 +2,9 @@
 
 from datetime import timedelta
 
-from sqlalchemy import Connection, delete, insert, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
 
+from monitor.clock import now
 from monitor.domain.worker import Worker
 from monitor.store import leases, service
 from monitor.store.database import records, row_of, select_as
@@ -23,6 +24,9 @@ def has_monitor(connection: Connection, name: str) -> bool:
 def check_in(connection: Connection, worker: Worker, lease: timedelta) -> None:
     """Add the worker or renew its lease. One whose lease has lapsed joins as the newest."""
     service.lock(connection)  # or two that join at once could each take itself for the first
+    if not live(connection) and connection.scalar(select(exists().where(_own_row(worker)))):
+        # All were cut off from the database. The first one back must not take over by chance.
+        connection.execute(update(workers).values(lease_until=now() + lease))
     alive = [one.id for one in live(connection)]
     if connection.dialect.name == "sqlite":  # which has one server, so any other was killed
         alive = [one for one in alive if one == worker.id]
@@ -37,8 +41,12 @@ def check_in(connection: Connection, worker: Worker, lease: timedelta) -> None:
 
 def save_config(connection: Connection, worker: Worker) -> None:
     values = worker.model_dump(include={"config", "monitors", "channels"})
-    connection.execute(update(workers).where(workers.c.id == worker.id).values(values))
+    connection.execute(update(workers).where(_own_row(worker)).values(values))
 
 
 def leave(connection: Connection, worker: Worker) -> None:
-    connection.execute(delete(workers).filter_by(id=worker.id, owner=worker.owner))
+    connection.execute(delete(workers).where(_own_row(worker)))
+
+
+def _own_row(worker: Worker) -> ColumnElement[bool]:
+    return (workers.c.id == worker.id) & (workers.c.owner == worker.owner)

@@ -151,3 +151,21 @@ def test_a_setup_that_is_new_in_every_run_excuses_nothing():
         history.add(setup=f"build {build}", **worse)
     found = [(one.metric, one.severity) for one in incidents(history)]
     assert found == [("accuracy", "critical"), ("cost", "warning")]
+
+
+@pytest.mark.parametrize(
+    ("runs", "found"),
+    [
+        ("..bf.", [("warning", "resolved")]),
+        ("b.b.b.f.b.b.", [("warning", "open")]),
+        ("b.b.bff.", [("critical", "resolved")]),
+        ("f.f.f.b.b.", [("critical", "resolved")]),
+        ("ffbbb", [("critical", "open")]),
+    ],
+)
+def test_only_the_endpoints_failures_make_an_outage_critical_or_keep_it_so(runs, found):
+    """`b` is a run that a budget stopped, and `f` one that the endpoint failed."""
+    history = History().add(10)
+    for kind in runs:
+        history.add(errors=float(kind != "."), has_own_fault=kind == "b")
+    assert [(one.severity, one.state) for one in incidents(history)] == found

@@ -2,16 +2,23 @@
 
 import copy
 import signal
+from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 import yaml
+from sqlalchemy import update
 
 from monitor.asking.plan import Planner
+from monitor.clock import now
 from monitor.config.load import load_config
+from monitor.domain.worker import Worker
 from monitor.service.membership import fingerprint
-from monitor.store import workers
+from monitor.store import tables, workers
+from monitor.store.migrate import open_database
+from tests.own_evals import BAD, junit, use
 from tests.waiting import wait_for
-from tests.workers import end_grace
+from tests.workers import end_grace, synchronise
 
 on_postgres = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
 
@@ -49,17 +56,17 @@ def events(server):
 
 
 @on_postgres
-def test_an_older_config_that_comes_and_goes_changes_nothing(fleet, server, database):
+def test_another_config_that_comes_and_goes_changes_nothing(fleet, server, database):
     fleet.regress()
     old = copy.deepcopy(fleet.config)
-    old["monitors"] = {"former": fleet.monitor}
+    old["monitors"] = {"former": fleet.monitor, "n": fleet.monitor | {"renamed_from": "m"}}
     del old["alerts"]["gateway"]
     current = fleet.serve()
     wait_for(lambda: "no schedule" in current.log())
     visitor = serve_with(fleet, old)
     wait_for(lambda: "another config" in visitor.log())
     assert run_once(visitor, "former")["graded"] == 40  # no config's monitor is left unwatched
-    assert not end_grace(database)
+    assert (end_grace(database), route(visitor), route(visitor, "n")) == (0, 503, 404)
     stop(visitor)
 
     wait_for(lambda: end_grace(database))
@@ -132,15 +139,53 @@ def test_a_rename_goes_back_with_its_deploy(fleet, server, database):
     assert events(server) == ["incident.opened"]
 
 
+@on_postgres
+def test_a_push_to_any_worker_is_told_by_the_governing_config(fleet, server):
+    use(fleet, push=True)
+    for hours in (9, 8, 7, 6):
+        fleet.json("push", "m", junit(fleet.folder, ago=timedelta(hours=hours)))
+    governing = fleet.serve()
+    wait_for(lambda: governing.items("monitors"))
+    visitor = serve_with(fleet, fleet.config | {"alerts": {}})
+    wait_for(lambda: "no alert channel" in visitor.log())
+    fleet.json("push", "m", junit(fleet.folder, BAD), "--url", visitor.url, code=1)
+    wait_for(lambda: server.alerts_of("failure"))
+
+
+def test_a_run_that_ends_while_its_monitor_is_missing_still_alerts(project, server):
+    project.run(3)
+    config = load_config(None)
+    database = open_database(config.settings.database, "write")
+    server.wrong = range(40)
+    server.before_reply = lambda number: (
+        number or synchronise(database, replace(config, monitors={}))
+    )
+    project.cli("run", "m")
+    database.close()
+    assert [one["metric"] for one in project.json("incidents")] == ["accuracy"]
+
+
+@on_postgres
+def test_workers_keep_their_order_through_an_outage_of_the_database(database):
+    first, second = (Worker(host=one, config=one, monitors=[], channels=[]) for one in "ab")
+    with database.write() as connection:
+        for worker in (first, second):
+            workers.check_in(connection, worker, timedelta(minutes=1))
+        connection.execute(update(tables.workers).values(lease_until=now()))
+        for worker in (second, first):
+            workers.check_in(connection, worker, timedelta(minutes=1))
+        assert [one.host for one in workers.live(connection)] == ["a", "b"]
+
+
 def test_configs_are_the_same_if_they_would_do_the_same(project):
     def mark():
         project.save()
         return fingerprint(load_config(None), Planner())
 
     first = mark()
-    project.endpoint["api_key"] = "key-of-this-host"
+    project.endpoint |= {"api_key": "key-of-this-host", "headers": {"api-key": "this-hosts"}}
     with_key = mark()
-    project.endpoint["api_key"] = "key-of-another"
+    project.endpoint |= {"api_key": "key-of-another", "headers": {"api-key": "anothers"}}
     project.config["heartbeat_url"] = "http://127.0.0.1:1/this-host"
     assert mark() == with_key
     project.endpoint["headers"] = {"x-route": "a"}
