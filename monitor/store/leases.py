@@ -33,10 +33,14 @@ def is_held(work: Leased) -> bool:
     return space != _process_space() or _is_alive(int(pid))
 
 
+def new_owner() -> str:
+    """New for each attempt, so that a worker which lost its lease can tell."""
+    return f"{_process_space()} {os.getpid()} {secrets.token_hex(6)}"
+
+
 def take(connection: Connection, work: Leased, length: timedelta) -> None:
     """The caller holds a lock, under which it has found the work free."""
-    # The owner is new for each attempt, so that a worker which lost its lease can tell.
-    work.owner = f"{_process_space()} {os.getpid()} {secrets.token_hex(6)}"
+    work.owner = new_owner()
     work.lease_until = now() + length
     connection.execute(_row(work).values(owner=work.owner, lease_until=work.lease_until))
 
