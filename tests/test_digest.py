@@ -159,7 +159,7 @@ def test_a_digest_names_failing_probes_and_channels_and_a_spent_budget(project):
         outbox.add(connection, Notice(type="info", title="", parts=[]), ["mail"])
         [alert] = outbox.page(connection, 1)
         outbox.save_attempt(connection, alert.model_copy(update={"error": "down"}))
-        spend.add(connection, "main", {now().date(): 9}, now().date())
+        spend.add(connection, "main", {now().date(): 9})
     database.close()
     text = project.cli("alerts", "digest", "ops").out
     assert "- Not run yet: m\n" in text

@@ -124,14 +124,14 @@ def test_the_deadline_ends_its_whole_group_and_its_spending_still_counts(project
 
 
 @pytest.mark.parametrize("is_total", [False, True])
-def test_a_spent_budget_keeps_it_from_starting(project, is_total):
+def test_it_starts_only_if_the_budget_has_room_for_a_run(project, is_total):
     budget = {"budget": {"daily_usd": 1}}
     project.config.update(budget if is_total else {})
     harness(project, f"{COPY}; echo >> starts", **({} if is_total else budget))
     priced(project, 0.6)
-    assert project.run(2)["cost_usd"] == pytest.approx(0.6)
-    assert "the daily budget of $1.00" in project.run(code=3)["problem"]
-    assert (project.folder / "starts").read_text() == "\n" * 2
+    assert project.run()["cost_usd"] == pytest.approx(0.6)
+    assert "spent but for $0.40, and a run costs $0.60" in project.run(code=3)["problem"]
+    assert (project.folder / "starts").read_text() == "\n"
     assert "is spent" in project.server.alerts[0]["title"]
 
     project.config["monitors"] = {"new": project.monitor}
@@ -141,13 +141,26 @@ def test_a_spent_budget_keeps_it_from_starting(project, is_total):
     assert forecast["monthly_cost_usd"] == pytest.approx(36) and not forecast["within_budget"]
 
 
-def test_a_budget_that_cannot_count_it_says_so_once(project):
+def test_one_that_reports_no_cost_stops_until_its_cost_is_given(project):
     harness(project, COPY, budget={"daily_usd": 1})
     results(project)
+    project.run()
+    assert "add `cost_usd` to the harness" in project.run(2, code=3)["problem"]
+    assert len(project.server.alerts) == 1
+    project.save(harness=project.monitor["harness"] | {"cost_usd": 0.4})
     project.run(2)
-    assert [one["title"] for one in project.server.alerts] == [
-        "m: no budget can count this harness"
-    ]
+    assert "is spent" in project.run(code=3)["problem"]
+
+
+def test_a_run_counts_though_it_fails_or_its_worker_is_killed(project):
+    script = "mkdir failed && exit 2; touch started; sleep 600"
+    harness(project, script, budget={"daily_usd": 1}, cost_usd=0.4)
+    project.run(code=3)
+    worker = project.start("run", "m")
+    wait_for((project.folder / "started").exists)
+    worker.kill()
+    worker.wait()
+    assert "spent but for $0.20" in project.run(code=3)["problem"]
 
 
 def test_check_finds_the_program_and_runs_nothing(project):

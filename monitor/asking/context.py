@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple, TypeVar
 
-from monitor.asking.budget import Endpoints
+from monitor.asking.metered import Endpoints
 from monitor.asking.plan import Planner
 from monitor.config.load import Config
 from monitor.detection.detector import Detector
@@ -102,10 +102,13 @@ class Context:
     database: Database
     planner: Planner = field(default_factory=Planner)
     outage_seconds: float = float("inf")  # how long to wait for a database that is away
-    endpoints: Endpoints = field(default_factory=Endpoints)
+    endpoints: Endpoints = field(init=False)
     detectors: DetectorCache = field(default_factory=DetectorCache)
     stalls: Stalls = field(default_factory=Stalls)
     leaving: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def __post_init__(self) -> None:
+        self.endpoints = Endpoints(self.database)
 
     @property
     def lease(self) -> timedelta:

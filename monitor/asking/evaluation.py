@@ -7,8 +7,9 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from monitor.asking.budget import MeteredEndpoint, OverBudgetError
+from monitor.asking.budget import OverBudgetError
 from monitor.asking.failures import OF_A_RUN, FailureStreak
+from monitor.asking.metered import MeteredEndpoint
 from monitor.asking.plan import Plan
 from monitor.asking.stored_references import StoredReferences
 from monitor.asking.tool_loop import converse, why_unfinished

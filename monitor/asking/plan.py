@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from monitor import __version__
+from monitor.asking.budget import require_price
 from monitor.cases.evalset import EvalSet
 from monitor.cases.load import check_pin, key_at_fault, load_evalset
 from monitor.cases.own_answers import START_SECONDS, failing_own_answers, warning_about
@@ -23,7 +24,6 @@ from monitor.domain.request import Request, with_defaults
 from monitor.domain.run import RunConfig
 from monitor.endpoints.application.templates import Templates
 from monitor.endpoints.chat import embeddings
-from monitor.endpoints.prices import is_priced
 from monitor.errors import InputError, suggest
 from monitor.formats import count
 from monitor.graders.judge import Judge
@@ -118,7 +118,12 @@ class Planner:
         """Check that a run of this monitor can be asked for. A harness needs no plan."""
         monitor = config.runnable_monitor(name)
         config.require("monitors", name)
-        return None if monitor.harness else self.plan(config, name)
+        if monitor.harness:
+            return None
+        plan = self.plan(config, name)
+        for endpoint in plan.endpoints:
+            require_price(config, endpoint)
+        return plan
 
     def plan(self, config: Config, name: str, *, graded: bool = True) -> Plan:
         """A plan that is not `graded` only asks, so its cases need no expected answers."""
@@ -144,7 +149,9 @@ class Planner:
                 hint = suggest(endpoint, config.endpoints)
                 cause = f"there is no endpoint '{endpoint}' to judge{hint}"
                 raise config.source.error((*place, "evalset"), cause)
-            _check_endpoint(config, endpoint)
+            config.require("endpoints", endpoint)
+            if config.endpoints[endpoint].budget:  # a forecast may lack prices under the total
+                require_price(config, endpoint)
         _check_embedders(plan)
         if graded and monitor.limits.scores:
             _check_floors(plan)
@@ -251,16 +258,3 @@ def _check_templates(plan: Plan) -> None:
         except ValueError as error:
             cause = f"the case '{case.id}' cannot be sent to '{plan.monitor.endpoint}': {error}"
             raise plan.config.source.error(("monitors", plan.name, "evalset"), cause) from None
-
-
-def _check_endpoint(config: Config, name: str) -> None:
-    config.require("endpoints", name)
-    endpoint = config.endpoints[name]
-    if endpoint.budget and not endpoint.reply.cost_usd and not is_priced(endpoint):
-        cause = (
-            f"a budget needs a price, and none is known for '{endpoint.model or name}'; "
-            "add `price: {input: ..., output: ...}` in USD per million tokens"
-        )
-        if endpoint.is_application:
-            cause += ", or a path as `reply.cost_usd`"
-        raise config.source.error(("endpoints", name, "budget"), cause)

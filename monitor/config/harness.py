@@ -21,6 +21,7 @@ class Harness(Section):
     env: dict[str, Word] = Field(default_factory=dict, repr=False)
     timeout: Duration = timedelta(hours=1)
     budget: Budget | None = None
+    cost_usd: float | None = Field(None, ge=0, allow_inf_nan=False)  # of a run, for budgets
 
     @field_validator("timeout", mode="before")
     @classmethod

@@ -21,6 +21,7 @@ from monitor.endpoints.redaction import storable
 THINKING = re.compile(r"\s*<think>(.*?)(?:</think>|\Z)\s*", re.DOTALL)
 MAX_TOKENS = 100_000_000  # more is a garbled count, and would overflow a database column
 MAX_BILLED_USD = 10_000
+GATEWAY_TIMEOUTS = (504, 524)
 MAX_LABEL = 200
 LABELS = ("finish_reason", "request_id", "served_model", "fingerprint", "upstream")
 MAX_LOGPROBS = 20
@@ -282,7 +283,20 @@ class Attempt:
         """Providers charge for work that they began, and not for requests that they turned down."""
         if not self.sent or (self.failure and self.failure.fault == "replay"):
             return False
-        return self.http_status is None or self.http_status < 300 or self.http_status in (504, 524)
+        return (
+            self.http_status is None
+            or self.http_status < 300
+            or self.http_status in GATEWAY_TIMEOUTS
+        )
+
+    @property
+    def is_cut_off(self) -> bool:
+        """We stopped hearing from the model, which may have gone on writing."""
+        if self.failure is None:
+            return False
+        if self.http_status is not None and self.http_status >= 300:
+            return self.http_status in GATEWAY_TIMEOUTS
+        return self.failure.fault == "timeout" or self.failure.is_broken_off
 
 
 def _split_thinking(text: str, parsed_by_server: bool) -> tuple[str, int]:

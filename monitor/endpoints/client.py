@@ -12,8 +12,9 @@ from monitor.domain.request import Request, with_defaults
 from monitor.endpoints.attempt import MAX_LABEL, Attempt, tokens
 from monitor.endpoints.errors import WRONG_SHAPE, CallError
 from monitor.endpoints.gateways import replayed
+from monitor.endpoints.meter import Meter, NoMeter
 from monitor.endpoints.pacer import PacedCall, Pacer
-from monitor.endpoints.prices import Billing
+from monitor.endpoints.prices import Billing, CallForecast
 from monitor.endpoints.redaction import Redactor
 from monitor.endpoints.window import Window
 from monitor.formats import shorten
@@ -63,8 +64,8 @@ class Client(Generic[Payload]):
             config.concurrency, config.requests_per_minute, config.retries, config.timeout
         )
 
-    async def complete(self, request: Request) -> Reply:
-        """A failed call is a reply with the status `error`, never an exception."""
+    async def complete(self, request: Request, meter: Meter | None = None) -> Reply:
+        """A failed call is a reply with the status `error`. Only the meter raises anything."""
         request = self._with_params(request)
         # A call keeps its slot while it backs off, which eases the load on a struggling server.
         async with self._slots:
@@ -73,7 +74,7 @@ class Client(Generic[Payload]):
             except WRONG_SHAPE as error:
                 message = f"the case or params do not fit the {self.config.api} API: {error!r}"
                 return self._failed(CallError("request", message))
-            return await self._call(request, payload)
+            return await self._call(request, payload, meter or NoMeter())
 
     async def weights(self) -> str | None:
         """What identifies the served weights, where the server tells."""
@@ -84,6 +85,10 @@ class Client(Generic[Payload]):
         """A rough cost of one call before it is made. None if no price is known."""
         return self._billing.estimate(self._with_params(request))
 
+    def forecast(self, request: Request) -> CallForecast | None:
+        """What one attempt at a call may cost. None if no price is known."""
+        return self._billing.forecast(self._with_params(request), self._timeout_of(request))
+
     async def aclose(self) -> None:
         await self._backend.aclose()
 
@@ -92,19 +97,20 @@ class Client(Generic[Payload]):
             return request
         return replace(request, params=with_defaults(request.params, self.config.params))
 
-    async def _call(self, request: Request, payload: Payload) -> Reply:
+    def _timeout_of(self, request: Request) -> float:
+        return min(self.config.timeout, request.probe_timeout or self.config.timeout)
+
+    async def _call(self, request: Request, payload: Payload, meter: Meter) -> Reply:
         turn = PacedCall()
+        await meter.hold()
         await self._pacer.wait(turn)
-        timeout, max_retries = self.config.timeout, self.config.retries
+        timeout, max_retries = self._timeout_of(request), self.config.retries
         if request.probe_timeout:
-            timeout = min(timeout, request.probe_timeout)
             max_retries = min(max_retries, MAX_PROBE_RETRIES)
         deadline = perf_counter() + timeout
         retries, refusals, dialect_changes, replays, spent = 0, 0, 0, 0, 0.0
         while True:
-            attempt = await self._attempt(request, payload, timeout)
-            spent += await self._inspect(attempt, request, timeout)
-            reply = self._reply(attempt, request)
+            attempt, reply = await self._paid_attempt(request, payload, timeout, meter)
             reply.attempts = 1 + retries + refusals + dialect_changes + replays
             reply.spent_usd = spent = spent + reply.spent_usd
             if (failure := attempt.failure) is None:
@@ -136,8 +142,30 @@ class Client(Generic[Payload]):
                 retries += 1
                 await asyncio.sleep(wait)
             queued_at = perf_counter()
+            await meter.hold()
             await self._pacer.wait(turn)
             deadline += perf_counter() - queued_at
+
+    async def _paid_attempt(
+        self, request: Request, payload: Payload, timeout: float, meter: Meter
+    ) -> tuple[Attempt, Reply]:
+        began = perf_counter()
+        try:
+            attempt = await self._attempt(request, payload, timeout)
+            inspection_usd = await self._inspect(attempt, request, timeout)
+        except asyncio.CancelledError:
+            forecast = self._billing.forecast(request, perf_counter() - began)
+            meter.settle(forecast.most if forecast else None, is_answered=False)
+            raise
+        reply = self._reply(attempt, request, perf_counter() - began)
+        reply.spent_usd += inspection_usd
+        is_unknown = (
+            attempt.may_be_billed
+            and reply.cost_usd is None
+            and self._billing.estimate(request) is None
+        )
+        meter.settle(None if is_unknown else reply.spent_usd, is_answered=not attempt.failure)
+        return attempt, reply
 
     async def _attempt(self, request: Request, payload: Payload, timeout: float) -> Attempt:
         return await self._send(payload, timeout)
@@ -158,7 +186,9 @@ class Client(Generic[Payload]):
         async def count(other: Request) -> int | None:
             nonlocal spent
             await self._pacer.wait(PacedCall())
-            reply = self._reply(await self._send(self._backend.encode(other), timeout), other)
+            began = perf_counter()
+            counting = await self._send(self._backend.encode(other), timeout)
+            reply = self._reply(counting, other, perf_counter() - began)
             spent = reply.spent_usd
             return reply.input_tokens
 
@@ -170,7 +200,7 @@ class Client(Generic[Payload]):
             attempt.failure = await self._window.find_cut(request, draft, count)
         return spent
 
-    def _reply(self, attempt: Attempt, request: Request) -> Reply:
+    def _reply(self, attempt: Attempt, request: Request, seconds: float) -> Reply:
         if failure := attempt.failure:
             reply = self._failed(failure, attempt.http_status)
             attempt.draft.describe(reply, self.redactor.answer)
@@ -180,7 +210,7 @@ class Client(Generic[Payload]):
             reply = attempt.draft.reply(self.redactor.answer)
             self._pacer.observe(attempt.draft.now)
             _notice_output_cap(reply, request)
-        self._billing.charge(reply, attempt, request)
+        self._billing.charge(reply, attempt, request, seconds)
         return reply
 
     def _failed(self, failure: CallError, http_status: int | None = None) -> Reply:

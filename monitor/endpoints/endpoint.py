@@ -11,6 +11,8 @@ from monitor.endpoints.application.http import HttpBackend
 from monitor.endpoints.application.templates import Templates
 from monitor.endpoints.chat.backend import ChatBackend
 from monitor.endpoints.client import Client
+from monitor.endpoints.meter import Meter
+from monitor.endpoints.prices import CallForecast
 from monitor.endpoints.redaction import Redactor
 
 
@@ -20,14 +22,17 @@ class Endpoint(Protocol):
     config: EndpointConfig
     redactor: Redactor  # an answer comes as it was given, to be graded; mask it before it is kept
 
-    async def complete(self, request: Request) -> Reply:
-        """A failed call is a reply with the status `error`, never an exception."""
+    async def complete(self, request: Request, meter: Meter | None = None) -> Reply:
+        """A failed call is a reply with the status `error`. Only the meter raises anything."""
 
     async def weights(self) -> str | None:
         """What identifies the served weights, where the server tells."""
 
     def estimate_usd(self, request: Request) -> float | None:
         """A rough cost of one call before it is made. None if no price is known."""
+
+    def forecast(self, request: Request) -> CallForecast | None:
+        """What one attempt at a call may cost. None if no price is known."""
 
     async def aclose(self) -> None: ...
 

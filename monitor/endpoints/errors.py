@@ -77,6 +77,7 @@ class CallError(Exception):
     retry: bool = False
     wait: float | None = None  # seconds that the server asked for
     status: ReplyStatus = "error"  # a content filter or a long prompt is no fault of the endpoint
+    is_broken_off: bool = False  # the connection ended while the model may have been writing
     reply: Reply | None = None  # to be graded, where what the server rejected is the model's answer
 
     def summary(self, http_status: int | None) -> str | None:

@@ -240,7 +240,7 @@ class Transport:
         cause = error.__cause__ if isinstance(error, httpx.HTTPError) and error.__cause__ else error
         if link.sent_at is not None:
             message = f"the connection broke before the reply was complete ({reason(cause)})"
-            return CallError("server", message, retry=True)
+            return CallError("server", message, retry=True, is_broken_off=True)
         message = f"cannot connect to {self._base.netloc.decode()}"
         if self._proxy:
             message += f" through the proxy {self._proxy.url.netloc.decode()}"

@@ -34,6 +34,8 @@ ENCODED_FILE = re.compile(r"[\w+/=-]{1000,}", re.ASCII)  # in a provider's own k
 SHORT_PROMPT = 8000  # tokens; no listed price rises with length this early
 IMAGE_TOKENS = 1000  # providers scale an image down, so its bytes say little
 FIRST_GUESS_TOKENS = 500  # of output, until the endpoint has reported some
+TOKENS_PER_SECOND = 100  # that a model with no output cap is taken to write, by judgement
+NATIVE_CAPS = (("generationConfig", "maxOutputTokens"), ("inferenceConfig", "maxTokens"))
 LISTED_AS = {
     "input": "input_mtok",
     "output": "output_mtok",
@@ -77,28 +79,40 @@ class PriceQuote:
         return float(cost(self.charged, sent, received, cached, written)) + surcharge
 
 
+class CallForecast(NamedTuple):
+    """In USD."""
+
+    estimate: float
+    most: float
+    is_capped: bool
+
+
 class Billing:
     """The cost of one endpoint's replies, and estimates that learn from them."""
 
     def __init__(self, config: EndpointConfig) -> None:
         self._prices = PriceList(config)
         self._configured = config.price is not None
+        self._is_application = config.is_application
         self._usual_output: float | None = None
         self._last_service = STANDARD  # an account can have a tier that no request names
         self._model, self._has_warned = config.model, False
 
     def estimate(self, request: Request, received_characters: int = 0) -> float | None:
-        prompt = prompt_tokens(request)
-        output = round(FIRST_GUESS_TOKENS if self._usual_output is None else self._usual_output)
-        output = min(output, tokens(request.output_cap) or output)
-        output = max(output, received_characters // CHARACTERS_PER_TOKEN)
-        if request.is_embedding:
-            output = 0
-        asked = ServiceLevel.asked(request.params)
-        quote = self._prices.quote(prompt, service=asked if any(asked) else self._last_service)
-        return None if quote is None else cost(quote.charged, prompt, output)
+        output = max(self._likely_output(request), received_characters // CHARACTERS_PER_TOKEN)
+        return self._cost_of(request, prompt_tokens(request), output)
 
-    def charge(self, reply: Reply, attempt: Attempt, request: Request) -> None:
+    def forecast(self, request: Request, seconds: float) -> CallForecast | None:
+        """Of an attempt that may last so long. Without a cap, only time bounds its output."""
+        prompt, output = prompt_tokens(request), self._likely_output(request)
+        cap = self._cap_of(request)
+        longest = cap or max(output, round(seconds * TOKENS_PER_SECOND))
+        estimate, most = (self._cost_of(request, prompt, one) for one in (output, longest))
+        if estimate is None or most is None:
+            return None
+        return CallForecast(estimate, most, is_capped=cap is not None)
+
+    def charge(self, reply: Reply, attempt: Attempt, request: Request, seconds: float) -> None:
         """Fill in the cost of one attempt, and what it counts against a budget."""
         draft = attempt.draft
         asked = ServiceLevel.asked(request.params)
@@ -115,9 +129,32 @@ class Billing:
         # The usage of a broken stream is that of its start.
         if attempt.may_be_billed and (reply.cost_usd is None or not attempt.draft.finished):
             reply.spent_usd = max(reply.spent_usd, self.estimate(request, attempt.draft.size) or 0)
+            if attempt.is_cut_off and (forecast := self.forecast(request, seconds)):
+                reply.spent_usd = max(reply.spent_usd, forecast.most)
         if attempt.failure is None and reply.output_tokens is not None and not request.is_embedding:
             usual = reply.output_tokens if self._usual_output is None else self._usual_output
             self._usual_output = usual + (reply.output_tokens - usual) / 10
+
+    def _likely_output(self, request: Request) -> int:
+        output = round(FIRST_GUESS_TOKENS if self._usual_output is None else self._usual_output)
+        return min(output, self._cap_of(request) or output)
+
+    def _cap_of(self, request: Request) -> int | None:
+        """On all the output of a call. An application need not keep to any."""
+        params, cap = request.params, request.output_cap
+        for section, name in NATIVE_CAPS:  # which the wire format lays over the common names
+            if isinstance(native := params.get(section), Mapping):
+                cap = native.get(name, cap)
+        if self._is_application or not (each := tokens(cap)):
+            return None
+        return each * (tokens(params.get("n")) or 1)
+
+    def _cost_of(self, request: Request, prompt: int, output: int) -> float | None:
+        asked = ServiceLevel.asked(request.params)
+        quote = self._prices.quote(prompt, service=asked if any(asked) else self._last_service)
+        if quote is None:
+            return None
+        return float(cost(quote.charged, prompt, 0 if request.is_embedding else output))
 
     def _charge_listed(self, reply: Reply, service: ServiceLevel, long_writes: int) -> None:
         sent, received = reply.input_tokens, reply.output_tokens

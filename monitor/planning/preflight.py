@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
 from monitor.alerts.channels import check_channels
-from monitor.asking.budget import Endpoints, MeteredEndpoint, not_counted, save_spending
+from monitor.asking.budget import limits_on, require_price
+from monitor.asking.metered import Endpoints, MeteredEndpoint
 from monitor.asking.plan import Plan, Planner
 from monitor.config.harness import Harness
 from monitor.config.load import Config
@@ -14,7 +15,7 @@ from monitor.config.model import EndpointMonitor
 from monitor.domain.record import Record
 from monitor.domain.request import with_defaults
 from monitor.endpoints.endpoint import open_endpoint
-from monitor.endpoints.prices import PriceList, ServiceLevel, is_priced, unknown_tier
+from monitor.endpoints.prices import PriceList, ServiceLevel, unknown_tier
 from monitor.endpoints.program import environment_with
 from monitor.errors import InputError
 from monitor.graders.similarity import Similarity
@@ -60,6 +61,7 @@ def check_config(config: Config, planner: Planner) -> CheckedConfig:
     check_channels(config)
     for name, endpoint in config.endpoints.items():
         open_endpoint(name, endpoint)  # tries its proxy and certificate, and loads the price list
+        require_price(config, name)
     plans, broken = {}, {}
     for name in config.endpoint_monitors:
         try:
@@ -87,12 +89,6 @@ def warnings_about(config: Config) -> list[str]:
             )
         if not config.channels_of(name):
             found.append(f"{name} has no alert channel, so nobody will hear of a regression")
-    if config.budget:
-        found += [
-            not_counted(name)
-            for name, endpoint in config.endpoints.items()
-            if not (endpoint.reply.cost_usd or is_priced(endpoint))
-        ]
     return found
 
 
@@ -214,20 +210,19 @@ def _audit_all(plans: list[Plan]) -> dict[str, Audit]:
 async def _try_all(
     config: Config, plans: list[Plan], sample: int, probed: list[str], try_probe: TryProbe
 ) -> tuple[list[MonitorCheck], list[ProbeCheck]]:
-    endpoints = Endpoints(warn=lambda _: None)  # unknown prices have been named already
     names = {*probed, *(name for plan in plans for name in plan.endpoints)}
-    used = {name: await endpoints.get(config, name) for name in names}
     # These calls count against a budget too, `plan` needs a probe's cost, and runs need the
     # embeddings that are paid for here. Without any of these, a check need create no database.
     file = Database(config.settings.database).file
     graders = (grader for plan in plans for grader in plan.evalset.one_of_each_grader)
     embeds = any(isinstance(grader, Similarity) for grader in graders)
-    is_needed = probed or embeds or any(one.spending.is_limited for one in used.values())
+    is_limited = any(limits_on(one, config.budgets[one], config.budget) for one in names)
+    is_needed = probed or embeds or is_limited
     is_there = file is None or file.exists()
     database = open_database(config.settings.database, "write") if is_needed or is_there else None
+    endpoints = Endpoints(database)
+    used = {name: await endpoints.get(config, name) for name in names}
     try:
-        if database:
-            await save_spending(database, used.values(), refresh=True)
         tried = await asyncio.gather(
             *(try_monitor(plan, endpoints, sample, database) for plan in plans)
         )
@@ -238,5 +233,4 @@ async def _try_all(
         return tried, checks
     finally:
         await endpoints.close()
-        if database:
-            await save_spending(database, used.values())
+        await endpoints.save_spending()

@@ -4,9 +4,9 @@ import asyncio
 from statistics import fmean
 from typing import get_args
 
-from monitor.asking.budget import Endpoints
 from monitor.asking.controls import JudgeCheck, check_judges
 from monitor.asking.evaluation import Evaluation, Question
+from monitor.asking.metered import Endpoints
 from monitor.asking.plan import Plan
 from monitor.config.schedule import runs_per_month
 from monitor.domain.case import Case

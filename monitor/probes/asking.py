@@ -7,8 +7,8 @@ from dataclasses import replace
 from statistics import fmean
 
 from monitor.alerts.routing import tell
-from monitor.asking.budget import MeteredEndpoint, save_spending
 from monitor.asking.context import Context
+from monitor.asking.metered import MeteredEndpoint
 from monitor.domain.hashes import digest
 from monitor.domain.probe import Check, ProbeReply
 from monitor.domain.reply import Reply
@@ -71,11 +71,10 @@ async def calling(
 ) -> AsyncIterator[Calls]:
     context.config.require("endpoints", endpoint)
     async with context.endpoints.using(context.config, [endpoint]) as used:
-        await save_spending(context.database, used.values(), refresh=True)
         try:
             yield Calls(endpoint, used[endpoint], context.leaving, ids)
         finally:
-            await save_spending(context.database, used.values())
+            await context.endpoints.save_spending()
 
 
 async def check_model(calls: Calls, known: Offer | None, round_: int) -> tuple[Check, Offer]:

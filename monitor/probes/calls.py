@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from statistics import fmean
 
-from monitor.asking.budget import MeteredEndpoint, OverBudgetError
+from monitor.asking.budget import OverBudgetError
 from monitor.asking.failures import OF_A_CHECK, FailureStreak
+from monitor.asking.metered import MeteredEndpoint
 from monitor.clock import now
 from monitor.domain.probe import Check, ProbeReply
 from monitor.domain.reply import Reply

@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
-from monitor.asking.budget import MeteredEndpoint, OverBudgetError, save_spending
+from monitor.asking.budget import OverBudgetError
 from monitor.asking.context import Context
 from monitor.asking.evaluation import grade
 from monitor.asking.failures import OF_A_REGRADE, FailureStreak
+from monitor.asking.metered import MeteredEndpoint
 from monitor.asking.plan import Plan
 from monitor.asking.stored_references import StoredReferences
 from monitor.domain.case import Case
@@ -97,7 +98,7 @@ class Regrader:
             some = stale[start : start + results.TEXTS_AT_ONCE]
             batch = await database.reading(results.of_run, run.id, some)
             flips += await self._regrade(batch, cases, found)
-            await save_spending(database, self.judges.values())
+            await self.context.endpoints.save_spending()
         if self.report.problem:
             # Half a run would be biased: replies that fail need no judge, and those that pass do.
             ids = {key: case.id for key, case in cases.items()}

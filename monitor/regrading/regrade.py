@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from monitor.alerts.routing import tell
-from monitor.asking.budget import save_spending
 from monitor.asking.context import Context
 from monitor.asking.plan import Plan
 from monitor.domain.hashes import digest
@@ -39,7 +38,6 @@ async def apply(regrader: Regrader, on_wait: Callable[[str], None]) -> RegradeRe
     """First the runs that detection uses, then the rest, then a replay. It may stop anywhere."""
     database, plan = regrader.context.database, regrader.plan
     regrader.begin(dry_run=False, may_pay=bool(regrader.report.to_judge))
-    await save_spending(database, regrader.judges.values(), refresh=True)
     report, done = regrader.report, await _regrade_in_use(regrader, on_wait)
     waiting: list[RunGrades] = []
     for run in runs.oldest_first(database, runs.RunFilter(plan.name, with_copies=True)):

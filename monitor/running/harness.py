@@ -7,12 +7,11 @@ from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
-from monitor.alerts.routing import tell, tell_of_files
-from monitor.asking.budget import check_room
+from monitor.alerts.routing import tell_of_files
 from monitor.asking.context import Context
 from monitor.clock import now
 from monitor.config.application import Secrets
-from monitor.config.harness import Harness, account_of
+from monitor.config.harness import Harness
 from monitor.config.load import Config
 from monitor.domain.run import Run
 from monitor.endpoints import program
@@ -20,9 +19,10 @@ from monitor.endpoints.redaction import Redactor
 from monitor.errors import CannotMeasureError, InputError
 from monitor.formats import span
 from monitor.running.finish import abandon
+from monitor.running.harness_budget import HarnessMoney
 from monitor.running.runner import LeavingError
 from monitor.scratch import NOT_STARTED, Scratch, scratch
-from monitor.store import leases, monitors, queue, runs, spend
+from monitor.store import leases, monitors, queue, runs
 from monitor.store.database import Connection, DatabaseUnavailableError
 from monitor.transfer.readers.file_kinds import result_files_in
 from monitor.transfer.reported_run import ReportedRun
@@ -43,10 +43,11 @@ async def run_harness(context: Context, run: Run) -> bool:
     """
     database, config = context.database, context.config
     config.require("monitors", run.monitor)
-    if not await context.retrying(lambda: database.writing(_begin, context, run)):
+    money = HarnessMoney(config, run.monitor)
+    if not await context.retrying(lambda: database.writing(_begin, context, run, money)):
         return False
     try:
-        await _measure(context, run, Command(config, run.monitor))
+        await _measure(context, run, Command(config, run.monitor), money)
     except LeavingError:
         await database.writing(leases.release, run)
         return False
@@ -70,6 +71,7 @@ class Command:
         self.redactor = Redactor(secrets.found, labels=config.source.stand_ins)
         self._stdout = b""  # its end
         self.outcome = ""  # how it ended, with its last words
+        self.could_start, self.ran_to_its_end = True, False
 
     async def run(self, output: Scratch) -> None:
         """Raises CannotMeasureError unless it ran to its end. Failed tests may give any code."""
@@ -89,6 +91,7 @@ class Command:
                 number = int(stderr.rpartition(NOT_STARTED)[2])
                 raise OSError(number, os.strerror(number), harness.command[0])
         except (OSError, ValueError) as error:
+            self.could_start = False
             cause = self.redactor.message(program.why_not_started(error))
             raise CannotMeasureError(f"{cause}; check the harness's command and cwd") from None
         finally:
@@ -100,40 +103,40 @@ class Command:
         self.outcome = f"{ending}: {program.last_words(stdout, stderr, self.redactor, QUOTED)}"
         if code is None or code < 0:
             raise CannotMeasureError(f"the harness {self.outcome}")
+        self.ran_to_its_end = True
 
     def _keep_output(self, data: bytes, seconds: float) -> None:
         self._stdout = (self._stdout + data)[-program.KEPT_OUTPUT :]
 
 
-def _begin(connection: Connection, context: Context, run: Run) -> bool:
+def _begin(connection: Connection, context: Context, run: Run, money: HarnessMoney) -> bool:
     """False if the run was replaced by a fresh one. Raises OverBudgetError."""
-    config = context.config
     monitors.find(connection, run.monitor, lock=True)  # a monitor's lock comes before its run's
     leases.renew(connection, run, context.lease)
     if run.started_at:
         abandon(connection, run.id, "interrupted, so the harness was started again")
         queue.add(connection, run.monitor, run.trigger)
         return False
-    account = account_of(run.monitor)
-    check_room(connection, account, config.budgets.get(account))
-    check_room(connection, None, config.budget)
+    money.hold(connection, context.lease)
     runs.save(connection, run.model_copy(update={"started_at": now()}))
     return True
 
 
-async def _measure(context: Context, run: Run, command: Command) -> None:
+async def _measure(context: Context, run: Run, command: Command, money: HarnessMoney) -> None:
     """Store the run's results. Raises CannotMeasureError, LeavingError or LeaseLostError."""
     database = context.database
     with scratch() as output, ResultFiles(command.only) as files:
         try:
-            await _run_while_wanted(context, run, command, output)
+            await _run_while_wanted(context, run, command, output, money)
         finally:  # what it has spent is gone, however it ended
             faults = await asyncio.to_thread(_read, output.folder, files, command.harness)
-            if usd := files.spent_usd:
-                account, today = account_of(run.monitor), now().date()
+            usd, is_whole = files.spent_usd, command.ran_to_its_end and not faults
+            if command.could_start:
                 await context.retrying(
-                    lambda: database.writing(spend.add, account, {today: usd}, today)
+                    lambda: database.writing(money.settle, usd, is_whole=is_whole)
                 )
+            else:
+                await context.retrying(lambda: database.writing(money.release))
         try:
             if faults:
                 raise faults[0]
@@ -143,19 +146,21 @@ async def _measure(context: Context, run: Run, command: Command) -> None:
             cause = command.redactor.message(str(fault))
             raise CannotMeasureError(f"{cause}. The harness {command.outcome}") from None
         await context.retrying(lambda: database.writing(_store, context, run, reported, command))
-        if files.spent_usd is None:
-            await context.retrying(
-                lambda: database.writing(_warn_if_limited, context.config, run.monitor)
-            )
 
 
-async def _run_while_wanted(context: Context, run: Run, command: Command, output: Scratch) -> None:
+async def _run_while_wanted(
+    context: Context, run: Run, command: Command, output: Scratch, money: HarnessMoney
+) -> None:
     """A harness is stopped when the process leaves, or when the run is no longer ours."""
+
+    def renew(connection: Connection) -> None:
+        leases.renew(connection, run, context.lease)
+        money.renew(connection, context.lease)
 
     async def watch() -> None:
         while not context.leaving.is_set():
             with suppress(DatabaseUnavailableError):
-                await context.database.writing(leases.renew, run, context.lease)
+                await context.database.writing(renew)
             await wait_for_event(context.leaving, context.lease.total_seconds() / 4)
         raise LeavingError
 
@@ -201,10 +206,3 @@ def _store(
     about["content_hash"] = reported.content_hash
     runs.save(connection, runs.get(connection, run.id).model_copy(update=about))
     reported.store(connection, run.id, masked)
-
-
-def _warn_if_limited(connection: Connection, config: Config, name: str) -> None:
-    if config.budget or config.budgets.get(account_of(name)):
-        headline = "no budget can count this harness"
-        advice = "Its result files report no cost, so it runs whatever it has spent."
-        tell(connection, config, name, headline, advice, once=f"uncounted {name}")

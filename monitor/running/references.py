@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from monitor.asking.budget import Endpoints, save_spending
 from monitor.asking.evaluation import Evaluation, Question
+from monitor.asking.metered import Endpoints
 from monitor.asking.plan import Plan
 from monitor.domain.attachments import without_attachments
 from monitor.domain.case import Case
@@ -99,7 +99,7 @@ async def _ask(
     database: Database, plan: Plan, cases: Sequence[Case]
 ) -> tuple[list[Result], str | None]:
     """Within the endpoint's budget. No run is stored, since nothing is graded."""
-    endpoints, answered = Endpoints(), list[Result]()
+    endpoints, answered = Endpoints(database), list[Result]()
 
     async def keep(result: Result) -> None:
         answered.append(result)
@@ -107,9 +107,8 @@ async def _ask(
     used = {name: await endpoints.get(plan.config, name) for name in plan.endpoints}
     evaluation = Evaluation(plan, used, asyncio.Event())
     try:
-        await save_spending(database, used.values(), refresh=True)
         await evaluation.ask_all([Question(at, case, 0) for at, case in enumerate(cases)], keep)
     finally:
         await endpoints.close()
-        await save_spending(database, used.values())
+        await endpoints.save_spending()
     return answered, evaluation.problem

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Collection, Coroutine
 from dataclasses import replace
 
-from monitor.asking.budget import MeteredEndpoint, save_spending
 from monitor.asking.context import Context, Found
 from monitor.asking.evaluation import Evaluation, Question
+from monitor.asking.metered import MeteredEndpoint
 from monitor.asking.plan import Plan
 from monitor.clock import now
 from monitor.domain.reply_ids import REMEMBERED
@@ -48,7 +48,11 @@ async def perform(
     The caller keeps the lease meanwhile, with `context.keeping_lease`.
     """
     async with context.endpoints.using(plan.config, plan.endpoints) as endpoints:
-        return await _perform(context, plan, run, endpoints, follow_ups, progress)
+        try:
+            return await _perform(context, plan, run, endpoints, follow_ups, progress)
+        except leases.LeaseLostError:
+            await context.retrying(context.endpoints.save_spending)  # of the calls that it cut off
+            raise
 
 
 async def _perform(
@@ -63,7 +67,6 @@ async def _perform(
     done = await context.retrying(lambda: database.writing(begin, context, plan, run))
     if done is None:
         return None
-    await context.retrying(lambda: save_spending(database, endpoints.values(), refresh=True))
     questions = [
         Question(position, case, repeat)
         for position, case in enumerate(plan.evalset.cases)
@@ -74,7 +77,7 @@ async def _perform(
     kept, total = len(done), len(done) + len(questions)
     ids = await context.retrying(lambda: database.reading(earlier_ids, plan.name))
     evaluation = Evaluation(plan, endpoints, context.leaving, ids, database=database)
-    recorder = Recorder(context, run, endpoints.values())
+    recorder = Recorder(context, run)
 
     async def keep(result: Result) -> None:
         nonlocal kept
@@ -146,8 +149,8 @@ def earlier_ids(connection: Connection, monitor: str) -> dict[str, list[str]]:
 class Recorder:
     """Writes results in small batches, and notices if the run's lease is lost."""
 
-    def __init__(self, context: Context, run: Run, endpoints: Collection[MeteredEndpoint]) -> None:
-        self._context, self._run, self._endpoints = context, run, endpoints
+    def __init__(self, context: Context, run: Run) -> None:
+        self._context, self._run = context, run
         self._unsaved: list[Result] = []
         self._arrived, self._has_room, self._closed = (asyncio.Event() for _ in range(3))
 
@@ -196,7 +199,7 @@ class Recorder:
 
     async def _save(self) -> None:
         database, batch = self._context.database, list(self._unsaved)
-        await save_spending(database, self._endpoints)
+        await self._context.endpoints.save_spending()
         await database.writing(self._write, batch)
         del self._unsaved[: len(batch)]
         self._has_room.set()

@@ -292,7 +292,11 @@ alerts = Table(
     Column("parts", Json),
     Column("event", CleanText),
     Column("snapshot", Json),
+    Column("pager_key", CleanText),
+    Column("severity", CleanText),
+    Column("open_incidents", Json),
     Index("alerts_by_incident", "incident_id"),
+    Index("alerts_by_event", "channel", "event", "incident_id", "state"),
     _partial("alerts_missed", "channel", "id", where="missed"),
     Index("alerts_once", "channel", "once", unique=True),
     _partial("alerts_pending", "channel", "id", where="state = 'pending'"),
@@ -383,7 +387,41 @@ spend = Table(
     Column("endpoint", CleanText, primary_key=True),
     Column("day", Date, primary_key=True),  # UTC
     Column("usd", Double, nullable=False),
+    Column("dearest_usd", Double),  # of one answered call, or one run of a harness
 )
+
+holds = Table(
+    "holds",
+    metadata,
+    Column("owner", CleanText, primary_key=True),
+    Column("account", CleanText, nullable=False),
+    Column("lease_until", UtcTime, nullable=False),
+    Column("day", Date, nullable=False),
+    Column("likely_usd", Double, nullable=False),
+    Column("most_usd", Double, nullable=False),
+)
+
+# Who is regrading a monitor.
+regrade_turns = Table(
+    "regrade_turns",
+    metadata,
+    Column("name", CleanText, primary_key=True),
+    Column("owner", CleanText),
+    Column("lease_until", UtcTime),
+)
+
+# Trouble in driftbell itself that a paging channel has been told of, until it is resolved there.
+troubles = Table(
+    "troubles",
+    metadata,
+    Column("channel", CleanText, primary_key=True),
+    Column("kind", CleanText, primary_key=True),
+    Column("subject", CleanText, primary_key=True),
+    Column("paged_at", UtcTime, nullable=False),
+)
+
+# A row says that history has gone on elsewhere since then. It stays until the channels are told.
+copy_marks = Table("copy_marks", metadata, Column("taken_at", UtcTime, primary_key=True))
 
 # What `driftbell check` measured, for use until the probe has a history.
 check_costs = Table(

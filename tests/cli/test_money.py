@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from benchmarks.plan_accuracy import expected_and_taken
-from monitor.asking.budget import Endpoints, OverBudgetError, save_spending
+from monitor.asking.budget import OverBudgetError
+from monitor.asking.metered import Endpoints
 from monitor.clock import now
 from monitor.config.endpoint import Budget
 from monitor.config.load import load_config
@@ -27,14 +28,12 @@ def add_second(project, **endpoint):
     project.save()
 
 
-async def spend_all(endpoints, config, database):
+async def spend_all(endpoints, config):
     async def ask_until_spent(name):
         endpoint = await endpoints.get(config, name)
-        await save_spending(database, [endpoint], refresh=True)
         with pytest.raises(OverBudgetError, match="all endpoints"):
             for _ in range(200):
                 await endpoint.ask(Request([Message.of("user", "Say 1")]), lambda: True)
-                await save_spending(database, [endpoint])
 
     await asyncio.gather(*map(ask_until_spent, [*config.endpoints] * 4))
 
@@ -57,10 +56,10 @@ def test_the_total_holds_for_calls_at_once_and_follows_a_reload(project, server)
     database = open_database(config.settings.database, "write")
 
     async def spend_twice():
-        endpoints = Endpoints()
-        await spend_all(endpoints, config, database)
+        endpoints = Endpoints(database)
+        await spend_all(endpoints, config)
         assert len(server.requests) in (20, 21)
-        await spend_all(endpoints, replace(config, budget=Budget(daily_usd=30 * CALL)), database)
+        await spend_all(endpoints, replace(config, budget=Budget(daily_usd=30 * CALL)))
         await endpoints.close()
 
     asyncio.run(spend_twice())
@@ -77,14 +76,21 @@ def test_a_judge_counts_toward_the_total_and_a_free_endpoint_goes_on(project, se
     assert project.run(name="n")["graded"] == 40
 
 
-def test_an_endpoint_with_no_price_is_named(project, caplog):
+def test_an_endpoint_with_no_price_is_refused_under_the_total(project, server):
     project.config["budget"] = {"monthly_usd": 300}
     project.save(schedule="every 6h")
     add_second(project, price=None)
-    assert "price of 'other' is unknown" in project.cli("check", "--cases", 0).err
+    judged = {"cases": "cases.jsonl", "grader": {"type": "judge", "endpoint": "other"}}
+    project.save(evalset=judged)
+    for command in ("check", "run n", "run m", "probe compare main other"):
+        refused = project.cli(*command.split())
+        assert refused.code == 2
+        assert "endpoints.other: the budget for all endpoints needs a price" in refused.err
+    service = project.serve(wait=False)
+    assert service.wait(60) == 2 and "add `price: {input" in service.log()
+    assert not server.requests
     report = project.json("plan")
     assert (report["unpriced"], report["monthly_cost_usd"]) == (["other"], None)
-    assert "price of 'other' is unknown" in project.cli("run", "n").err + caplog.text
 
 
 def test_check_adds_up_an_endpoints_monitors_and_then_everything(project):

@@ -45,7 +45,8 @@ class ReplyReader:
         if not self._last_document:
             raise CallError("server", "the reply was empty", retry=True)
         if draft.streamed:
-            raise CallError("server", "the stream ended before the reply was complete", retry=True)
+            message = "the stream ended before the reply was complete"
+            raise CallError("server", message, retry=True, is_broken_off=True)
         raise self._unreadable(self._last_document)
 
     def _read(self, events: list[RawEvent]) -> None:
