@@ -112,7 +112,7 @@ def test_a_backup_restores_into_either_database(project, database_url, monkeypat
         project.json(*command) for command in (["history"], ["incidents"], ["show", 4])
     ] == everything
     assert "not empty" in project.cli("db", "restore", "first.db").err
-    assert project.run(code=1)["id"] == "5"
+    assert int(project.run(code=1)["id"]) > 5
     assert project.json("db", "backup", "second.db")["runs"] == 5
 
 

@@ -143,11 +143,11 @@ def restore(
 ) -> None:
     """Fill the configured database, which must be empty. Also moves SQLite to Postgres."""
     from monitor.cli.opening import database_of
-    from monitor.store.copying import copy_database, open_backup
+    from monitor.store import copying
 
-    with open_backup(file) as source:
+    with copying.open_backup(file) as source:
         target = database_of(config, "migrate")
-        _report(copy_database(source, target), target.place, as_json)
+        _report(copying.restore(source, target), target.place, as_json)
 
 
 def _report(rows: dict[str, int], place: str, as_json: bool) -> None:
