@@ -273,6 +273,7 @@ class Attempt:
     http_status: int | None = None
     headers: Mapping[str, str] = field(default_factory=dict)  # of the response
     is_probe: bool = False
+    seconds: float = 0.0  # that it lasted
 
     def discard(self, failure: CallError) -> None:
         """For a replay, nothing of which tells of the model. Its id is kept to know it again."""

@@ -157,7 +157,8 @@ class Client(Generic[Payload]):
             forecast = self._billing.forecast(request, perf_counter() - began)
             meter.settle(forecast.most if forecast else None, is_answered=False)
             raise
-        reply = self._reply(attempt, request, perf_counter() - began)
+        attempt.seconds = perf_counter() - began
+        reply = self._reply(attempt, request)
         reply.spent_usd += inspection_usd
         is_unknown = (
             attempt.may_be_billed
@@ -186,9 +187,7 @@ class Client(Generic[Payload]):
         async def count(other: Request) -> int | None:
             nonlocal spent
             await self._pacer.wait(PacedCall())
-            began = perf_counter()
-            counting = await self._send(self._backend.encode(other), timeout)
-            reply = self._reply(counting, other, perf_counter() - began)
+            reply = self._reply(await self._send(self._backend.encode(other), timeout), other)
             spent = reply.spent_usd
             return reply.input_tokens
 
@@ -200,7 +199,7 @@ class Client(Generic[Payload]):
             attempt.failure = await self._window.find_cut(request, draft, count)
         return spent
 
-    def _reply(self, attempt: Attempt, request: Request, seconds: float) -> Reply:
+    def _reply(self, attempt: Attempt, request: Request) -> Reply:
         if failure := attempt.failure:
             reply = self._failed(failure, attempt.http_status)
             attempt.draft.describe(reply, self.redactor.answer)
@@ -210,7 +209,7 @@ class Client(Generic[Payload]):
             reply = attempt.draft.reply(self.redactor.answer)
             self._pacer.observe(attempt.draft.now)
             _notice_output_cap(reply, request)
-        self._billing.charge(reply, attempt, request, seconds)
+        self._billing.charge(reply, attempt, request)
         return reply
 
     def _failed(self, failure: CallError, http_status: int | None = None) -> Reply:

@@ -112,7 +112,7 @@ class Billing:
             return None
         return CallForecast(estimate, most, is_capped=cap is not None)
 
-    def charge(self, reply: Reply, attempt: Attempt, request: Request, seconds: float) -> None:
+    def charge(self, reply: Reply, attempt: Attempt, request: Request) -> None:
         """Fill in the cost of one attempt, and what it counts against a budget."""
         draft = attempt.draft
         asked = ServiceLevel.asked(request.params)
@@ -129,7 +129,7 @@ class Billing:
         # The usage of a broken stream is that of its start.
         if attempt.may_be_billed and (reply.cost_usd is None or not attempt.draft.finished):
             reply.spent_usd = max(reply.spent_usd, self.estimate(request, attempt.draft.size) or 0)
-            if attempt.is_cut_off and (forecast := self.forecast(request, seconds)):
+            if attempt.is_cut_off and (forecast := self.forecast(request, attempt.seconds)):
                 reply.spent_usd = max(reply.spent_usd, forecast.most)
         if attempt.failure is None and reply.output_tokens is not None and not request.is_embedding:
             usual = reply.output_tokens if self._usual_output is None else self._usual_output
