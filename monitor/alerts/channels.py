@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from pydantic import SecretStr
 
-from monitor.alerts import webhooks
+from monitor.alerts import pagers, webhooks
 from monitor.config.channel import Channel
 from monitor.config.load import Config
 from monitor.domain.alert import Notice
@@ -17,14 +17,6 @@ from monitor.domain.metrics import REGRESSIONS
 
 SEND_SECONDS = 20
 TRY_LATER = (408, 425, 429)  # the 4xx statuses that say nothing against the request
-# By scheme: the attribute under which the service keeps an incident's events together.
-PAGING = {
-    "pagerduty": "dedup",
-    "opsgenie": "alias",
-    "jira": "alias",
-    "splunk": "entity_id",
-    "victorops": "entity_id",
-}
 BAD_SECRET = 'the secret is not base64; make one with: echo "whsec_$(openssl rand -base64 32)"'
 BAD_WEBHOOK = "the webhook is not a URL like https://host/path"
 
@@ -44,11 +36,11 @@ UNREACHABLE = Failure("cannot connect to the service")
 
 
 def is_paging(channel: Channel) -> bool:
-    return _scheme(_address(channel)) in PAGING
+    return channel.webhook is None and pagers.pager_at(_address(channel)) is not None
 
 
 def hears(channel: Channel, incident: Incident) -> bool:
-    if is_paging(channel) and incident.metric not in REGRESSIONS:
+    if incident.metric not in REGRESSIONS and is_paging(channel):
         return False
     return bool(rank_of(incident.severity) >= rank_of(channel.min_severity))
 
@@ -64,7 +56,7 @@ def check_channels(config: Config) -> None:
                 raise config.source.error(("alerts", name, "webhook"), BAD_WEBHOOK)
             if channel.secret is not None and not webhooks.key_of(channel.secret):
                 raise config.source.error(("alerts", name, "secret"), BAD_SECRET)
-        elif _service(_address(channel)) is None:
+        elif pagers.service_at(_address(channel)) is None:
             cause = "Apprise cannot use this URL; write it like slack://..., mailto://... or json://host/path"
             raise config.source.error(("alerts", name, "url"), cause)
 
@@ -77,20 +69,18 @@ def send(channel: Channel, notice: Notice, key: str | None = None) -> Failure | 
 
     from apprise import Apprise
 
-    if (service := _service(url)) is None:
+    if (service := pagers.service_at(url)) is None:
         return Failure("Apprise cannot use the channel's URL")
     room = service.body_maxlen
     if service.overflow_amalgamate_title and service.title_maxlen:  # one limit, as on Discord
         room -= min(len(notice.title), service.title_maxlen) + len("\r\n")
     title, body = fit(notice.title, notice.body, notice.footer, service.title_maxlen, room)
-    if key and (attribute := PAGING.get(_scheme(url))):
-        setattr(service, attribute, key)
-        service.action = "map"  # success resolves
-        if attribute == "alias":
-            if notice.type == "success":
-                return _close_by_alias(_scheme(url), service, body)
-            # A request for each responder would be merged into the first, which alone is paged.
-            service.batch_size = service.default_batch_size
+    if key and (pager := pagers.pager_at(url)):
+        pagers.prepare(service, url, key, notice.severity)
+        if notice.type == "success" and pager.key_attribute is None:
+            return None  # any message would page someone again
+        if notice.type == "success" and pager.key_attribute == "alias":
+            return _close_by_alias(service, body)
     result = Apprise(service).notify(
         body, title, notice.type, body_format="text", timeout=SEND_SECONDS
     )
@@ -115,13 +105,14 @@ def _send_event(url: str, secret: SecretStr | None, notice: Notice) -> Failure |
         return UNREACHABLE
 
 
-def _close_by_alias(scheme: str, service: Any, note: str) -> Failure | None:
+def _close_by_alias(service: Any, note: str) -> Failure | None:
     """Apprise closes by the id of the request that opened the alert, which is not the alert's."""
     import requests  # as Apprise does, so that the same proxy and certificates apply
-    from apprise.plugins.jira import JIRA_API_LOOKUP
+    from apprise.plugins.jira import JIRA_API_LOOKUP, NotifyJira
     from apprise.plugins.opsgenie import OPSGENIE_API_LOOKUP
 
-    alerts = (JIRA_API_LOOKUP if scheme == "jira" else OPSGENIE_API_LOOKUP)[service.region_name]
+    hosts = JIRA_API_LOOKUP if isinstance(service, NotifyJira) else OPSGENIE_API_LOOKUP
+    alerts = hosts[service.region_name]
     try:
         response = requests.post(
             f"{alerts}/{quote(service.alias, safe='')}/close",
@@ -159,16 +150,6 @@ def _address(channel: Channel) -> str:
 
 def _is_http(url: str) -> bool:
     return bool(re.fullmatch(r"(?i)https?://[^\s/?#]\S*", url))
-
-
-def _scheme(url: str) -> str:
-    return url.strip().partition("://")[0].lower()
-
-
-def _service(url: str) -> Any:
-    from apprise import Apprise, AppriseAsset
-
-    return Apprise.instantiate(url.strip(), asset=AppriseAsset(app_id="driftbell"))
 
 
 def _answered(code: int) -> Failure:

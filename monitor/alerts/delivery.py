@@ -7,14 +7,16 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from monitor.alerts.channels import SEND_SECONDS, Failure, check_channels, is_paging, send
-from monitor.alerts.routing import UNDELIVERED, report_failing
+from monitor.alerts.restores import tell_of_restore
+from monitor.alerts.routing import UNDELIVERED, add_news, report_failing
+from monitor.alerts.troubles import end_troubles
 from monitor.clock import now
 from monitor.config.load import Config
-from monitor.domain.alert import Alert, AlertType, Notice
+from monitor.domain.alert import Alert, AlertType, Notice, Trouble
 from monitor.domain.record import Record
 from monitor.errors import suggest
 from monitor.formats import count
-from monitor.store import incidents, outbox
+from monitor.store import outbox
 from monitor.store.database import Connection, Database, DatabaseUnavailableError
 from monitor.waiting import in_own_thread
 
@@ -55,7 +57,7 @@ class Courier:
     async def _empty(self, first: Alert, early: bool) -> None:
         channel = first.channel
         try:
-            while alert := await self._database.writing(outbox.claim, channel, LEASE, early=early):
+            while alert := await self._database.writing(_claim, self._config(), channel, early):
                 failure = None if alert.id in self._unrecorded else await self._deliver(alert)
                 if failure is None:
                     self._unrecorded.add(alert.id)
@@ -87,14 +89,21 @@ class Courier:
             return Failure("the config has no such channel")
         if unset := config.unset_under("alerts", alert.channel):
             return Failure(f"${{{unset}}} is not set")
-        key = None
-        if alert.incident_id and is_paging(config.alerts[alert.channel]):
-            key = await self._database.reading(incidents.pager_key, alert.incident_id)
         try:
             async with asyncio.timeout(SEND_SECONDS + 5):
-                return await in_own_thread(send, config.alerts[alert.channel], alert, key)
+                return await in_own_thread(
+                    send, config.alerts[alert.channel], alert, alert.pager_key
+                )
         except Exception as error:  # a plugin's own text may quote the URL
             return Failure(f"sending raised {type(error).__name__}")
+
+
+def _claim(connection: Connection, config: Config, channel: str, early: bool) -> Alert | None:
+    alert = outbox.claim(connection, channel, LEASE, early=early)
+    # Not when it is queued: two monitors' transactions would each miss the other's incident.
+    if alert and alert.open_incidents is None and _is_webhook(config, channel):
+        outbox.add_open_incidents(connection, alert)
+    return alert
 
 
 def _short_form(alert: Alert) -> Alert:
@@ -114,13 +123,13 @@ def _record(connection: Connection, config: Config, alert: Alert, failure: Failu
     alert.attempts += 1
     if failure is None:
         alert.state, alert.delivered_at, alert.error = "delivered", now(), None
-        _own_up_to_missed(connection, alert.channel)
+        _own_up_to_missed(connection, config, alert.channel)
     else:
         alert.error = failure.reason
         wait = min(wait, REJECTED_BACKOFF_SECONDS) if failure.is_rejection else wait
         alert.next_attempt_at = now() + timedelta(seconds=wait)
         is_configured = alert.channel in config.alerts
-        if not _must_arrive(config, alert) and _is_hopeless(connection, alert, failure):
+        if not _must_arrive(config, alert) and _is_hopeless(connection, config, alert, failure):
             alert.state, alert.missed = "dropped", is_configured
         if is_configured and (alert.missed or _is_late(alert, config.settings.stalled_after)):
             report_failing(connection, config, alert)
@@ -137,8 +146,15 @@ def _must_arrive(config: Config, alert: Alert) -> bool:
     return is_edge and _is_webhook(config, alert.channel)
 
 
-def _is_hopeless(connection: Connection, alert: Alert, failure: Failure) -> bool:
-    if _is_late(alert, GIVE_UP_AFTER):
+def _outlasts_outages(config: Config, alert: Alert) -> bool:
+    """Without it, the receiver would keep something open for ever."""
+    if not (channel := config.alerts.get(alert.channel)):
+        return False
+    return alert.kind == "restore" or (alert.type == "success" and is_paging(channel))
+
+
+def _is_hopeless(connection: Connection, config: Config, alert: Alert, failure: Failure) -> bool:
+    if _is_late(alert, GIVE_UP_AFTER) and not _outlasts_outages(config, alert):
         return True
     if not failure.is_rejection:
         return False
@@ -149,11 +165,13 @@ def _is_hopeless(connection: Connection, alert: Alert, failure: Failure) -> bool
     )
 
 
-def _own_up_to_missed(connection: Connection, channel: str) -> None:
+def _own_up_to_missed(connection: Connection, config: Config, channel: str) -> None:
     """A channel that works again hears that it missed a regression, as it may be the only one."""
     if missed := outbox.clear_missed(connection, channel).count("failure"):
         title = f"driftbell: this channel missed {count(missed, 'alert')} of a regression"
-        outbox.add(connection, Notice(type="warning", title=title, parts=[UNDELIVERED]), [channel])
+        notice = Notice(type="warning", title=title, parts=[UNDELIVERED])
+        if channel in config.alerts:
+            add_news(connection, config, notice, [channel], Trouble("missed"))
 
 
 class ChannelTest(Record):
@@ -183,6 +201,8 @@ def send_tests(config: Config, only: str | None) -> list[ChannelTest]:
 
 async def deliver_now(database: Database, config: Config) -> None:
     """Try each waiting alert once, for a command that is about to exit."""
+    await asyncio.to_thread(tell_of_restore, database, config)
+    await asyncio.to_thread(end_troubles, database, config)
     courier = Courier(database, lambda: config)
     await courier.dispatch(early=True)
     await courier.settle()

@@ -50,10 +50,14 @@ def catch_up(database: Database, config: Config) -> None:
     """For a webhook that is new, hears more than it did, or was out of the config for a while."""
     for name in _webhooks(config):
         with database.read() as connection:
+            has_set_aside = outbox.has_set_aside(connection, name)
             believed = outbox.believed_open(connection, name)
             unresolved = incidents.page(connection, state="open")
             ended = believed - {one.id for one in unresolved}
             owed = [incidents.get(connection, one) for one in sorted(ended)]
+        if has_set_aside:
+            with database.write() as connection:
+                outbox.queue_set_aside(connection, name)
         owed += [
             one
             for one in reversed(unresolved)
@@ -63,6 +67,19 @@ def catch_up(database: Database, config: Config) -> None:
             with database.write() as connection:
                 monitors.get(connection, incident.monitor, lock=True)
                 publish(connection, config, incidents.get(connection, incident.id))
+
+
+def publish_last_ends(connection: Connection, config: Config, monitor: str) -> None:
+    """Before a monitor's incidents are deleted, after which no webhook could catch up on them."""
+    for name in outbox.webhooks_told(connection, monitor):
+        for incident_id in sorted(outbox.believed_open(connection, name), key=int):
+            incident = incidents.get(connection, incident_id)
+            if incident.monitor == monitor and incident.resolved_at:
+                end = notice_of("incident.resolved", incident)
+                if name in _webhooks(config):
+                    outbox.add(connection, end, [name])
+                else:
+                    outbox.set_aside(connection, end, name)
 
 
 def _webhooks(config: Config) -> list[str]:

@@ -8,12 +8,12 @@ from monitor.alerts.message import Update
 from monitor.clock import now
 from monitor.config.channel import Channel
 from monitor.config.load import Config
-from monitor.domain.alert import Alert, AlertType, Notice
+from monitor.domain.alert import Alert, AlertType, Notice, Trouble
 from monitor.domain.hashes import digest
 from monitor.domain.metrics import METRICS, REGRESSIONS
 from monitor.domain.run import Run
 from monitor.formats import defuse
-from monitor.store import incidents, monitors, outbox
+from monitor.store import incidents, monitors, outbox, troubles
 from monitor.store.database import Connection
 
 UNDELIVERED = "driftbell alerts list --undelivered"
@@ -44,10 +44,24 @@ def announce(
         elif is_silenced and update.incident.announced_at:
             update.incident.worsened_in_silence = True
             incidents.save(connection, update.incident)
-    for name, channel in config.channels_of(monitor).items():
+    routed = config.channels_of(monitor)
+    for name, channel in config.alerts.items():
         if channel.webhook is None:
-            heard = [one for one in due if hears(channel, one.incident)]
+            heard = [
+                one
+                for one in due
+                if (name in routed and hears(channel, one.incident))
+                or _ends_a_page(connection, config, name, one)
+            ]
             post(connection, config, name, heard, run)
+
+
+def _ends_a_page(connection: Connection, config: Config, channel: str, update: Update) -> bool:
+    """A pager that heard of the opening hears the end, however the routing has changed since."""
+    if not update.is_ending or update.incident.metric not in REGRESSIONS:
+        return False
+    was_told = outbox.has_had(connection, channel, update.incident.id)
+    return was_told and is_paging(config.alerts[channel])
 
 
 def post(
@@ -59,7 +73,7 @@ def post(
     once: str | None = None,
 ) -> None:
     """One message per type; on a paging channel, one event per incident."""
-    paging = is_paging(config.alerts[channel])
+    paging = bool(updates) and is_paging(config.alerts[channel])
     groups: dict[tuple[AlertType, str | None], list[Update]] = {}
     for update in sorted(updates, key=lambda update: -rank_of(update.incident.severity)):
         key = _type_of(update, paging), update.incident.id if paging else None
@@ -75,6 +89,8 @@ def post(
             parts=message.body_of(connection, group, run, config.monitors),
             footer=message.footer_of(first.incident, config.public_url),
             once=once,
+            pager_key=incidents.pager_key(connection, first.incident.id),
+            severity=first.incident.severity,
         )
         outbox.add(connection, notice, [channel])
 
@@ -88,15 +104,35 @@ def tell(
     *,
     kind: AlertType = "warning",
     once: str | None = None,
+    trouble: Trouble | None = None,
 ) -> None:
-    """News that is no incident. A warning means that monitoring is impaired, so all hear it."""
+    """News that is no incident. A warning means that monitoring is impaired, so all hear it.
+
+    Only a `trouble` pages, since nothing would resolve the page of any other news.
+    """
     if monitor and kind == "info" and monitors.get(connection, monitor).is_silenced:
         return
     title = f"{monitor or 'driftbell'}: {defuse(headline)}"
     notice = Notice(type=kind, monitor=monitor, title=title, parts=[defuse(body)], once=once)
     channels = config.channels_of(monitor)
     hearing = [name for name, one in channels.items() if kind == "warning" or hears_notices(one)]
-    outbox.add(connection, notice, hearing)
+    add_news(connection, config, notice, hearing, trouble)
+
+
+def add_news(
+    connection: Connection,
+    config: Config,
+    notice: Notice,
+    channels: Sequence[str],
+    trouble: Trouble | None,
+) -> None:
+    for name in channels:
+        if not is_paging(config.alerts[name]):
+            outbox.add(connection, notice, [name])
+        elif trouble:
+            page = notice.model_copy(update={"pager_key": trouble.pager_key})
+            if outbox.add(connection, page, [name]):
+                troubles.add(connection, name, trouble)
 
 
 def tell_of_files(
@@ -121,7 +157,7 @@ def report_failing(connection: Connection, config: Config, alert: Alert) -> None
     others = [name for name in config.alerts if name != alert.channel]
     if alert.type == "info":  # which is no reason to wake anyone
         others = [name for name in others if not _is_urgent(config.alerts[name])]
-    outbox.add(connection, report, others)
+    add_news(connection, config, report, others, Trouble("channel", alert.channel))
 
 
 def _is_urgent(channel: Channel) -> bool:

@@ -17,6 +17,7 @@ class WebhookEvent(Record):
     type: EventType
     timestamp: datetime
     data: Incident
+    open_incidents: list[str] | None
 
 
 def key_of(secret: SecretStr) -> bytes | None:
@@ -35,6 +36,7 @@ def request_of(notice: Notice, key: bytes | None) -> tuple[dict[str, str], bytes
         type=notice.event or "notice",
         timestamp=notice.created_at,
         data=notice.snapshot or _as_incident(notice),
+        open_incidents=notice.open_incidents,
     )
     body, time = event.model_dump_json(), now()
     headers = {

@@ -2,20 +2,39 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 from uuid import uuid4
 
 from pydantic import Field, computed_field
 
 from monitor.clock import now
-from monitor.domain.incident import Incident
+from monitor.domain.incident import Incident, Severity
 from monitor.domain.lease import Leased
 from monitor.domain.record import Internal, Record
 from monitor.domain.result import HELD_BACK
 
 AlertType = Literal["info", "success", "warning", "failure"]  # Apprise's
 EventType = Literal["incident.opened", "incident.worsened", "incident.resolved", "notice"]
-NoticeKind = Literal["news", "reminder", "digest"]
+NoticeKind = Literal["news", "reminder", "digest", "restore"]
+TroubleKind = Literal[
+    "budget",  # keeps a monitor from being measured
+    "setup",  # of a monitor, such as its eval set, is broken
+    "probe",  # a budget keeps an endpoint from being probed
+    "config",  # on disk is invalid
+    "channel",  # fails to take its alerts
+    "missed",  # the paging channel itself lost the alert of a regression
+]
+
+
+class Trouble(NamedTuple):
+    """Something wrong on our side. It has an end, so it may page. `alerts.troubles` finds that."""
+
+    kind: TroubleKind
+    subject: str = ""  # the monitor, the endpoint or the channel
+
+    @property
+    def pager_key(self) -> str:
+        return f"driftbell:{self.kind}:{self.subject}".removesuffix(":")
 
 
 @dataclass(frozen=True)
@@ -43,6 +62,10 @@ class Notice(Record):
     created_at: datetime = Field(default_factory=now)
     once: Internal[str | None] = None  # a channel gets only one notice with this key
     uid: Internal[str] = Field(default_factory=lambda: uuid4().hex)  # a webhook's id for it
+    pager_key: Internal[str | None] = None  # what a paging service knows its subject by
+    severity: Internal[Severity] = "warning"  # of its incident, if it has one
+    # For a webhook, the incidents that it should take to be open. Set at the first attempt.
+    open_incidents: Internal[list[str] | None] = None
     # Set for an incident's step that goes to a webhook:
     event: Internal[EventType | None] = None
     snapshot: Internal[Incident | None] = None  # the incident, as it was then

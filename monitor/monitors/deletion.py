@@ -5,6 +5,7 @@ import time
 from datetime import timedelta
 
 from monitor.alerts.delivery import deliver_now
+from monitor.alerts.events import publish_last_ends
 from monitor.config.load import Config
 from monitor.domain.record import Record
 from monitor.errors import ConflictError
@@ -22,6 +23,7 @@ class Deletion(Record):
     deleted: bool = False
     rows: dict[str, int]  # by kind, such as runs, results and incidents
     undelivered_alerts: int = 0  # that went with the rest
+    queued_alerts: int = 0  # for webhooks and pagers, which stay until they are delivered
 
 
 def survey(database: Database, config: Config, name: str) -> Deletion:
@@ -45,7 +47,11 @@ def delete_monitor(database: Database, config: Config, name: str) -> Deletion:
     with database.write() as connection:
         roster.retire(connection, config, name)
         _forget_baseline(connection, name)
-    report.undelivered_alerts = _send_last_alerts(database, config, name)
+        publish_last_ends(connection, config, name)
+    _send_last_alerts(database, config, name)
+    with database.write() as connection:
+        report.queued_alerts = deletion.keep_last_alerts(connection, name)
+        report.undelivered_alerts = len(deletion.attempts_of_pending(connection, name))
     while not report.deleted:
         began = time.monotonic()
         with database.write() as connection:
@@ -82,17 +88,17 @@ def _forget_baseline(connection: Connection, name: str) -> None:
     monitors.save_detector_state(connection, name, {})
 
 
-def _send_last_alerts(database: Database, config: Config, name: str) -> int:
-    """A pager must hear that its incident is closed. Returns how many could not be sent."""
+def _send_last_alerts(database: Database, config: Config, name: str) -> None:
+    """Until each has been delivered or has failed once."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         with database.read() as connection:
             attempts = deletion.attempts_of_pending(connection, name)
         if not attempts or time.monotonic() > deadline:
-            return len(attempts)
+            return
         asyncio.run(deliver_now(database, config))
         with database.read() as connection:
             attempts = deletion.attempts_of_pending(connection, name)
         if all(attempts):
-            return len(attempts)
+            return
         time.sleep(1)

@@ -9,6 +9,7 @@ from statistics import fmean
 from monitor.alerts.routing import tell
 from monitor.asking.context import Context
 from monitor.asking.metered import MeteredEndpoint
+from monitor.domain.alert import Trouble
 from monitor.domain.hashes import digest
 from monitor.domain.probe import Check, ProbeReply
 from monitor.domain.reply import Reply
@@ -60,7 +61,13 @@ async def make_check(
             made = await check_model(calls, known, round_)
     if spent := calls.over_budget:  # the next run, which would tell, may be hours away
         await context.database.writing(
-            tell, context.config, None, str(spent), spent.advice, once=spent.key
+            tell,
+            context.config,
+            None,
+            str(spent),
+            spent.advice,
+            once=spent.key,
+            trouble=Trouble("probe", endpoint),
         )
     return made
 

@@ -12,6 +12,7 @@ from monitor.alerts.changes import settle_changes
 from monitor.alerts.channels import is_paging, send
 from monitor.alerts.digest import queue_digests
 from monitor.asking.context import Context
+from monitor.config.channel import Channel
 from monitor.domain.alert import AlertType, Notice
 from monitor.monitors.retention import drop_old_replies
 from monitor.running.finish import tidy_orphans
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 60
 RETENTION_SECONDS = 3600
+RESOLVE_SECONDS = 30
 STEADY_LOOKS = 3  # a process that was itself paused finds everything late, for a moment
 
 
@@ -34,6 +36,7 @@ class Upkeep:
         self._last_done: dict[str, float] = {}
         self._trouble: str | None = None  # what people were told is in trouble
         self._looks = 0  # in a row at which that was out of date
+        self._unresolved: set[tuple[str, str]] = set()  # pagers, with the part that is back
 
     async def check_database(self) -> None:
         """Finds an outage while there is no work. Passing proves little: the write is small."""
@@ -57,17 +60,22 @@ class Upkeep:
         outage, stuck = self._health.outage(), self._health.stuck_parts()
         if outage:
             self.watching_since = time.monotonic()
+        if self._unresolved and self._is_time("resolving", RESOLVE_SECONDS):
+            await self._resolve_pages()
         self._looks = self._looks + 1 if bool(outage or stuck) != bool(self._trouble) else 0
         if self._looks < STEADY_LOOKS:
             return
         if self._trouble:
-            back, self._trouble = f"{self._trouble} is back", None
-            await self._tell_directly("info", back, "Monitoring goes on.")
+            part, self._trouble = self._trouble, None
+            self._unresolved |= {(name, part) for name in self._pagers()}
+            await self._tell_directly("info", part, "is back", "Monitoring goes on.")
+            await self._resolve_pages()
         else:
-            part, news = ("the database", "is away") if outage else ("the service", "is stuck")
+            part, news = ("database", "is away") if outage else ("service", "is stuck")
             body = f"Nothing is being stored or detected. {outage or '; '.join(stuck)}"
             log.error("%s", body)
-            if await self._tell_directly("warning", f"{part} {news}", body):
+            self._unresolved = {one for one in self._unresolved if one[1] != part}
+            if await self._tell_directly("warning", part, news, body):
                 self._trouble = part
         self._looks = 0
 
@@ -105,12 +113,26 @@ class Upkeep:
         self._last_done[chore] = time.monotonic()
         return True
 
-    async def _tell_directly(self, kind: AlertType, news: str, body: str) -> bool:
+    async def _tell_directly(self, kind: AlertType, part: str, news: str, body: str) -> bool:
         """The outbox is in the database. Whether any channel took it."""
-        notice = Notice(type=kind, title=f"driftbell: {news}", parts=[body])
+        notice = Notice(type=kind, title=f"driftbell: the {part} {news}", parts=[body])
         sent = (
-            in_own_thread(send, channel, notice)
+            in_own_thread(send, channel, notice, f"driftbell:{part}")
             for channel in self._context.config.alerts.values()
             if kind == "warning" or not is_paging(channel)
         )
         return None in await asyncio.gather(*sent, return_exceptions=True)
+
+    async def _resolve_pages(self) -> None:
+        """A pager may be out of reach for the same reason as the database was, so it is retried."""
+        pagers = self._pagers()
+        self._unresolved = {one for one in self._unresolved if one[0] in pagers}
+        for name, part in sorted(self._unresolved):
+            title = f"driftbell: the {part} is back"
+            notice = Notice(type="success", title=title, parts=["Monitoring goes on."])
+            failure = await in_own_thread(send, pagers[name], notice, f"driftbell:{part}")
+            if not failure or failure.is_rejection:
+                self._unresolved.discard((name, part))
+
+    def _pagers(self) -> dict[str, Channel]:
+        return {name: one for name, one in self._context.config.alerts.items() if is_paging(one)}

@@ -45,6 +45,15 @@ def attempts_of_pending(connection: Connection, name: str) -> list[int]:
     return list(connection.scalars(query))
 
 
+def keep_last_alerts(connection: Connection, name: str) -> int:
+    """Let what a webhook or a pager cannot do without outlive the monitor, and count it."""
+    is_edge = alerts.c.event.in_(("incident.opened", "incident.resolved"))
+    ends_a_page = (alerts.c.type == "success") & alerts.c.pager_key.is_not(None)
+    own = update(alerts).where(alerts.c.monitor == name)
+    waiting = own.where(PENDING, is_edge | ends_a_page).values(monitor=None)
+    return connection.execute(waiting).rowcount
+
+
 def delete_some(connection: Connection, name: str) -> bool:
     """Whether more is left. The caller holds the monitor's lock."""
     shared = update(incidents).where(incidents.c.monitor == name, _heir(name).is_not(None))

@@ -4,7 +4,18 @@ from collections.abc import Collection, Iterable
 from datetime import timedelta
 from functools import cache
 
-from sqlalchemy import ColumnElement, Connection, delete, except_, func, select, text, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    delete,
+    except_,
+    exists,
+    func,
+    insert,
+    select,
+    text,
+    update,
+)
 
 from monitor.clock import now
 from monitor.domain.alert import Alert, AlertType, Backlog, FailingChannel, Notice, Quote
@@ -20,11 +31,33 @@ MISSED = text("alerts.missed")
 DELIVERY = ("state", "attempts", "next_attempt_at", "delivered_at", "error", "missed")
 
 
-def add(connection: Connection, notice: Notice, channels: Iterable[str]) -> None:
-    """Queue the notice for each channel that has not had one with the same `once`."""
-    for channel in channels:
-        alert = Alert(**dict(notice), channel=channel)
-        connection.execute(upsert(connection, alerts).on_conflict_do_nothing(), row_of(alert))
+def add(connection: Connection, notice: Notice, channels: Iterable[str]) -> int:
+    """Queue the notice for each channel that has not had one with the same `once`. Counts them."""
+    adding = upsert(connection, alerts).on_conflict_do_nothing().returning(alerts.c.id)
+    rows = (row_of(Alert(**dict(notice), channel=channel)) for channel in channels)
+    return sum(connection.scalar(adding, row) is not None for row in rows)
+
+
+def set_aside(connection: Connection, notice: Notice, channel: str) -> None:
+    """For a webhook that is out of the config. `queue_set_aside` sends it if that comes back."""
+    alert = Alert(**dict(notice), channel=channel, state="dropped", error="not in the config")
+    alert.monitor = None  # it must outlive the monitor
+    connection.execute(insert(alerts), row_of(alert))
+
+
+def has_set_aside(connection: Connection, channel: str) -> bool:
+    return bool(connection.scalar(select(exists().where(_set_aside(channel)))))
+
+
+def queue_set_aside(connection: Connection, channel: str) -> None:
+    waiting = {"state": "pending", "error": None, "missed": False}
+    connection.execute(update(alerts).where(_set_aside(channel)).values(waiting))
+
+
+def _set_aside(channel: str) -> ColumnElement[bool]:
+    """The ends of deleted incidents, which nothing could work out again."""
+    is_end = (alerts.c.channel == channel) & (alerts.c.event == "incident.resolved")
+    return is_end & alerts.c.incident_id.is_(None) & (alerts.c.state == "dropped")
 
 
 def backlog(connection: Connection) -> list[Backlog]:
@@ -70,6 +103,11 @@ def is_waiting(connection: Connection, channel: str, **fields: str) -> bool:
     return connection.scalar(query.limit(1)) is not None
 
 
+def has_had(connection: Connection, channel: str, incident_id: str) -> bool:
+    query = select(alerts.c.channel).where(alerts.c.incident_id == incident_id)
+    return channel in connection.scalars(query).all()
+
+
 def withdraw_reminders(connection: Connection, incident_id: str) -> None:
     reminders = delete(alerts).filter_by(kind="reminder", incident_id=incident_id)
     connection.execute(reminders.where(PENDING))
@@ -88,7 +126,20 @@ def believed_open(connection: Connection, channel: str) -> set[str]:
         select(alerts.c.incident_id).where(_events(channel), alerts.c.event == event)
         for event in ("incident.opened", "incident.resolved")
     )
-    return set(map(str, connection.scalars(except_(opened, resolved))))
+    return {str(one) for one in connection.scalars(except_(opened, resolved)) if one}
+
+
+def webhooks_told(connection: Connection, monitor: str) -> list[str]:
+    """Whether or not they are still in the config."""
+    query = select(alerts.c.channel).where(alerts.c.monitor == monitor, alerts.c.event.is_not(None))
+    return list(connection.scalars(query.distinct()))
+
+
+def add_open_incidents(connection: Connection, alert: Alert) -> None:
+    """Stored, so that a retry has the same body."""
+    alert.open_incidents = sorted(believed_open(connection, alert.channel), key=int)
+    own = update(alerts).where(alerts.c.id == alert.id)
+    connection.execute(own.values(open_incidents=alert.open_incidents))
 
 
 def _events(channel: str) -> ColumnElement[bool]:

@@ -33,6 +33,9 @@ def delete(
         say(f"{'Deleted' if yes else 'Would delete'} {monitor}: {amounts}, and its baseline.")
     if report.undelivered_alerts:
         lost = count(report.undelivered_alerts, "alert")
-        note(f"warning: {lost} could not be delivered; close any page for {monitor} by hand")
+        note(f"warning: {lost} could not be delivered, and went with the rest")
+    if report.queued_alerts:
+        waiting = count(report.queued_alerts, "alert")
+        note(f"{waiting} for webhooks or pagers will be tried again by `serve` or the next run")
     if not yes:
         raise InputError("nothing was deleted; add --yes to go ahead")
