@@ -17,6 +17,7 @@ from monitor.config.detect import Rules
 from monitor.detection.detector import Detector
 from monitor.detection.findings import Assessment
 from monitor.detection.run_data import RunData
+from monitor.domain.alert import Trouble
 from monitor.domain.baseline import Decision
 from monitor.domain.monitor import MonitorState
 from monitor.domain.run import Run, Verdict, WhyUnchecked
@@ -185,7 +186,8 @@ def _record(
     if monitor.uncovered != uncovered:
         monitors.save(connection, monitor)
     if spent := ending.over_budget:
-        tell(connection, config, name, str(spent), spent.advice, once=spent.key)
+        trouble = Trouble("budget", name)
+        tell(connection, config, name, str(spent), spent.advice, once=spent.key, trouble=trouble)
     if outcome.next_run == "warmup" and "warmup" in ending.follow_ups:
         warm_up(connection, name, rules.detect)
     elif outcome.next_run and outcome.next_run in ending.follow_ups:

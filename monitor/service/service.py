@@ -12,6 +12,7 @@ from monitor.asking.context import Context
 from monitor.clock import now
 from monitor.config.harness import account_of
 from monitor.config.load import Config, load_config
+from monitor.domain.alert import Trouble
 from monitor.domain.hashes import digest
 from monitor.errors import InputError
 from monitor.files import file_stamps
@@ -153,7 +154,15 @@ class Service:
         for name, error in {**checked.broken, **outdated}.items():
             log.error("%s cannot run: %s", name, error)
             once = f"broken {name} {digest([str(error), now().date()])}"
-            await database.writing(tell, config, name, "cannot run", str(error), once=once)
+            await database.writing(
+                tell,
+                config,
+                name,
+                "cannot run",
+                str(error),
+                once=once,
+                trouble=Trouble("setup", name),
+            )
         created = await self._creation_times(config)
         self.context.config, self._checked = config, checked
         # A monitor without an endpoint shares no limits, so it is a group of its own.
@@ -181,7 +190,9 @@ class Service:
             log.error("%s: %s", headline, error)
             self.health.config_problem = str(error)
             old, once = self.context.config, f"config {digest([str(error), now().date()])}"
-            await self.context.database.writing(tell, old, None, headline, str(error), once=once)
+            await self.context.database.writing(
+                tell, old, None, headline, str(error), once=once, trouble=Trouble("config")
+            )
         else:
             await self._adopt(checked)
             self._text, self.health.config_problem = text, None
