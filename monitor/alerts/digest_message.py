@@ -29,7 +29,11 @@ def notice_of(digest: Digest, public_url: str | None) -> Notice:
         _section("Open incidents", [_open(one) for one in _worst_first(digest.open_incidents)]),
         _section("Not being watched", list(_gaps(digest)), limit=2 * SECTION_LINES),
         _section("Budgets running out", [_spent(one) for one in digest.spending if _is_low(one)]),
-        _section("Ended incidents and notices", _ended(digest)),
+        _section(
+            "Ended incidents and notices",
+            _ended(digest),
+            unlisted=digest.ended_count - len(digest.ended_incidents),
+        ),
         _section("Version and probe changes", _changes(digest)),
         _section("Monitors", [_monitor(one) for one in digest.monitors], limit=MONITOR_LINES),
         _section("Spending", _spending(digest)),
@@ -56,10 +60,12 @@ def _headline(digest: Digest) -> str:
     return "; ".join(parts)
 
 
-def _section(heading: str, lines: Sequence[str], limit: int = SECTION_LINES) -> str:
+def _section(
+    heading: str, lines: Sequence[str], limit: int = SECTION_LINES, *, unlisted: int = 0
+) -> str:
     shown = [defuse(shorten(line, LINE_LENGTH)) for line in lines[:limit]]
-    if len(lines) > limit:
-        shown.append(f"and {len(lines) - limit} more")
+    if more := len(lines) - len(shown) + unlisted:
+        shown.append(f"and {more} more")
     return "\n- ".join([f"{heading}:", *shown]) if shown else ""
 
 

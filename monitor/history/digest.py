@@ -21,6 +21,7 @@ from monitor.store import incidents, outbox, probes, runs, service, spend
 from monitor.store.database import Connection
 from monitor.store.runs import RunFilter, VersionSpan
 
+MAX_ENDED = 500
 SERVED_WITHIN = timedelta(minutes=1)  # a service writes every few seconds
 
 
@@ -71,7 +72,8 @@ class Digest(Record):
     is_served: bool
     monitors: list[MonitorSummary]  # trouble first, and then the largest fall
     open_incidents: list[Incident]
-    ended_incidents: list[Incident]
+    ended_incidents: list[Incident]  # the newest
+    ended_count: int
     probe_changes: list[EndpointChange]
     blind_probes: list[ProbeStatus]
     failing_channels: list[FailingChannel]
@@ -96,7 +98,8 @@ def digest_of(
         )
         for name in sorted(names)
     ]
-    ended = incidents.ended_between(connection, since, until)
+    others = config.monitors.keys() - names
+    ended, ended_count = incidents.ended_between(connection, since, until, others, MAX_ENDED)
     total, *each = (_spent(connection, config, name, until.date()) for name in (None, *accounts))
     return Digest(
         channel=channel,
@@ -108,7 +111,8 @@ def digest_of(
             key=lambda one: (get_args(MonitorCondition).index(one.state), one.change or 0),
         ),
         open_incidents=[incident for one in known.values() for incident in one.incidents],
-        ended_incidents=[one for one in ended if channel in config.channels_of(one.monitor)],
+        ended_incidents=ended,
+        ended_count=ended_count,
         probe_changes=[
             one
             for name in endpoints

@@ -16,11 +16,12 @@ from monitor.domain.metrics import (
     quality_measures,
 )
 from monitor.domain.run import RunSummary
-from monitor.store import run_data, runs
+from monitor.store import incidents, run_data, runs
 from monitor.store.database import Connection
 from monitor.store.runs import RunFilter
 
 MAX_RUNS = 10_000  # a year of hourly runs
+MAX_PERIODS = 500  # more could not be told apart in a chart
 RUNS_BEFORE, RUNS_AFTER = 30, 10  # an incident
 # Healthy monitors have none of these, so they are drawn only when there are some.
 FAULTS = ("refusals", "errors")
@@ -40,9 +41,6 @@ class IncidentPeriod(NamedTuple):
     incident: Incident
     start: datetime
     end: datetime | None
-
-    def overlaps(self, since: datetime | None, until: datetime | None) -> bool:
-        return not (until and self.start >= until) and not (since and self.end and self.end < since)
 
 
 @dataclass(frozen=True)
@@ -77,6 +75,16 @@ def periods_of(connection: Connection, some: Sequence[Incident]) -> list[Inciden
     ]
 
 
+def periods_shown(
+    connection: Connection, monitor: str, shown: Sequence[RunSummary], until: datetime | None
+) -> list[IncidentPeriod]:
+    """Of the incidents in a chart of these runs, the newest first."""
+    if not shown:
+        return []
+    found = incidents.during(connection, monitor, shown[0].time, until, MAX_PERIODS)
+    return periods_of(connection, found)
+
+
 def monitor_trends(
     connection: Connection,
     monitor: str,
@@ -90,7 +98,6 @@ def monitor_trends(
         one
         for one in periods
         if METRICS[one.incident.metric].charted or one.incident.metric == "score"
-        if one.overlaps(shown[0].time, None)
     ]
     wanted = {MEASURES[one.charted] for one in METRICS.values() if one.charted}
     wanted |= {measure_of(one.incident) for one in periods}

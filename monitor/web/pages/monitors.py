@@ -96,8 +96,7 @@ def monitor_page(
     found = runs.series(connection, which.recorded(), limit + 1)
     shown = found[:limit][::-1]
     measured = trends.measured(found[:limit])
-    periods = trends.periods_of(connection, incidents.page(connection, name))
-    periods = [one for one in periods if one.overlaps(which.since, which.until)]
+    periods = trends.periods_shown(connection, name, shown, which.until)
     marks, probe_chart = trends.version_marks(shown) + trends.judge_marks(periods), None
     noted_since = found[limit].time if len(found) > limit else which.since
     noted = notes.note_marks(connection, name, noted_since, which.until)
@@ -133,8 +132,8 @@ def monitor_page(
         measured_runs=len(measured),
         runs=listed.items,
         has_more_runs=bool(listed.next),
-        incidents=[one.incident for one in periods[:LISTED]],
-        incident_count=len(periods),
+        incidents=incidents.during(connection, name, which.since, which.until, LISTED),
+        incident_count=incidents.count_during(connection, name, which.since, which.until),
     )
 
 
@@ -159,7 +158,10 @@ def incident_page(
     trend = trends.incident_trend(connection, incident)
     monitor = overview(connection, incident.monitor)[0]
     change = probe_status.change_of(connection, incident)
-    changes = probes.changes(connection, monitor.endpoint) if monitor.endpoint else []
+    changes = []
+    if monitor.endpoint and trend.runs:
+        latest = trend.runs[-1].time + PROBE_RANGE  # a change is confirmed after it begins
+        changes = probes.changes(connection, monitor.endpoint, trend.runs[0].time, latest)
     marks = trends.version_marks(trend.runs) + probe_status.change_marks(changes)
     noted = []
     if trend.runs:
