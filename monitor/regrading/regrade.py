@@ -15,12 +15,12 @@ from monitor.monitors.replaying import IncidentChanges, Replayer, adopt_regrade
 from monitor.regrading.new_grades import Regrader, RunGrades
 from monitor.regrading.refusals import recount_refusals
 from monitor.regrading.storing import store
+from monitor.regrading.turn import POLL_SECONDS, taking_turn
 from monitor.store import incidents, monitors, results, run_data, runs
 from monitor.store.database import Connection, Database
 from monitor.waiting import wait_for_event
 
 GRADES_AT_ONCE, RUNS_AT_ONCE = 2000, 20  # in one transaction, which holds up `serve` on SQLite
-POLL_SECONDS = 0.5
 
 
 async def preview(context: Context, plan: Plan) -> Regrader:
@@ -35,9 +35,15 @@ async def preview(context: Context, plan: Plan) -> Regrader:
 
 
 async def apply(regrader: Regrader, on_wait: Callable[[str], None]) -> RegradeReport:
-    """First the runs that detection uses, then the rest, then a replay. It may stop anywhere."""
-    database, plan = regrader.context.database, regrader.plan
+    """It may stop anywhere. `on_wait` is told what it is waiting for."""
     regrader.begin(dry_run=False, may_pay=bool(regrader.report.to_judge))
+    async with taking_turn(regrader, lambda: on_wait("another regrade")) as has_turn:
+        return await _apply(regrader, on_wait) if has_turn else regrader.report
+
+
+async def _apply(regrader: Regrader, on_wait: Callable[[str], None]) -> RegradeReport:
+    """First the runs that detection uses, then the rest, then a replay."""
+    database, plan = regrader.context.database, regrader.plan
     report, done = regrader.report, await _regrade_in_use(regrader, on_wait)
     waiting: list[RunGrades] = []
     for run in runs.oldest_first(database, runs.RunFilter(plan.name, with_copies=True)):
@@ -88,7 +94,7 @@ async def _regrade_in_use(regrader: Regrader, on_wait: Callable[[str], None]) ->
         if outcome:
             if outcome != awaited:
                 awaited = outcome
-                on_wait(awaited)
+                on_wait(f"run {awaited}, which began before the edit,")
             await wait_for_event(context.leaving, POLL_SECONDS)
 
 

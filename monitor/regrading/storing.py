@@ -1,6 +1,7 @@
 """Storing new grades together with the totals and the evidence that rest on them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from monitor.asking.plan import Plan
 from monitor.domain.columns import Columns
@@ -15,7 +16,8 @@ from monitor.store.database import Connection
 
 def store(connection: Connection, plan: Plan, regraded: Sequence[RunGrades]) -> None:
     monitor = monitors.get(connection, plan.name, lock=True)
-    if not (regraded := [one for one in regraded if one.grades]):
+    unstored = (_unstored(connection, one) for one in regraded if one.grades)
+    if not (regraded := [one for one in unstored if one.grades]):
         return
     monitor.regradings += 1
     monitor.needs_replay = True
@@ -29,10 +31,24 @@ def store(connection: Connection, plan: Plan, regraded: Sequence[RunGrades]) -> 
         results.replace_grades(connection, one.run.id, one.grades)
         if (run := runs.get(connection, one.run.id)).finished_at:
             _total(connection, plan, run, places)
-    for incident in incidents.page(connection, plan.name):
+    times = [one.run.time for one in regraded]
+    for incident in incidents.all_during(connection, plan.name, min(times), max(times)):
         if cases := renamed.get(incident.evidence.run or incident.opened_run or ""):
             _rename(incident, {old: case.hash for old, case in cases.items()})
             incidents.save(connection, incident)
+
+
+def _unstored(connection: Connection, found: RunGrades) -> RunGrades:
+    """Another process may have stored the same grades since these were worked out."""
+    names = ("asked_hash", "repeat", "case_hash", "grader_revision", "status")
+    rows = zip(*results.columns(connection, found.run.id, names).values(), strict=True)
+    stored = {row[:-1] for row in rows if row[-1] != "ungraded"}
+    grades = [
+        one
+        for one in found.grades
+        if (one.asked_hash, one.repeat, one.case_hash, one.grader_revision) not in stored
+    ]
+    return replace(found, grades=grades)
 
 
 def _total(

@@ -6,10 +6,13 @@ import threading
 import pytest
 
 from monitor.cli.commands import regrade as command
+from monitor.config.load import load_config
 from monitor.graders import Grade
 from monitor.graders.judge import Judge
 from monitor.regrading import regrade
+from monitor.store.migrate import open_database
 from monitor.store.tables import grades
+from tests.fakes import chunk, events
 from tests.waiting import wait_for
 
 JUDGE = {"type": "judge", "endpoint": "judge", "rubric": "It is a number."}
@@ -25,6 +28,11 @@ def edit(project, numbers=range(40), **changes):
 
 def allow(project, numbers, text="no idea"):
     edit(project, numbers, expected=lambda number: [str(number), text])
+
+
+def stored_grades():
+    with open_database(load_config().settings.database, "read").read() as connection:
+        return len(connection.execute(grades.select()).all())
 
 
 def accuracies(project):
@@ -157,6 +165,39 @@ def test_a_judge_is_paid_only_when_allowed_within_its_budget_and_once_a_reply(
     server.requests.clear()
     assert project.json("regrade", "m", "--yes")["regraded"] == 15
     assert [one["body"]["model"] for one in server.requests] == ["judge"] * 5
+
+
+def test_two_regrades_at_once_pay_and_store_once(project, server):
+    project.write_cases(range(5))
+    project.run(2)
+    edit(project, range(5), grader=JUDGE)
+    project.config["endpoints"]["judge"] = project.endpoint | {"model": "judge"}
+    project.save()
+    server.requests.clear()
+    both_have_begun = threading.Event()
+
+    def judge(body):
+        both_have_begun.wait(60)
+        return 200, {}, events(chunk("stop", content="VERDICT: PASS"), "[DONE]")
+
+    server.answer = judge
+    both = [project.start("regrade", "m", "--yes") for _ in range(2)]
+    wait_for(lambda: len(server.requests) > 5 or any("Waiting" in one.log() for one in both))
+    both_have_begun.set()
+    assert [one.wait(60) for one in both] == [0, 0]
+    assert (len(server.requests), stored_grades()) == (5, 20)
+
+
+def test_grades_that_another_process_has_stored_meanwhile_are_not_stored_again(
+    project, monkeypatch
+):
+    project.write_cases(range(5))
+    project.run()
+    allow(project, range(5))
+    store = regrade.store
+    monkeypatch.setattr(regrade, "store", lambda *given: [store(*given) for _ in range(2)])
+    project.json("regrade", "m")
+    assert stored_grades() == 10
 
 
 @pytest.mark.parametrize("step", ["regrading.storing._total", "monitors.replaying.close_quietly"])

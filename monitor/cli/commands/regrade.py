@@ -64,8 +64,8 @@ def regrade(
         raise CannotMeasureError(f"the regrade stopped: {report.problem}; run it again to go on")
 
 
-def _note_wait(run: str) -> None:
-    note(f"Waiting for run {run}, which began before the edit, to end.")
+def _note_wait(what: str) -> None:
+    note(f"Waiting for {what} to end.")
 
 
 def _price(report: "RegradeReport") -> str:
