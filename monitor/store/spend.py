@@ -5,6 +5,7 @@ from datetime import date, datetime
 
 from sqlalchemy import Connection, case, delete, func, select, text, update
 
+from monitor.clock import now
 from monitor.domain.lease import Leased
 from monitor.store import leases
 from monitor.store.database import put, records, upsert
@@ -79,9 +80,9 @@ def release(connection: Connection, owner: str) -> None:
 
 
 def every_hold(connection: Connection, today: date) -> list[Hold]:
-    """Those of this month, and any that is still alive."""
-    found = records(connection, Hold, select(holds))
-    return [one for one in found if one.day >= today.replace(day=1) or leases.is_held(one)]
+    """Those of this month, and any whose lease has not run out."""
+    is_current = (holds.c.day >= today.replace(day=1)) | (holds.c.lease_until > now())
+    return records(connection, Hold, select(holds).where(is_current))
 
 
 def settled(connection: Connection, account: str | None, today: date) -> dict[date, float]:
