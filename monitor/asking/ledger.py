@@ -78,6 +78,7 @@ class Account:
         self._dearest: float | None = None  # of the answered calls that are not saved yet
         self._calls, self._in_flight, self._latest = 0, Amount(), Amount()
         self._has_settled = False
+        self._full_at: int | None = None  # calls in flight when a write last found no more room
         self._hold: spend.Hold | None = None
         self._held_under: Budgets = None, None
 
@@ -100,6 +101,14 @@ class Account:
     @property
     def is_busy(self) -> bool:
         return self._calls > 0
+
+    @property
+    def is_full(self) -> bool:
+        """Another write would hardly find room before one of its calls has ended."""
+        return self._full_at is not None and self._calls >= self._full_at
+
+    def note_full(self) -> None:
+        self._full_at = self._calls or None
 
     def take(self, amount: Amount) -> bool:
         """Whether the stored hold has room for this call, which is then in flight."""
@@ -153,7 +162,7 @@ class Account:
     def note_saved(
         self, entry: Entry, hold: spend.Hold | None, refusal: OverBudgetError | None
     ) -> None:
-        self._hold, self.refusal = hold, refusal
+        self._hold, self.refusal, self._full_at = hold, refusal, None
         if entry.limits == self.limits:
             self._held_under = self._budgets
         for day, usd in entry.spent.items():
@@ -229,11 +238,16 @@ class Ledger:
             if account.take(amount):
                 return True
         account.wanted = amount
+        if account.is_full:
+            return False
         await self.save()
         async with self._writing:
             if account.refusal:
                 raise account.refusal.with_traceback(None)
-            return account.take(amount)
+            if account.take(amount):
+                return True
+            account.note_full()
+            return False
 
     async def _save(self) -> None:
         async with self._writing:
@@ -289,6 +303,6 @@ def _allowance(entry: Entry, free: float) -> Amount | None:
     amount, ceiling = entry.in_flight or Amount(), SHARE_IN_FLIGHT * free
     if entry.wanted and (entry.in_flight is None or (amount + entry.wanted).most <= ceiling):
         amount += entry.wanted
-    most = max(0, min(entry.in_advance.most, ceiling - amount.most))
-    likely = min(entry.in_advance.likely, SHARE_IN_ADVANCE * free, most)
+    likely = min(entry.in_advance.likely, SHARE_IN_ADVANCE * free)
+    most = max(likely, min(entry.in_advance.most, ceiling - amount.most))
     return amount + Amount(likely, most)

@@ -108,3 +108,17 @@ def test_a_price_that_turns_out_unknown_stops_the_endpoint(project, server):
     assert "cannot count 'main'" in problem and "add `price" in problem
     assert len(server.requests) == 1
     assert counted() > 0
+
+
+def test_an_application_that_fails_to_report_a_cost_counts_at_its_usual_one(project, server):
+    project.config["endpoints"]["main"] = {
+        "api": "http",
+        "url": server.url,
+        "body": {"question": "{{input}}"},
+        "reply": {"text": "text", "cost_usd": "usd"},
+        "budget": {"daily_usd": 1},
+    }
+    project.save()
+    server.script = [(200, {}, b'{"text": "1", "usd": 0.25}')] + [(200, {}, b'{"text": "1"}')] * 40
+    assert "is spent" in project.run(code=3)["problem"]
+    assert len(server.requests) == 4
