@@ -11,7 +11,7 @@ from monitor.config.load import load_config
 from monitor.domain.probe import Check, EndpointChange, ProbeReply, ProbeState, Reading
 from monitor.probes import pace
 from monitor.probes.follow_up import follow_change
-from monitor.store import future, probes, queue, service
+from monitor.store import copy_marks, future, probes, queue, service
 from monitor.store.database import Connection
 from monitor.store.migrate import open_database
 from tests.fakes import FakeServer
@@ -78,6 +78,8 @@ def restored(learnt, folder, url, monkeypatch):
     project = Probed(folder, server)
     assert project.cli("db", "restore", backup).code == 0
     with closing(open_database(url, "write")) as project.database:
+        with project.database.write() as connection:
+            copy_marks.take(connection)  # the channels need not hear of this restore
         yield project
         project.stop_all()
 
@@ -101,7 +103,7 @@ def test_a_harmless_change_sends_one_notice_after_its_run_has_held(probed):
     assert [one["title"] for one in probed.server.alerts] == [
         "main: the endpoint changed, and the scores held"
     ]
-    assert "the scores held" in probed.cli("incidents", 1).out
+    assert "the scores held" in probed.cli("incidents", probed.json("incidents")[0]["id"]).out
 
 
 def test_a_regression_gives_the_onset_and_a_learning_monitor_is_not_said_to_hold(probed):
@@ -223,7 +225,8 @@ def test_a_new_served_name_starts_a_run_and_the_export_shows_the_same(probed):
     probed.server.version = "fake-2"
     change = probed.swap(())["reading"]["change"]
     assert (change["signal"], probed.waiting()) == ("served_model", [("m", "probe")])
-    assert "name another model, fake-2" in probed.cli("incidents", 1).out
+    [incident] = probed.json("incidents")
+    assert "name another model, fake-2" in probed.cli("incidents", incident["id"]).out
     probed.cli("probe", "export", "--output", "log.jsonl")
     [logged] = probed.json("probe", "backtest", "log.jsonl")
     assert logged.items() >= change.items()
