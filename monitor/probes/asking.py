@@ -7,8 +7,9 @@ from dataclasses import replace
 from statistics import fmean
 
 from monitor.alerts.routing import tell
-from monitor.asking.budget import MeteredEndpoint, save_spending
 from monitor.asking.context import Context
+from monitor.asking.metered import MeteredEndpoint
+from monitor.domain.alert import Trouble
 from monitor.domain.hashes import digest
 from monitor.domain.probe import Check, ProbeReply
 from monitor.domain.reply import Reply
@@ -60,7 +61,13 @@ async def make_check(
             made = await check_model(calls, known, round_)
     if spent := calls.over_budget:  # the next run, which would tell, may be hours away
         await context.database.writing(
-            tell, context.config, None, str(spent), spent.advice, once=spent.key
+            tell,
+            context.config,
+            None,
+            str(spent),
+            spent.advice,
+            once=spent.key,
+            trouble=Trouble("probe", endpoint),
         )
     return made
 
@@ -71,11 +78,10 @@ async def calling(
 ) -> AsyncIterator[Calls]:
     context.config.require("endpoints", endpoint)
     async with context.endpoints.using(context.config, [endpoint]) as used:
-        await save_spending(context.database, used.values(), refresh=True)
         try:
             yield Calls(endpoint, used[endpoint], context.leaving, ids)
         finally:
-            await save_spending(context.database, used.values())
+            await context.endpoints.save_spending()
 
 
 async def check_model(calls: Calls, known: Offer | None, round_: int) -> tuple[Check, Offer]:

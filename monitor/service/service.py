@@ -14,6 +14,7 @@ from monitor.clock import now
 from monitor.config.harness import account_of
 from monitor.config.load import load_config
 from monitor.config.model import Monitor
+from monitor.domain.alert import Trouble
 from monitor.domain.hashes import digest
 from monitor.domain.worker import Share
 from monitor.errors import InputError
@@ -208,7 +209,10 @@ class Service:
         for name, error in {**checked.broken, **outdated}.items():
             log.error("%s cannot run: %s", name, error)
             once = f"broken {name} {digest([str(error), now().date()])}"
-            await database.writing(tell, config, name, "cannot run", str(error), once=once)
+            trouble = Trouble("setup", name)
+            await database.writing(
+                tell, config, name, "cannot run", str(error), once=once, trouble=trouble
+            )
         own = {name: one for name, one in config.monitors.items() if name in share.monitors}
         created = await self._creation_times(own)
         self.context.config, self._share, self._own_monitors = config, share, own
@@ -236,7 +240,9 @@ class Service:
             log.error("%s: %s", headline, error)
             self.health.config_problem = str(error)
             old, once = self.context.config, f"config {digest([str(error), now().date()])}"
-            await self.context.database.writing(tell, old, None, headline, str(error), once=once)
+            await self.context.database.writing(
+                tell, old, None, headline, str(error), once=once, trouble=Trouble("config")
+            )
         else:
             self._checked, self._text, self.health.config_problem = checked, text, None
         self._stamps = stamps
