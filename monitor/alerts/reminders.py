@@ -6,9 +6,7 @@ from monitor.alerts.channels import hears, is_paging
 from monitor.alerts.events import catch_up
 from monitor.alerts.incidents import record_events
 from monitor.alerts.message import Update
-from monitor.alerts.restores import tell_of_restore
 from monitor.alerts.routing import announce, post
-from monitor.alerts.troubles import end_troubles
 from monitor.clock import now
 from monitor.config.load import Config
 from monitor.config.schedule import parse_schedule
@@ -24,9 +22,7 @@ PUSH_PATIENCE = timedelta(days=7)  # outlasts a weekend and a short holiday with
 
 def remind(database: Database, config: Config) -> None:
     """Of open incidents that nobody has acknowledged, and of those that a silence held back."""
-    tell_of_restore(database, config)
     catch_up(database, config)
-    end_troubles(database, config)
     with database.read() as connection:
         unresolved = incidents.page(connection, state="open")
     for incident in unresolved:

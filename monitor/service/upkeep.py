@@ -13,6 +13,8 @@ from monitor.alerts import reminders
 from monitor.alerts.changes import settle_changes
 from monitor.alerts.channels import is_paging, send
 from monitor.alerts.digest import queue_digests
+from monitor.alerts.restores import tell_of_restore
+from monitor.alerts.troubles import end_troubles
 from monitor.asking.context import Context
 from monitor.config.channel import Channel
 from monitor.config.model import Monitor
@@ -92,6 +94,8 @@ class Upkeep:
     async def do_chores(self) -> None:
         """Only with the governing config."""
         database, config = self._context.database, self._context.config
+        await asyncio.to_thread(tell_of_restore, database, config)
+        await asyncio.to_thread(end_troubles, database, config)
         await asyncio.to_thread(retire_missing, database, config)
         await database.writing(tidy_orphans)
         await asyncio.to_thread(settle_changes, database, config)

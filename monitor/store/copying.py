@@ -114,9 +114,7 @@ def _require_empty(connection: Connection, target: Database) -> None:
 
 
 def _last_sign_of_life(connection: Connection) -> datetime:
-    columns = (tables.service.c.seen_at, tables.runs.c.queued_at)
-    times: list[datetime | None] = [connection.scalar(select(func.max(one))) for one in columns]
-    return max(filter(None, times), default=now())
+    return connection.scalar(select(func.max(tables.runs.c.queued_at))) or now()
 
 
 def _advance_ids(connection: Connection) -> None:

@@ -13,8 +13,7 @@ from monitor.store.tables import workers
 
 def live(connection: Connection) -> list[Worker]:
     """The longest-serving first."""
-    every = records(connection, Worker, select_as(Worker, workers).order_by(workers.c.id))
-    return [one for one in every if leases.is_held(one)]
+    return [one for one in _every(connection) if leases.is_held(one)]
 
 
 def has_monitor(connection: Connection, name: str) -> bool:
@@ -23,20 +22,28 @@ def has_monitor(connection: Connection, name: str) -> bool:
 
 def check_in(connection: Connection, worker: Worker, lease: timedelta) -> None:
     """Add the worker or renew its lease. One whose lease has lapsed joins as the newest."""
-    service.lock(connection)  # or two that join at once could each take itself for the first
     if not live(connection) and connection.scalar(select(exists().where(_own_row(worker)))):
         # All were cut off from the database. The first one back must not take over by chance.
+        service.lock(connection)
         connection.execute(update(workers).values(lease_until=now() + lease))
-    alive = [one.id for one in live(connection)]
-    if connection.dialect.name == "sqlite":  # which has one server, so any other was killed
-        alive = [one for one in alive if one == worker.id]
-    connection.execute(delete(workers).where(workers.c.id.not_in(alive)))
+    _strike_out_the_dead(connection, worker)
     try:
         leases.renew(connection, worker, lease)
     except leases.LeaseLostError:
+        service.lock(connection)  # or two that join at once could each take itself for the first
         adding = insert(workers).values(row_of(worker)).returning(workers.c.id)
         worker.id = connection.execute(adding).scalar_one()
         leases.take(connection, worker, lease)
+
+
+def _strike_out_the_dead(connection: Connection, worker: Worker) -> None:
+    is_alone = connection.dialect.name == "sqlite"  # a file has one server, so any other was killed
+    for one in _every(connection):
+        if not leases.is_held(one) or (is_alone and one.id != worker.id):
+            # A frozen worker may hold its row, and must not hold up the rest.
+            unchanged = select(workers.c.id).filter_by(id=one.id, lease_until=one.lease_until)
+            free = unchanged.with_for_update(skip_locked=True).correlate(None)
+            connection.execute(delete(workers).where(workers.c.id.in_(free)))
 
 
 def save_config(connection: Connection, worker: Worker) -> None:
@@ -50,3 +57,7 @@ def leave(connection: Connection, worker: Worker) -> None:
 
 def _own_row(worker: Worker) -> ColumnElement[bool]:
     return (workers.c.id == worker.id) & (workers.c.owner == worker.owner)
+
+
+def _every(connection: Connection) -> list[Worker]:
+    return records(connection, Worker, select_as(Worker, workers).order_by(workers.c.id))
