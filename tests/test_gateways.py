@@ -335,3 +335,11 @@ def test_runs_probes_and_judges_send_their_endpoints_params(project, gateway):
     assert project.run()["setup"] != run["setup"]
     assert project.json("probe", "run", "main")["setup"] != check["setup"]
     assert "move it to the endpoint's params" in project.cli("check", "--cases", 0).err
+
+
+def test_a_probe_sends_the_pin_that_its_monitors_share(project, server):
+    pin = {"only": ["moonshotai"]}
+    project.endpoint["probe"] = {"every": "1h"}
+    project.save(params={"provider": pin})
+    project.json("probe", "run", "main")
+    assert server.requests and all(one["body"]["provider"] == pin for one in server.requests)

@@ -360,3 +360,12 @@ def test_a_score_that_leaves_its_range_is_never_healthy(ci):
     (warning,) = [one for one in ci.server.alerts if "no longer have it" in one["title"]]
     assert "q score" in warning["title"]
     assert [one["metric"] for one in push_scores(-0.01, 0.2, code=1)["incidents"]] == ["score"]
+
+
+def test_secrets_in_a_report_are_not_stored(ci, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-of-the-pipeline-1")
+    failure = '<failure message="assert sk-of-the-pipeline-1 at postgres://me:hunter2@db/x"/>'
+    report = ci.folder / "report.xml"
+    report.write_text(f'<testsuite><testcase name="one">{failure}</testcase></testsuite>')
+    (result,) = ci.json("show", ci.json("push", "m", report)["id"])["results"]
+    assert result["reason"] == "assert [redacted] at postgres://me:[redacted]@db/x"

@@ -39,6 +39,10 @@ def is_paging(channel: Channel) -> bool:
     return channel.webhook is None and pagers.pager_at(_address(channel)) is not None
 
 
+def is_mail(channel: Channel) -> bool:
+    return _address(channel).lower().startswith("mailto")
+
+
 def hears(channel: Channel, incident: Incident) -> bool:
     if incident.metric not in REGRESSIONS and is_paging(channel):
         return False

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from datetime import timedelta
 
-from monitor.alerts.channels import SEND_SECONDS, Failure, check_channels, is_paging, send
+from monitor.alerts.channels import SEND_SECONDS, Failure, check_channels, is_mail, is_paging, send
 from monitor.alerts.restores import tell_of_restore
 from monitor.alerts.routing import UNDELIVERED, add_news, report_failing
 from monitor.alerts.troubles import end_troubles
@@ -78,8 +78,7 @@ class Courier:
 
     async def _deliver(self, alert: Alert) -> Failure | None:
         failure = await self._send(alert)
-        is_prose = not _is_webhook(self._config(), alert.channel)
-        if failure and failure.is_rejection and alert.type != "info" and is_prose:
+        if failure and _may_pass_shortened(self._config(), alert, failure):
             log.warning(
                 "alert %s was rejected (%s); trying its short form", alert.id, failure.reason
             )
@@ -107,6 +106,16 @@ def _claim(connection: Connection, config: Config, channel: str, early: bool) ->
     if alert and alert.open_incidents is None and _is_webhook(config, channel):
         outbox.add_open_incidents(connection, alert)
     return alert
+
+
+def _may_pass_shortened(config: Config, alert: Alert, failure: Failure) -> bool:
+    channel = config.alerts.get(alert.channel)
+    if channel is None or channel.webhook is not None:
+        return False
+    # Apprise reports a filter's refusal of a mail as an outage, and all later mail would wait.
+    if is_mail(channel):
+        return alert.attempts >= MIN_ATTEMPTS
+    return failure.is_rejection and alert.type != "info"
 
 
 def _short_form(alert: Alert) -> Alert:

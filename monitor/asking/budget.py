@@ -1,13 +1,14 @@
 """What budgets allow: their limits, the room that is left in them, and the prices they need."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 from monitor.clock import now
 from monitor.config.endpoint import Budget
 from monitor.config.load import Config
-from monitor.endpoints.prices import is_priced
+from monitor.endpoints.prices import PriceList, ServiceLevel, is_priced
 from monitor.formats import dollars
 from monitor.store import leases, spend
 from monitor.store.database import Connection
@@ -118,3 +119,13 @@ def require_price(config: Config, name: str) -> None:
         cause += ", or a path as `reply.cost_usd`"
     place = ("endpoints", name, "budget") if is_own else ("endpoints", name)
     raise config.source.error(place, cause)
+
+
+def require_tier_price(config: Config, name: str, params: Mapping[str, Any]) -> None:
+    """Raises InputError if a budget would count these calls at less than they cost."""
+    endpoint, service = config.endpoints[name], ServiceLevel.asked(params)
+    if service.tier in (None, "flex") or not limits_on(name, endpoint.budget, config.budget):
+        return
+    if (quote := PriceList(endpoint).quote(service=service)) and not quote.is_tier_known:
+        cause = f"a budget needs the price of the tier '{service.tier}', which is not listed"
+        raise config.source.error(("endpoints", name), f"{cause}; {ADD_A_PRICE}")

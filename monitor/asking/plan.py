@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from monitor import __version__
-from monitor.asking.budget import require_price
+from monitor.asking.budget import require_price, require_tier_price
 from monitor.cases.evalset import EvalSet
 from monitor.cases.load import check_pin, key_at_fault, load_evalset
 from monitor.cases.own_answers import START_SECONDS, failing_own_answers, warning_about
@@ -152,6 +152,7 @@ class Planner:
             config.require("endpoints", endpoint)
             if config.endpoints[endpoint].budget:  # a forecast may lack prices under the total
                 require_price(config, endpoint)
+        require_tier_price(config, monitor.endpoint, plan.params)
         _check_embedders(plan)
         if graded and monitor.limits.scores:
             _check_floors(plan)

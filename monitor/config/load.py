@@ -134,7 +134,7 @@ def load_config(path: Path | None = None) -> Config:
     heartbeat = file.heartbeat_url or settings.heartbeat_url
     return Config(
         endpoints={
-            name: _located(one, folder, variables).with_mounted(
+            name: _located(_with_shared_pin(name, one, monitors), folder, variables).with_mounted(
                 expander.mounted_under("endpoints", name)
             )
             for name, one in file.endpoints.items()
@@ -235,6 +235,17 @@ def _check_renames(monitors: Mapping[str, Monitor], source: YamlFile) -> None:
         if heirs.setdefault(former, name) != name:
             cause = f"{heirs[former]} is renamed from '{former}' too; only one can take it over"
             raise source.error(keys, cause)
+
+
+def _with_shared_pin(
+    name: str, endpoint: EndpointConfig, monitors: Mapping[str, Monitor]
+) -> EndpointConfig:
+    """If all its monitors pin one `provider`, a probe must watch that upstream and no other."""
+    pins = [one.params.get("provider") for one in monitors.values() if one.endpoint == name]
+    is_shared = bool(pins) and all(pin and pin == pins[0] for pin in pins)
+    if not (endpoint.probe and is_shared) or "provider" in endpoint.params:
+        return endpoint
+    return endpoint.model_copy(update={"params": endpoint.params | {"provider": pins[0]}})
 
 
 def _located(

@@ -3,9 +3,10 @@
 import json
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from urllib.parse import quote
 
+from monitor.config.application import Secrets
 from monitor.config.quoting import SECRET_NAME
 
 MASK = "[redacted]"
@@ -22,12 +23,22 @@ WORDS = re.compile(r"(?!(bearer|basic|token) )[a-z][a-z.,&'-]*( [a-z.,&'-]+)+", 
 TERMINAL_CODE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\([A-Z]|[78=>])"
 )
+URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)([^/\s]+)@")
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def is_label(name: str, value: str) -> bool:
     """Whether a header or query parameter plainly holds no secret. In doubt, it holds one."""
     return not SECRET_NAME.search(name) and bool(LABEL_NAME.search(name) or WORDS.fullmatch(value))
+
+
+def secrets_among(variables: Mapping[str, str], command: Sequence[str] = ()) -> list[str]:
+    """Return the values that are named like secrets, and the passwords in addresses."""
+    secrets = Secrets()
+    secrets.from_command(command)
+    secrets.from_body(dict(variables))
+    texts = (*command, *variables.values())
+    return secrets.found + [found[2] for text in texts for found in URL_PASSWORD.finditer(text)]
 
 
 def storable(text: str) -> str:

@@ -98,7 +98,8 @@ def _endpoint_warnings(config: Config, name: str, monitor: EndpointMonitor) -> I
     quote = PriceList(endpoint).quote(service=service) if service.tier else None
     if quote and not quote.is_tier_known:
         yield f"{name}: {unknown_tier(endpoint.model, service)}"
-    if "provider" in monitor.params and endpoint.probe:
+    pin = monitor.params.get("provider")
+    if pin and endpoint.probe and pin != endpoint.params.get("provider"):
         yield (
             f"{name} pins a `provider`, which the probe of {monitor.endpoint} does not send; "
             "move it to the endpoint's params"

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -10,12 +9,11 @@ from pathlib import Path
 from monitor.alerts.routing import tell_of_files
 from monitor.asking.context import Context
 from monitor.clock import now
-from monitor.config.application import Secrets
 from monitor.config.harness import Harness
 from monitor.config.load import Config
 from monitor.domain.run import Run
 from monitor.endpoints import program
-from monitor.endpoints.redaction import Redactor
+from monitor.endpoints.redaction import Redactor, secrets_among
 from monitor.errors import CannotMeasureError, InputError
 from monitor.formats import span
 from monitor.running.finish import abandon
@@ -30,7 +28,6 @@ from monitor.transfer.result_files import ResultFiles
 from monitor.waiting import wait_for_event
 
 GRACE_SECONDS = 3  # after Ctrl-C, in which a tool can write down what it has spent
-URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 # Within this time, a tool with a coarse clock may truly write the same file again.
 SAME_FILE_WITHIN = timedelta(minutes=10)
 QUOTED = 600  # characters of its output
@@ -61,14 +58,9 @@ class Command:
         monitor = config.monitors[name]
         assert monitor.harness
         self.harness, self.only, self._folder = monitor.harness, monitor.only, config.folder
-        secrets = Secrets()
-        secrets.from_command(self.harness.command)
-        environment = program.environment_with(self.harness.env)
-        secrets.from_body(environment)
-        for text in (*self.harness.command, *environment.values()):
-            secrets.found += URL_PASSWORD.findall(text)
+        secrets = secrets_among(program.environment_with(self.harness.env), self.harness.command)
         # In its own output, what came from a variable or a file is masked whatever its name.
-        self.redactor = Redactor(secrets.found, labels=config.source.stand_ins)
+        self.redactor = Redactor(secrets, labels=config.source.stand_ins)
         self._stdout = b""  # its end
         self.outcome = ""  # how it ended, with its last words
         self.could_start, self.ran_to_its_end = True, False

@@ -18,7 +18,7 @@ from monitor.monitors import roster
 from monitor.running.sources import carry_out
 from monitor.store import incidents, leases, monitors, queue, runs
 from monitor.store.database import Connection
-from monitor.transfer.reported_run import ReportedRun
+from monitor.transfer.reported_run import ReportedRun, masking_what_is_known
 from monitor.transfer.result_files import ResultFiles
 
 # Results that have no time may well come out the same again, as when every case passes.
@@ -92,7 +92,7 @@ def _store(connection: Connection, name: str, reported: ReportedRun) -> str:
         content_hash=reported.content_hash,
         **dict(reported.config),
     )
-    reported.store(connection, runs.add(connection, run).id)
+    reported.store(connection, runs.add(connection, run).id, masking_what_is_known())
     return run.id
 
 

@@ -19,7 +19,7 @@ from monitor.formats import shorten
 from monitor.store import decisions, monitors, results, runs
 from monitor.store.database import Connection, Database
 from monitor.transfer.histories import History, ToolRun, models_of
-from monitor.transfer.reported_run import ReportedRun
+from monitor.transfer.reported_run import ReportedRun, masking_what_is_known
 from monitor.transfer.results_csv import results_of
 
 
@@ -158,7 +158,7 @@ def _store(
         run = run.model_copy(
             update={**dict(reported.config), "content_hash": reported.content_hash}
         )
-        reported.store(connection, runs.add(connection, run).id)
+        reported.store(connection, runs.add(connection, run).id, masking_what_is_known())
     else:
         results.add(connection, runs.add(connection, run).id, own)
     if relabelled := [ids[label] for label in outcome.relabelled_runs]:

@@ -1,5 +1,6 @@
 """The results of some files, put together as one run."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from monitor.domain.hashes import digest, pin_of
 from monitor.domain.reply import Reply
 from monitor.domain.result import Result
 from monitor.domain.run import RunConfig
+from monitor.endpoints.redaction import MASK, URL_PASSWORD, Redactor, secrets_among
 from monitor.errors import InputError
 from monitor.formats import iso, shorten
 from monitor.graders.refusal import is_refusal
@@ -39,6 +41,12 @@ class ReadFile:
 
 def unmasked(text: str) -> str:
     return text
+
+
+def masking_what_is_known() -> Callable[[str], str]:
+    """For files from elsewhere. In a pipeline, this process has the variables that the tool had."""
+    redactor = Redactor(secrets_among(os.environ))
+    return lambda text: URL_PASSWORD.sub(rf"\1{MASK}@", redactor.answer(text))
 
 
 class ReportedRun:
@@ -90,9 +98,7 @@ class ReportedRun:
             2 * sum(times[one] > 1 for one in cases) > len(cases) for cases in asked.values()
         )
 
-    def store(
-        self, connection: Connection, run_id: str, masked: Callable[[str], str] = unmasked
-    ) -> None:
+    def store(self, connection: Connection, run_id: str, masked: Callable[[str], str]) -> None:
         assert self.config.setup
         for some, cases in self.batches(masked):
             results.add_cases(connection, self.config.setup, cases)

@@ -75,3 +75,26 @@ def test_a_short_channel_keeps_the_key_facts_and_the_link(room):
     assert (title, len(text) <= room) == ("", True)
     assert text.startswith("m: accuracy fell")
     assert text.endswith("http://link")
+
+
+def test_a_mail_that_a_filter_refuses_comes_as_a_headline(project):
+    subjects = []
+
+    class Filter:
+        async def handle_DATA(self, smtp, session, envelope):
+            letter = message_from_bytes(envelope.content, policy=policy.default)
+            if "no idea" in letter.get_body().get_content():
+                return "554 looks like spam"
+            subjects.append(letter["subject"])
+            return "250 OK"
+
+    mail = Controller(Filter(), hostname="127.0.0.1", port=free_port())
+    address = f"mailto://127.0.0.1:{mail.port}?from=a@example.com&to=b@example.com"
+    project.config["alerts"] = {"mail": address}
+    project.save()
+    mail.start()
+    project.regress()
+    assert not subjects
+    project.run(3, code=1)
+    mail.stop()
+    assert subjects == ["m: accuracy fell 40.0 points"]

@@ -4,8 +4,10 @@ import threading
 
 import pytest
 
+from monitor.asking.plan import Planner
 from monitor.clock import now
 from monitor.config.load import load_config
+from monitor.errors import InputError
 from monitor.store import spend
 from monitor.store.migrate import open_database
 from tests.fakes import chunk, events
@@ -122,3 +124,11 @@ def test_an_application_that_fails_to_report_a_cost_counts_at_its_usual_one(proj
     server.script = [(200, {}, b'{"text": "1", "usd": 0.25}')] + [(200, {}, b'{"text": "1"}')] * 40
     assert "is spent" in project.run(code=3)["problem"]
     assert len(server.requests) == 4
+
+
+def test_a_tier_with_no_listed_price_cannot_be_budgeted(project):
+    endpoint = {"base_url": "https://api.groq.com/openai/v1", "model": "openai/gpt-oss-120b"}
+    project.config["endpoints"]["main"] = endpoint | {"budget": {"daily_usd": 1}}
+    project.save(params={"service_tier": "priority"})
+    with pytest.raises(InputError, match="price of the tier 'priority'"):
+        Planner().plan(load_config(None), "m")

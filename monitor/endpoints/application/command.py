@@ -14,7 +14,7 @@ from monitor.endpoints.program import (
     run_program,
     why_not_started,
 )
-from monitor.endpoints.redaction import Redactor
+from monitor.endpoints.redaction import Redactor, secrets_among
 
 QUOTED = 300
 
@@ -25,8 +25,7 @@ class CommandBackend:
         self._environment = environment_with(config.env)
         secrets = Secrets()
         config.application_setup(secrets)
-        secrets.from_body(self._environment)
-        self.redactor = Redactor(secrets.found)
+        self.redactor = Redactor(secrets.found + secrets_among(self._environment, config.command))
 
     def encode(self, request: Request) -> bytes:
         return self._templates.fill(request).body or b""
