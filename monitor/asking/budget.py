@@ -14,6 +14,8 @@ from monitor.store import leases, spend
 from monitor.store.database import Connection
 
 ROUNDING = 1e-12  # USD
+# Of the room in a budget, what one endpoint's calls in flight may cost at the most. By judgement.
+SHARE_IN_FLIGHT = 0.5
 DAYS_A_MONTH = 30
 ADD_A_PRICE = (
     "add `price: {input: ..., output: ...}` in USD per million tokens, or zeros if it is free"
@@ -63,8 +65,11 @@ class Room:
         return self.unspent - sum(hold.likely_usd for hold in self.others)
 
     @property
-    def surely_free(self) -> float:
-        return self.unspent - sum(hold.most_usd for hold in self.others)
+    def safely_free(self) -> float:
+        """One call with a vast cap counts at only a share, or all others would wait for it."""
+        share = SHARE_IN_FLIGHT * self.unspent
+        held = (max(hold.likely_usd, min(hold.most_usd, share)) for hold in self.others)
+        return self.unspent - sum(held)
 
 
 def limits_on(account: str, own: Budget | None, total: Budget | None) -> list[Limit]:

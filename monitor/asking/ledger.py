@@ -11,7 +11,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from monitor.asking.budget import ROUNDING, Limit, OverBudgetError, limits_on, rooms_in
+from monitor.asking.budget import (
+    ROUNDING,
+    SHARE_IN_FLIGHT,
+    Limit,
+    OverBudgetError,
+    limits_on,
+    rooms_in,
+)
 from monitor.clock import now
 from monitor.config.endpoint import Budget
 from monitor.config.load import Config
@@ -21,9 +28,8 @@ from monitor.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
 
-# Of the room in a budget, by judgement: what calls in flight may cost at the very most, which
-# leaves room for other processes, and what is held for calls to come, which a crash would lose.
-SHARE_IN_FLIGHT, SHARE_IN_ADVANCE = 0.5, 0.05
+# Of the room in a budget, what is held for calls to come, which a crash would lose. By judgement.
+SHARE_IN_ADVANCE = 0.05
 CALLS_IN_ADVANCE = 16
 POLL_SECONDS = 0.25  # while another process holds what is left
 
@@ -63,7 +69,10 @@ class Entry:
 
 
 class Account:
-    """One endpoint's. It outlives the endpoint's clients, which a reload may replace."""
+    """One endpoint's. It outlives the endpoint's clients, which a reload may replace.
+
+    A call starts only if the stored hold covers it, the calls in flight and all that is unsaved.
+    """
 
     def __init__(self, name: str) -> None:
         self.name, self.owner = name, leases.new_owner()
@@ -276,7 +285,7 @@ def _store_hold(
     if entry.limits and (entry.wanted or entry.in_advance != Amount()):
         try:
             rooms = rooms_in(connection, entry.limits, entry.owner)
-            amount = _allowance(entry, min(room.surely_free for room in rooms))
+            amount = _allowance(entry, min(room.safely_free for room in rooms))
         except OverBudgetError as error:
             refusal = error
     if amount is None:

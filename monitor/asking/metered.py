@@ -77,10 +77,10 @@ class CallMeter:
             return Amount(known_cost, known_cost)
         if self._account.usual is not None:
             likely = max(forecast.estimate, self._account.usual)
-        elif forecast.is_capped:  # a process that keeps dying never learns what is usual
-            likely = forecast.most
+        elif forecast.is_capped or known_cost is None:
+            likely = forecast.most  # a process that keeps dying never learns what is usual
         else:
-            likely = forecast.estimate if known_cost is None else known_cost
+            likely = known_cost
         return Amount(likely, max(likely, forecast.most))
 
 

@@ -5,7 +5,9 @@ from typing import Any
 
 # `prompt_cache_key` and `eos_token` are no secrets.
 SECRET_PARAM = re.compile(
-    r"((api|access|session|auth)[-_]?(key|token)|secret|password|authorization)$", re.I
+    r"((?<!cache_)key|(?<![be]os_)(?<!pad_)(?<!stop_)token|credentials?|secret|password"
+    r"|authorization)$",
+    re.I,
 )
 
 

@@ -291,13 +291,19 @@ class Attempt:
         )
 
     @property
+    def has_timed_out(self) -> bool:
+        """By our own clock, and not a gateway's."""
+        is_refused = self.http_status is not None and self.http_status >= 300
+        return self.failure is not None and self.failure.fault == "timeout" and not is_refused
+
+    @property
     def is_cut_off(self) -> bool:
         """We stopped hearing from the model, which may have gone on writing."""
         if self.failure is None:
             return False
         if self.http_status is not None and self.http_status >= 300:
             return self.http_status in GATEWAY_TIMEOUTS
-        return self.failure.fault == "timeout" or self.failure.is_broken_off
+        return self.has_timed_out or self.failure.is_broken_off
 
 
 def _split_thinking(text: str, parsed_by_server: bool) -> tuple[str, int]:

@@ -154,8 +154,7 @@ class Client(Generic[Payload]):
             attempt = await self._attempt(request, payload, timeout)
             inspection_usd = await self._inspect(attempt, request, timeout)
         except asyncio.CancelledError:
-            forecast = self._billing.forecast(request, perf_counter() - began)
-            meter.settle(forecast.most if forecast else None, is_answered=False)
+            meter.settle(self._billing.so_far(request, perf_counter() - began), is_answered=False)
             raise
         attempt.seconds = perf_counter() - began
         reply = self._reply(attempt, request)

@@ -34,7 +34,7 @@ ENCODED_FILE = re.compile(r"[\w+/=-]{1000,}", re.ASCII)  # in a provider's own k
 SHORT_PROMPT = 8000  # tokens; no listed price rises with length this early
 IMAGE_TOKENS = 1000  # providers scale an image down, so its bytes say little
 FIRST_GUESS_TOKENS = 500  # of output, until the endpoint has reported some
-TOKENS_PER_SECOND = 100  # that a model with no output cap is taken to write, by judgement
+TOKENS_PER_SECOND = 100  # that a model is taken to write, by judgement
 NATIVE_CAPS = (("generationConfig", "maxOutputTokens"), ("inferenceConfig", "maxTokens"))
 LISTED_AS = {
     "input": "input_mtok",
@@ -112,6 +112,12 @@ class Billing:
             return None
         return CallForecast(estimate, most, is_capped=cap is not None)
 
+    def so_far(self, request: Request, seconds: float) -> float | None:
+        """Of an attempt that was cut off. At its cap, a blip of seconds would spend a budget."""
+        output = max(self._likely_output(request), round(seconds * TOKENS_PER_SECOND))
+        output = min(output, self._cap_of(request) or output)
+        return self._cost_of(request, prompt_tokens(request), output)
+
     def charge(self, reply: Reply, attempt: Attempt, request: Request) -> None:
         """Fill in the cost of one attempt, and what it counts against a budget."""
         draft = attempt.draft
@@ -129,8 +135,10 @@ class Billing:
         # The usage of a broken stream is that of its start.
         if attempt.may_be_billed and (reply.cost_usd is None or not attempt.draft.finished):
             reply.spent_usd = max(reply.spent_usd, self.estimate(request, attempt.draft.size) or 0)
-            if attempt.is_cut_off and (forecast := self.forecast(request, attempt.seconds)):
+            if attempt.has_timed_out and (forecast := self.forecast(request, attempt.seconds)):
                 reply.spent_usd = max(reply.spent_usd, forecast.most)
+            elif attempt.is_cut_off:
+                reply.spent_usd = max(reply.spent_usd, self.so_far(request, attempt.seconds) or 0)
         if attempt.failure is None and reply.output_tokens is not None and not request.is_embedding:
             usual = reply.output_tokens if self._usual_output is None else self._usual_output
             self._usual_output = usual + (reply.output_tokens - usual) / 10

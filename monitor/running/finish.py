@@ -107,7 +107,9 @@ def _has_own_fault(connection: Connection, run: Run, ending: Ending) -> bool:
         return False
     # Not `errors`, which has the cases that were never asked, whichever side stopped the run.
     failed = runs.count_failed_calls(connection, run.id)
-    return failed <= run.answered if ending.over_budget else failed < (run.ungraded or 0)
+    if ending.over_budget:  # unless failing calls are what spent it
+        return failed <= run.answered
+    return failed < (run.ungraded or 0)
 
 
 def _rules(context: Context, ending: Ending) -> Rules:

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
 from sqlalchemy import Connection, func, insert, select, text
@@ -14,6 +14,7 @@ from monitor.clock import now
 from monitor.errors import InputError
 from monitor.store import copy_marks, tables
 from monitor.store.database import Database
+from monitor.store.ids import advance_ids
 from monitor.store.migrate import OutdatedDatabaseError, open_database
 from monitor.store.new_file import new_file
 
@@ -32,7 +33,6 @@ HOLD_NO_HISTORY = (
     tables.troubles,
     tables.copy_marks,
 )
-ID_EPOCH, ID_TICK = datetime(2026, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _copy(source: Database, target: Database, taken_at: datetime | None) -> dict
                 counts[table.name] += len(batch)
         if taken_at:
             copy_marks.add(writing, taken_at)
-        _advance_ids(writing)
+        advance_ids(writing)
     return counts | {"results": counts["replies"]}
 
 
@@ -115,20 +115,6 @@ def _require_empty(connection: Connection, target: Database) -> None:
 
 def _last_sign_of_life(connection: Connection) -> datetime:
     return connection.scalar(select(func.max(tables.runs.c.queued_at))) or now()
-
-
-def _advance_ids(connection: Connection) -> None:
-    """The original may have gone on, and so may other copies of it. None can outrun the clock."""
-    by_the_clock = (now() - ID_EPOCH) // ID_TICK
-    for table in (one for one in COPIED if "id" in one.c):
-        last = int(connection.scalar(select(func.max(table.c.id))) or 1)
-        values = {"table": table.name, "last": max(last, by_the_clock)}
-        if connection.dialect.name == "sqlite":
-            connection.execute(text("DELETE FROM sqlite_sequence WHERE name = :table"), values)
-            connection.execute(text("INSERT INTO sqlite_sequence VALUES (:table, :last)"), values)
-        else:
-            statement = text("SELECT setval(pg_get_serial_sequence(:table, 'id'), :last)")
-            connection.execute(statement, values)
 
 
 def _empty_the_log(partial: Path, file: Path) -> None:

@@ -51,7 +51,19 @@ def open_database(url: str, access: Access) -> Database:
         _upgrade(database)
     if database.file and access != "read":  # by now it is known to be ours
         make_private(database.file)
+        _treat_as_restored(database)
     return database
+
+
+def _treat_as_restored(database: Database) -> None:
+    """A backup may be copied into place with no `db restore`, and more than once."""
+    from monitor.store import copy_marks, ids
+
+    with database.read() as connection:
+        is_a_backup = copy_marks.taken_at(connection) is not None
+    if is_a_backup:
+        with database.write() as connection:
+            ids.advance_ids(connection)
 
 
 def _check_upgrade(database: Database, access: Access, current: str | None) -> None:

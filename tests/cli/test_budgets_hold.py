@@ -39,18 +39,39 @@ def test_a_timeout_counts_at_its_cap(project, server, hanging):
     assert counted() == pytest.approx(3 * CAPPED_CALL, rel=0.01)
 
 
-def test_each_retry_needs_room(project, server):
-    project.endpoint.update(retries=5, budget={"daily_usd": 2 * CAPPED_CALL})
-    project.write_cases([1])
+def test_a_gateways_quick_timeouts_do_not_count_at_the_cap(project, server):
+    project.endpoint["budget"] = {"daily_usd": 3 * CAPPED_CALL}
     project.save(params={"max_tokens": CAP})
+    server.status = lambda number: 504
+    assert "is spent" not in project.run(code=3)["problem"]
+    assert counted() < len(server.requests) * CAPPED_CALL / 4
+
+
+def test_a_call_with_a_vast_cap_holds_up_no_other_endpoint(project, server, hanging):
+    project.config["budget"] = {"daily_usd": 1}
+    project.config["endpoints"]["dear"] = project.endpoint
+    dear = {"endpoint": "dear", "evalset": "cases.jsonl", "params": {"max_tokens": 100_000}}
+    project.config["monitors"]["dear"] = dear
+    project.save(params={"max_tokens": 20})
+    hanging.when = lambda: len(server.requests) == 2
+    project.start("run", "dear")
+    wait_for(lambda: len(server.requests) == 2)
+    assert project.start("run", "m").wait(60) == 0
+
+
+def test_each_retry_needs_room(project, server):
+    project.endpoint.update(retries=5, budget={"daily_usd": 2 * 0.04})
+    project.write_cases([1])
+    project.save(params={"max_tokens": 400})
     server.script = [(200, {}, events(chunk(content="half")))] * 6
     assert "is spent" in project.run(code=3)["problem"]
     assert len(server.requests) == 2
 
 
-def test_a_crash_loop_keeps_to_the_budget(project, server, hanging):
-    project.endpoint["budget"] = {"daily_usd": 3 * CAPPED_CALL}
-    project.save(params={"max_tokens": CAP})
+@pytest.mark.parametrize("params", [{"max_tokens": CAP}, {}])
+def test_a_crash_loop_keeps_to_the_budget(project, server, hanging, params):
+    project.endpoint.update(timeout=CAP / 100, budget={"daily_usd": 3 * CAPPED_CALL})
+    project.save(params=params)
     for calls in range(3):
         run = project.start("run", "m")
         wait_for(lambda calls=calls: len(server.requests) > calls)

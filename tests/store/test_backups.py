@@ -9,7 +9,6 @@ import pytest
 from sqlalchemy import func, insert, select
 
 from monitor.alerts.reminders import remind
-from monitor.clock import now
 from monitor.config.load import load_config
 from monitor.store import copying, tables
 from monitor.store.migrate import open_database
@@ -61,7 +60,7 @@ def test_a_backup_is_private_and_replaces_no_file_that_came_meanwhile(
 
     (small.folder / f"{PREFIX}killed").mkdir()
     (small.folder / f"{PREFIX}killed" / "partial").touch()
-    monkeypatch.setattr(copying, "_advance_ids", while_copying)
+    monkeypatch.setattr(copying, "advance_ids", while_copying)
     if not has_hard_links:
         monkeypatch.setattr(os, "link", refuse)
     assert "the file exists" in small.cli("db", "backup", "copy.db").err
@@ -71,7 +70,7 @@ def test_a_backup_is_private_and_replaces_no_file_that_came_meanwhile(
 
 
 def test_of_two_restores_at_once_one_is_refused(small, database, monkeypatch):
-    worker = {"name": "w", "config": "c", "monitors": [], "channels": [], "seen_at": now()}
+    worker = {"host": "w", "config": "c", "monitors": [], "channels": []}
     source = open_database(f"sqlite:///{small.folder / 'driftbell.db'}", "read")
     with source.write() as connection:
         connection.execute(insert(tables.workers).values(worker))
@@ -154,3 +153,15 @@ def test_a_webhook_that_is_away_hears_the_end_of_a_deleted_monitor(small, server
     small.run(name="n")
     told = [(one["type"], one["data"]["id"]) for one in server.alerts_of(hook="gate")]
     assert told == [("incident.opened", incident), ("incident.resolved", incident)]
+
+
+def test_a_backup_that_is_copied_into_place_twice_gives_no_id_twice(small, monkeypatch):
+    small.json("db", "backup", "copy.db")
+    ids = set()
+    for name in ("one.db", "two.db"):
+        shutil.copy("copy.db", name)
+        monkeypatch.setenv("DRIFTBELL_DATABASE_URL", f"sqlite:///{name}")
+        ids.add(small.run()["id"])
+    assert len(ids) == 2
+    monkeypatch.setenv("DRIFTBELL_DATABASE_URL", "sqlite:///three.db")
+    assert "is lost" in small.cli("db", "restore", "copy.db").err

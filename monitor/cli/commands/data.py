@@ -21,7 +21,7 @@ from monitor.cli.options import (
 )
 from monitor.errors import InputError
 from monitor.files import owner_only
-from monitor.formats import count
+from monitor.formats import count, moment
 from monitor.terminal import note, print_json, say, until_reader_leaves
 
 app = typer.Typer()
@@ -144,11 +144,14 @@ def restore(
 ) -> None:
     """Fill the configured database, which must be empty. Also moves SQLite to Postgres."""
     from monitor.cli.opening import database_of
-    from monitor.store import copying
+    from monitor.store import copy_marks, copying
 
     with copying.open_backup(file) as source:
         target = database_of(config, "migrate")
         _report(copying.restore(source, target), target.place, as_json)
+    with target.read() as connection:
+        if taken_at := copy_marks.taken_at(connection):
+            note(f"What happened after {moment(taken_at)} is lost. Close its pages by hand.")
 
 
 def _report(rows: dict[str, int], place: str, as_json: bool) -> None:
