@@ -82,6 +82,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         server = self.server
+        if server.socket.fileno() == -1:  # it has stopped, and only this connection is left
+            return None
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         if self.path.startswith("/hook/"):
             hook = self.path.removeprefix("/hook/")
@@ -92,7 +94,20 @@ class Handler(BaseHTTPRequestHandler):
             server.alerts.append(body | {"hook": hook})
             return self.reply(200, {}, b"{}")
         server.requests.append({"path": self.path, "headers": self.headers, "body": body})
-        return self.reply(*(server.script.pop(0) if server.script else server.answer(body)))
+        if server.script:
+            return self.reply(*server.script.pop(0))
+        status, headers, *parts = server.answer(body)
+        if status == 200 and len(parts) == 1:
+            return self.reply_and_stay(headers, *parts)
+        return self.reply(status, headers, *parts)
+
+    def reply_and_stay(self, headers, body):
+        """The usual reply. A connection and a thread for each would cost more than the test."""
+        headers = headers | {"content-length": len(body)}
+        head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        with suppress(OSError):
+            self.wfile.write(f"HTTP/1.1 200 OK\r\n{head}\r\n".encode("latin-1") + body)
+            self.close_connection = False
 
     def reply(self, status, headers, *parts):
         with suppress(OSError):

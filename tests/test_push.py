@@ -266,7 +266,7 @@ def test_the_push_token_can_push_and_note_and_nothing_else(ci):
         allowed = [
             one for one in others if client.request(*one, headers=PIPELINE).status_code != 403
         ]
-        assert len(others) > 20 and allowed in ([], [("get", "/healthz")])
+        assert len(others) > 20 and allowed in ([], [("get", "/healthz"), ("get", "/livez")])
         assert client.post("/signin", data={"token": "only-pushes"}).status_code == 401
 
 

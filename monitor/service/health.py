@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from monitor.asking.context import Stalls
 
 STUCK_SECONDS = 60
+STARTING = "it is still starting"
 
 
 @dataclass
@@ -14,6 +15,7 @@ class Health:
 
     stalled_seconds: float
     stalls: Stalls
+    is_starting: bool = False  # until the database has the config's monitors
     database_problem: str | None = None
     config_problem: str | None = None  # the old config is in use, which is no reason to restart
     scheduler_is_stuck: bool = False
@@ -37,13 +39,15 @@ class Health:
             found.append("due runs are not being started")
         return found
 
-    def reasons_to_restart(self) -> list[str]:
+    def own_problems(self) -> list[str]:
         """A restart would lose the results that wait for a database which is away."""
+        if self.is_starting:
+            return [STARTING]
         return [] if self.database_problem or self.outage() else self.stuck_parts()
 
     def problems(self) -> list[str]:
         """Without details, since anyone may ask."""
-        found = self.stuck_parts()
+        found = [STARTING] if self.is_starting else self.stuck_parts()
         if self.alerts_are_stuck:
             found.append("no channel takes alerts")
         if self.database_problem or self.outage():

@@ -40,7 +40,8 @@ CLOCK_CHECK_SECONDS = 10  # for times that another process stored
 
 class Service:
     def __init__(self, context: Context, checked: CheckedConfig) -> None:
-        self.context, self.health = context, Health(context.lease.total_seconds(), context.stalls)
+        self.context = context
+        self.health = Health(context.lease.total_seconds(), context.stalls, is_starting=True)
         self._checked = checked
         self._stamps = list(checked.config.stamps)  # starting takes seconds, and an edit may come
         self._text = truncation.text_of(checked.config)
@@ -63,6 +64,7 @@ class Service:
             truncation.refuse_if_lost(self.context.config, "monitors")
         await self.context.mend_future_times()
         await self._take_share()
+        self.health.is_starting = False
         chores_seconds = 1 + len(self.context.config.monitors) / 50
         loops = [
             self._loop("dispatcher", self._dispatch, 0.5, self._work),

@@ -55,8 +55,8 @@ async def healthz(request: Request, response: Response) -> HealthReport:
 
 @router.get("/livez", responses={503: {"model": HealthReport}})
 async def livez(request: Request, response: Response) -> HealthReport:
-    """503 only when a restart could help."""
-    return _report(site_of(request).health.reasons_to_restart(), response)
+    """503 only until it has started, and when a restart could help."""
+    return _report(site_of(request).health.own_problems(), response)
 
 
 def _report(problems: list[str], response: Response) -> HealthReport:
