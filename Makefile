@@ -23,7 +23,7 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	@$(BIN)/python -m compileall -q monitor
-	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/peers
+	$(BIN)/pytest -n 4 --dist worksteal --ignore tests/peers
 
 # A peer brings its own versions of our dependencies, so it gets an environment of its own.
 PEERS := .venv/installed-litellm .venv/installed-inspect

@@ -233,7 +233,7 @@ def test_a_harness_dies_with_a_worker_that_had_only_just_started_it(project):
 
 
 def test_a_command_endpoint_dies_with_its_worker_too(project):
-    command = ["sh", "-c", "echo $$ > new; mv new pid; sleep 600"]
+    command = ["sh", "-c", "cat > request; echo $$ > new; mv new pid; sleep 600"]
     project.config["endpoints"]["main"] = {"api": "command", "command": command, "concurrency": 1}
     project.save()
     worker, file = project.start("run", "m"), project.folder / "pid"

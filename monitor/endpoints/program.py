@@ -90,7 +90,7 @@ async def run_program(
         with suppress(OSError, ValueError):
             await process.kill((await starting)[0])
         raise
-    reaper.hold(transport.get_pid())
+    reaper.hold(transport.get_pid())  # before it gets its request, which is what could cost money
     try:
         pipe = transport.get_pipe_transport(0)
         if isinstance(pipe, asyncio.WriteTransport) and not pipe.is_closing():
