@@ -13,6 +13,7 @@ from monitor.clock import now
 from monitor.config.load import load_config
 from monitor.running import pushing
 from monitor.store.migrate import open_database
+from monitor.transfer.reported_run import masking_what_is_known
 from monitor.web.api import pushes
 from tests.own_evals import BAD, CASES, junit, use
 from tests.waiting import wait_for
@@ -369,3 +370,5 @@ def test_secrets_in_a_report_are_not_stored(ci, monkeypatch):
     report.write_text(f'<testsuite><testcase name="one">{failure}</testcase></testsuite>')
     (result,) = ci.json("show", ci.json("push", "m", report)["id"])["results"]
     assert result["reason"] == "assert [redacted] at postgres://me:[redacted]@db/x"
+    plain = '{"site":"https://example.com","n":3,"mail":"bob@example.com"}'
+    assert masking_what_is_known()(plain) == plain

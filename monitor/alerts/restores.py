@@ -12,7 +12,7 @@ from monitor.store.database import Database
 def tell_of_restore(database: Database, config: Config) -> None:
     """Once. For a webhook, the event's `open_incidents` put right what it believes."""
     with database.read() as connection:
-        if not config.alerts or copy_marks.taken_at(connection) is None:
+        if copy_marks.taken_at(connection) is None:
             return
     with database.write() as connection:
         if taken_at := copy_marks.take(connection):

@@ -33,7 +33,7 @@ def _how_it_ended(connection: Connection, config: Config, paged: PagedTrouble) -
     match paged.kind:
         case "budget" | "setup":
             monitor = monitors.find(connection, name)
-            if not monitor or not monitor.configured or monitor.paused:
+            if not monitor or monitor.is_retired or monitor.paused:
                 return f"{name} is no longer watched"
             if monitor.last_measured_at and monitor.last_measured_at > paged.paged_at:
                 return f"{name} is measured again"

@@ -64,12 +64,15 @@ class Room:
     def likely_free(self) -> float:
         return self.unspent - sum(hold.likely_usd for hold in self.others)
 
-    @property
-    def safely_free(self) -> float:
-        """One call with a vast cap counts at only a share, or all others would wait for it."""
-        share = SHARE_IN_FLIGHT * self.unspent
-        held = (max(hold.likely_usd, min(hold.most_usd, share)) for hold in self.others)
-        return self.unspent - sum(held)
+    def safely_free(self, account: str) -> float:
+        """Another endpoint's call counts at only a share, or one vast cap would stop the rest."""
+        free = self.unspent
+        for hold in self.others:
+            most = hold.most_usd
+            if hold.account != account:
+                most = max(hold.likely_usd, min(most, SHARE_IN_FLIGHT * self.unspent))
+            free -= most
+        return free
 
 
 def limits_on(account: str, own: Budget | None, total: Budget | None) -> list[Limit]:

@@ -285,7 +285,7 @@ def _store_hold(
     if entry.limits and (entry.wanted or entry.in_advance != Amount()):
         try:
             rooms = rooms_in(connection, entry.limits, entry.owner)
-            amount = _allowance(entry, min(room.safely_free for room in rooms))
+            amount = _allowance(entry, min(room.safely_free(entry.account) for room in rooms))
         except OverBudgetError as error:
             refusal = error
     if amount is None:

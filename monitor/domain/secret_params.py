@@ -15,4 +15,6 @@ def without_secrets(params: Any, name: str = "") -> Any:
     """Return params as they may be shown."""
     if isinstance(params, dict):
         return {key: without_secrets(item, str(key)) for key, item in params.items()}
+    if isinstance(params, list):
+        return [without_secrets(item, name) for item in params]
     return "…" if isinstance(params, str) and SECRET_PARAM.search(name) else params

@@ -23,7 +23,7 @@ WORDS = re.compile(r"(?!(bearer|basic|token) )[a-z][a-z.,&'-]*( [a-z.,&'-]+)+", 
 TERMINAL_CODE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\([A-Z]|[78=>])"
 )
-URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)([^/\s]+)@")
+URL_PASSWORD = re.compile(r"""(://[^/\s:@"'<>\\]*:)([^/\s"'<>\\]+)@""")
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 

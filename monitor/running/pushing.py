@@ -72,6 +72,9 @@ def _add(
     connection: Connection, context: Context, name: str, reported: ReportedRun
 ) -> tuple[str, bool, Run | None]:
     """Return the run's id, whether it is new, and the first turn."""
+    former = context.config.monitors[name].renamed_from
+    if former and former in context.others_monitors and monitors.find(connection, former):
+        raise ConflictError(f"{name} is still {former} until the deploy ends; push again then")
     roster.enrol(connection, context.config, name)  # which takes the monitor's lock
     tell_of_files(connection, context.config, name, reported.warnings)
     since = None if reported.time else now() - RETRY_WITHIN

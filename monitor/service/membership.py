@@ -11,7 +11,6 @@ from monitor.asking.context import Context
 from monitor.asking.plan import Planner
 from monitor.clock import now
 from monitor.config.load import Config
-from monitor.config.quoting import SECRET_NAME
 from monitor.config.variables import FileSecret
 from monitor.domain.hashes import digest
 from monitor.domain.worker import Share, Worker
@@ -20,6 +19,7 @@ from monitor.store import leases, workers
 
 CHECK_IN_SECONDS = 2
 EVALSETS_SECONDS = 5  # between looks at their files, which can change with no reload
+KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 DEPLOY_SECONDS = 15 * 60  # configs that differ for longer are a mistake
 
 
@@ -88,12 +88,12 @@ def fingerprint(config: Config, planner: Planner) -> str:
     """Secrets and the service's own addresses are left out, since each host may have its own."""
     sections = (config.endpoints, config.monitors, config.alerts)
     settings = [{name: one.model_dump() for name, one in section.items()} for section in sections]
-    # A gateway's header may choose the model.
+    # Any other header may choose the model, even a gateway's virtual key.
     headers = {
         f"{name} {header}": value.get_secret_value()
         for name, endpoint in config.endpoints.items()
         for header, value in endpoint.headers.items()
-        if not (isinstance(value, FileSecret) or SECRET_NAME.search(header))
+        if not (isinstance(value, FileSecret) or header.lower() in KEY_HEADERS)
     }
     by_evalset = {repr(one.evalset): name for name, one in sorted(config.endpoint_monitors.items())}
     evalsets = {name: _evalset_of(config, planner, name) for name in by_evalset.values()}

@@ -278,3 +278,10 @@ def test_no_escape_sequence_is_printed_and_an_export_still_imports(project, serv
     monkeypatch.setenv("DRIFTBELL_DATABASE_URL", f"sqlite:///{project.folder}/other.db")
     project.json("import", "results.csv")
     assert project.json("show", 1)["results"][0]["served_model"] == name
+
+
+def test_a_secret_param_is_hidden_however_deep_it_lies(project):
+    params = {"hf_token": "hidden-1", "fallbacks": [{"api_key": "hidden-2"}], "eos_token": "</s>"}
+    project.save(params=params)
+    shown = project.run()["params"]
+    assert shown == {"hf_token": "…", "fallbacks": [{"api_key": "…"}], "eos_token": "</s>"}

@@ -146,6 +146,10 @@ def test_a_push_to_any_worker_is_told_by_the_governing_config(fleet, server):
         fleet.json("push", "m", junit(fleet.folder, ago=timedelta(hours=hours)))
     governing = fleet.serve()
     wait_for(lambda: governing.items("monitors"))
+    renamed = {"n": {"push": True, "renamed_from": "m"}}
+    renaming = serve_with(fleet, fleet.config | {"monitors": renamed})
+    refused = fleet.cli("push", "n", junit(fleet.folder), "--url", renaming.url)
+    assert (refused.code, route(governing)) == (2, 200), refused
     visitor = serve_with(fleet, fleet.config | {"alerts": {}})
     wait_for(lambda: "no alert channel" in visitor.log())
     fleet.json("push", "m", junit(fleet.folder, BAD), "--url", visitor.url, code=1)
@@ -188,9 +192,9 @@ def test_configs_are_the_same_if_they_would_do_the_same(project):
     project.endpoint |= {"api_key": "key-of-another", "headers": {"api-key": "anothers"}}
     project.config["heartbeat_url"] = "http://127.0.0.1:1/this-host"
     assert mark() == with_key
-    project.endpoint["headers"] = {"x-route": "a"}
+    project.endpoint["headers"] = {"x-portkey-config": "a"}
     routed = mark()
-    project.endpoint["headers"] = {"x-route": "b"}
+    project.endpoint["headers"] = {"x-portkey-config": "b"}
     rerouted = mark()
     project.write_cases(range(41))
     assert len({first, with_key, routed, rerouted, mark()}) == 5
