@@ -54,7 +54,8 @@ class Service:
         self._courier = Courier(database, lambda: context.config)
         self._upkeep = Upkeep(context, self.health)
         self._membership = Membership(context)
-        self._share = Share(governs=False, monitors=frozenset())
+        # The share that is in use follows the one that the workers have agreed on.
+        self._share = self._agreed_share = Share(governs=False, monitors=frozenset())
         self._own_monitors: Mapping[str, Monitor] = {}
         self._adopted: CheckedConfig | None = None
 
@@ -126,7 +127,7 @@ class Service:
 
     async def _dispatch(self) -> None:
         await self._follow_clock()
-        if not self._membership.is_current:
+        if not self._knows_its_share:
             return
         await self._scheduler.queue_due_runs(self.context.database)
         await self._dispatcher.start_waiting_work()
@@ -134,7 +135,7 @@ class Service:
         self.health.runs_are_stuck = self._dispatcher.is_stuck()
 
     async def _deliver(self) -> None:
-        if not self._membership.is_current:
+        if not self._knows_its_share:
             return
         await self._courier.dispatch(is_ours=self._share.delivers_to)
         self.health.alerts_are_stuck = self._courier.is_cut_off
@@ -142,11 +143,15 @@ class Service:
             raise DatabaseUnavailableError(str(outage))
 
     @property
+    def _knows_its_share(self) -> bool:
+        return self._membership.is_current and self._share == self._agreed_share
+
+    @property
     def _governs(self) -> bool:
-        return self._share.governs and self._membership.is_current
+        return self._share.governs and self._knows_its_share
 
     async def _do_chores(self) -> None:
-        if self._membership.is_current:
+        if self._knows_its_share:
             await self._upkeep.watch(self._own_monitors)
         if self._governs:
             await self._upkeep.do_chores()
@@ -188,7 +193,7 @@ class Service:
 
     async def _take_share(self) -> None:
         checked = self._checked
-        share = await self._membership.share(checked.config)
+        share = self._agreed_share = await self._membership.share(checked.config)
         if checked is self._adopted and share == self._share:
             return
         if not share.governs and (self._share.governs or not self._adopted):
