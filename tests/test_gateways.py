@@ -168,13 +168,13 @@ def test_a_judges_replay_is_no_grade(project, gateway):
 
 
 @pytest.mark.parametrize("ids", [1, 30, 1000])
-def test_ids_that_repeat_by_themselves_are_no_replay(on_both, ids):
-    gateway, dice = Gateway(on_both), random.Random(ids)
+def test_ids_that_repeat_by_themselves_are_no_replay(project, ids):
+    gateway, dice = Gateway(project), random.Random(ids)
     gateway.new_id = lambda: f"chatcmpl-{dice.randrange(ids)}"
     gateway.headers = on_every_reply(x_cache="MISS", age="0", cf_aig_cache_status="MISS")
-    on_both.endpoint["concurrency"] = 1
-    on_both.save()
-    assert [on_both.run()["graded"] for _ in range(4)] == [40] * 4
+    project.endpoint["concurrency"] = 1
+    project.save()
+    assert [project.run()["graded"] for _ in range(4)] == [40] * 4
 
 
 def test_ids_that_start_again_with_the_server_are_no_replay(project, gateway):
@@ -190,27 +190,27 @@ def two_deployments(number):
 
 
 @pytest.mark.parametrize("named_by", ["x-litellm-model-id", "x-served-by", "system_fingerprint"])
-def test_the_alert_leads_with_the_deployment_that_broke(on_both, named_by):
-    gateway = Gateway(on_both)
-    on_both.endpoint["upstream_header"] = "X-Served-By"
-    on_both.save()
+def test_the_alert_leads_with_the_deployment_that_broke(project, named_by):
+    gateway = Gateway(project)
+    project.endpoint["upstream_header"] = "X-Served-By"
+    project.save()
 
     def naming(number):
         return {named_by: two_deployments(number)}
 
     setattr(gateway, "about" if named_by == "system_fingerprint" else "headers", naming)
-    on_both.run(3)
+    project.run(3)
     # All of the even cases that it gets, which would look like a category's fault.
     broken = {0, 6, 10, 16, 20, 26, 30, 36, 1, 5, 11}
     gateway.is_wrong = lambda number, headers: number in broken
-    run = on_both.run(code=1)
-    [alert] = on_both.server.alerts
+    run = project.run(code=1)
+    [alert] = project.server.alerts
     assert alert["title"].startswith("m: 11 of 16 failed on dep-b, 0 of 24 on dep-a; accuracy fell")
     assert "even" not in alert["title"] + alert["message"]
     assert [(one["graded"], one["correct"]) for one in run["served"]] == [(24, 24), (16, 5)]
 
-    on_both.cli("export", "-o", "results.csv")
-    assert on_both.json("backtest", "results.csv")[0]["summary"] == run["incidents"][0]["summary"]
+    project.cli("export", "-o", "results.csv")
+    assert project.json("backtest", "results.csv")[0]["summary"] == run["incidents"][0]["summary"]
 
 
 def test_a_drop_on_all_deployments_blames_none(project, gateway):
@@ -267,8 +267,8 @@ def test_errors_and_slowness_name_their_deployment(project, gateway):
     assert project.json("incidents")[0]["summary"].startswith("32 of 32 failed on dep-b, 0 of 48")
 
 
-def test_traffic_on_a_fallback_is_a_warning_until_it_is_back(on_both):
-    gateway, moved = Gateway(on_both), ()
+def test_traffic_on_a_fallback_is_a_warning_until_it_is_back(project):
+    gateway, moved = Gateway(project), ()
 
     def route(number):
         is_moved = number in moved
@@ -279,24 +279,24 @@ def test_traffic_on_a_fallback_is_a_warning_until_it_is_back(on_both):
         }
 
     gateway.headers = route
-    on_both.run(3)
+    project.run(3)
     moved = range(2)
-    assert on_both.run()["incidents"] == []
+    assert project.run()["incidents"] == []
 
     moved = [number for number in range(40) if two_deployments(number) == "dep-b"]
-    assert on_both.run(2)["verdict"] == "healthy"
-    [warning] = on_both.server.alerts
+    assert project.run(2)["verdict"] == "healthy"
+    [warning] = project.server.alerts
     assert warning["type"] == "warning"
     assert warning["title"] == "m: 16 of 40 replies came from a fallback (dep-c)"
     assert "No reply came from dep-b." in warning["message"]
-    assert on_both.json("backtest")[0]["metric"] == "fallback"
+    assert project.json("backtest")[0]["metric"] == "fallback"
 
     moved = range(40)
-    on_both.run(3)
-    assert on_both.server.alerts[-1]["title"] == "m: served version changed: main -> spare"
+    project.run(3)
+    assert project.server.alerts[-1]["title"] == "m: served version changed: main -> spare"
     moved = ()
-    on_both.run()
-    assert on_both.server.alerts[-1]["title"] == "m: traffic has left the fallback"
+    project.run()
+    assert project.server.alerts[-1]["title"] == "m: traffic has left the fallback"
 
 
 def test_the_gateways_own_cost_is_used_unless_it_is_zero(project, gateway):

@@ -15,10 +15,11 @@ def free_port():
 
 def wait_for(condition, seconds=90, every=0.05):
     """The first truthy value of `condition()`. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(every)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"still waiting after {seconds} s"
+        time.sleep(max(every, min(waited / 4, 0.3)))  # asking costs the service's time too
     return value
 
 

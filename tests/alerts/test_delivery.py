@@ -57,15 +57,15 @@ def test_the_service_is_unhealthy_while_no_channel_takes_alerts(project, server,
     wait_for(lambda: server.alerts_of("failure") and service.http.get("/healthz").is_success)
 
 
-def test_a_worsening_during_a_silence_is_told_afterwards(on_both, server):
-    on_both.regress()
-    on_both.json("ack", 1)
-    on_both.json("silence", "m", "--for", "2h")
+def test_a_worsening_during_a_silence_is_told_afterwards(project, server):
+    project.regress()
+    project.json("ack", 1)
+    project.json("silence", "m", "--for", "2h")
     server.wrong = range(36)
-    on_both.run(2, code=1)
+    project.run(2, code=1)
     assert len(server.alerts) == 1
-    on_both.serve()
-    on_both.json("silence", "m", "--off")
+    project.serve()
+    project.json("silence", "m", "--off")
     wait_for(lambda: len(server.alerts_of("failure")) == 2)
     assert "worse still" in server.alerts[-1]["title"]
 

@@ -111,27 +111,27 @@ def test_accept_names_its_incident_and_does_not_pretend_past_a_limit(on_both, se
     assert [one["state"] for one in on_both.json("backtest")] == ["open"]
 
 
-def test_replaying_an_export_gives_the_incidents_that_were_opened_live(on_both, server):
-    on_both.save(limits={"accuracy": 0.3})
-    on_both.run(6)
+def test_replaying_an_export_gives_the_incidents_that_were_opened_live(project, server):
+    project.save(limits={"accuracy": 0.3})
+    project.run(6)
     server.wrong = range(4)
-    on_both.run(code=1)  # and a confirmation run
-    on_both.json("baseline", "accept", "m")
+    project.run(code=1)  # and a confirmation run
+    project.json("baseline", "accept", "m")
     server.output_tokens, server.version = 30, "fake-2"
-    on_both.run()
-    on_both.run(2, code=1)
+    project.run()
+    project.run(2, code=1)
     server.status = lambda _: 401
-    on_both.run(2, code=3)
-    on_both.json("baseline", "set", "m", "1-5")
+    project.run(2, code=3)
+    project.json("baseline", "set", "m", "1-5")
     server.status, server.wrong = lambda _: 200, range(35)
-    on_both.run(code=1)
-    on_both.cli("export", "-o", "all.csv")
+    project.run(code=1)
+    project.cli("export", "-o", "all.csv")
 
     def essence(incidents):
         names = ("opened_run", "metric", "state", "since_run", "resolved_run", "summary")
         return sorted(tuple(str(one[name]) for name in names) for one in incidents)
 
-    live = on_both.json("incidents")
+    live = project.json("incidents")
     assert {one["metric"] for one in live} == {
         "accuracy",
         "cost",
@@ -139,9 +139,9 @@ def test_replaying_an_export_gives_the_incidents_that_were_opened_live(on_both, 
         "version",
         "availability",
     }
-    assert essence(on_both.json("backtest", "all.csv")) == essence(live)
-    assert essence(on_both.json("backtest")) == essence(live)
-    assert on_both.json("import", "all.csv")["runs"] == 0
+    assert essence(project.json("backtest", "all.csv")) == essence(live)
+    assert essence(project.json("backtest")) == essence(live)
+    assert project.json("import", "all.csv")["runs"] == 0
 
 
 def test_an_export_imports_elsewhere_without_alerts_or_formulas(project, server, monkeypatch):

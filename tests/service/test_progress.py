@@ -272,9 +272,9 @@ def test_a_run_that_is_slow_to_finish_is_not_taken_over(on_both, database, monke
     assert "taken over" not in service.log()
 
 
-def test_a_config_that_is_cut_off_is_refused(on_both, server):
-    on_both.regress()
-    service, file = on_both.serve(), on_both.folder / "driftbell.yaml"
+def test_a_config_that_is_cut_off_is_refused(project, server):
+    project.regress()
+    service, file = project.serve(), project.folder / "driftbell.yaml"
     whole = file.read_text()
     file.write_text(whole[: whole.index("endpoints:")] + "endpoints:\n")
     (warning,) = wait_for(lambda: server.alerts_of("warning"))

@@ -46,33 +46,33 @@ def test_slots_missed_while_down_become_one_run(project):
         ]
 
 
-def test_a_changed_config_is_picked_up_and_an_invalid_one_is_reported(on_both, server):
-    on_both.regress()
-    service = on_both.serve()
-    (on_both.folder / "driftbell.yaml").write_text("monitors: {m: {endpiont: main}}")
+def test_a_changed_config_is_picked_up_and_an_invalid_one_is_reported(project, server):
+    project.regress()
+    service = project.serve()
+    (project.folder / "driftbell.yaml").write_text("monitors: {m: {endpiont: main}}")
     (warning,) = wait_for(lambda: server.alerts_of("warning"))
     assert "did you mean 'endpoint'" in warning["message"]
     assert service.http.post("/api/v1/monitors/m/run").status_code == 202
     wait_for(lambda: len(service.finished()) == 5)
 
-    on_both.config["monitors"] = {"n": on_both.monitor | {"schedule": "every 1h"}}
-    on_both.save()
+    project.config["monitors"] = {"n": project.monitor | {"schedule": "every 1h"}}
+    project.save()
     wait_for(lambda: len(service.finished("n")) == 3)
     assert len(service.finished("m")) == 5
 
 
-def test_one_broken_monitor_grader_or_endpoint_stops_no_other(on_both, server):
-    (on_both.folder / "mine.py").write_text("def check(case, reply): raise KeyError('oops')")
-    on_both.write_cases([999], "stuck.jsonl")
+def test_one_broken_monitor_grader_or_endpoint_stops_no_other(project, server):
+    (project.folder / "mine.py").write_text("def check(case, reply): raise KeyError('oops')")
+    project.write_cases([999], "stuck.jsonl")
     server.before_reply = lambda number: time.sleep(60 if number == 999 else 0)
-    on_both.save(schedule="every 1s")
-    on_both.config["monitors"] |= {
-        "lost": on_both.monitor | {"evalset": "missing.jsonl"},
-        "crashing": on_both.monitor | {"evalset": {"cases": "cases.jsonl", "grader": "mine:check"}},
-        "stuck": on_both.monitor | {"evalset": "stuck.jsonl", "overdue_after": "2s"},
+    project.save(schedule="every 1s")
+    project.config["monitors"] |= {
+        "lost": project.monitor | {"evalset": "missing.jsonl"},
+        "crashing": project.monitor | {"evalset": {"cases": "cases.jsonl", "grader": "mine:check"}},
+        "stuck": project.monitor | {"evalset": "stuck.jsonl", "overdue_after": "2s"},
     }
-    on_both.save()
-    service = on_both.serve()
+    project.save()
+    service = project.serve()
     wait_for(lambda: len(service.finished()) >= 5 and len(server.alerts_of("failure")) == 3)
     told = {
         one["title"].partition(":")[0]: one["title"] + one["message"]
