@@ -37,6 +37,13 @@ def check_name(name: str) -> str:
     return name
 
 
+def check_link(text: str) -> str:
+    # It becomes a link on pages and in alerts, where another scheme could run a script.
+    if not re.fullmatch(r"https?://[^\s/?#]\S*", text, re.I) or not text.isprintable():
+        raise ValueError("should be an address with no spaces, like https://wiki.example.com/llm")
+    return text
+
+
 Name = Annotated[str, AfterValidator(check_name)]
 Names = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 EvalSetSource = Annotated[
@@ -59,6 +66,7 @@ class MonitorSettings(Rules):
     params: dict[str, Any] = Field(default_factory=dict)
     repeats: int = Field(1, ge=1, le=100)
     alerts: Names | None = None
+    runbook: Annotated[str, AfterValidator(check_link)] | None = None
     overdue_after: Duration | None = None
     paused: bool = False
     harness: Harness | None = None

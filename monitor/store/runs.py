@@ -130,6 +130,10 @@ def page(
     return records(connection, kind, query)
 
 
+def last_measured(connection: Connection, which: RunFilter) -> Run | None:
+    return next(iter(page(connection, Run, which.measured(), 1)), None)
+
+
 def pages(
     database: Database, which: RunFilter, *, after: Run | None = None, oldest_first: bool = False
 ) -> Iterator[list[Run]]:

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from monitor.web.pages import alerts, monitors, probes, rank, runs, versions
+from monitor.web.pages import alerts, incidents, monitors, probes, rank, runs, versions
 
 router = APIRouter(include_in_schema=False)
-for part in (monitors, probes, runs, versions, rank, alerts):
+for part in (monitors, incidents, probes, runs, versions, rank, alerts):
     router.include_router(part.router)

@@ -1,4 +1,4 @@
-"""The pages that say how things stand: the overview, a monitor, and its incidents."""
+"""The pages that say how things stand: the overview, and a monitor."""
 
 from collections import Counter
 from datetime import timedelta
@@ -7,16 +7,15 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 
 from monitor.clock import now
-from monitor.domain.metrics import METRICS, Measure
-from monitor.domain.run import Run, RunSummary
+from monitor.domain.metrics import Measure
+from monitor.domain.run import RunSummary
 from monitor.errors import InputError
 from monitor.history import answers, notes, probe_status, trends, versions
-from monitor.history.baseline import baseline_runs, can_undo, latest_decisions, not_watched
-from monitor.history.examples import defective_replies
+from monitor.history.baseline import baseline_runs, latest_decisions, not_watched
 from monitor.history.filters import run_filter
 from monitor.history.overview import MonitorStatus, overview
 from monitor.history.paging import page_of, page_of_list, page_of_runs
-from monitor.store import incidents, monitors, outbox, probes, runs
+from monitor.store import incidents, outbox, probes, runs
 from monitor.store.database import Connection
 from monitor.store.runs import RunFilter
 from monitor.web import charts
@@ -27,7 +26,6 @@ from monitor.web.site import Reading, TheSite
 router = APIRouter()
 
 MONITORS_A_PAGE = 50
-INCIDENTS_A_PAGE = 100
 LISTED = 10  # runs or incidents, on a page that links to the rest
 GRID_CASES = 40
 CHART_RUNS = 60  # without a range
@@ -56,7 +54,7 @@ def home(request: Request, site: TheSite, connection: Reading, cursor: str = "")
         trends={one.name: _recent_trend(connection, one) for one in shown},
         states=Counter(one.state for one in every),
         last_measured={
-            one.name: _last_measured(connection, RunFilter(one.name))
+            one.name: runs.last_measured(connection, RunFilter(one.name))
             for one in shown
             if one.last_run and one.last_run.verdict == "unmeasured"
         },
@@ -108,7 +106,7 @@ def monitor_page(
         probe_chart = distance_over_time(distances)
     drawn = trends.monitor_trends(connection, name, shown, periods)
     leading = trends.leading_measure(shown, monitor.incidents)
-    last_in_range = _last_measured(connection, which)
+    last_in_range = runs.last_measured(connection, which)
     listed = page_of_runs(connection, which, LISTED)
     return render(
         request,
@@ -117,7 +115,7 @@ def monitor_page(
         monitor=monitor,
         probe=probe,
         probe_chart=probe_chart,
-        last=_last_measured(connection, RunFilter(name)),
+        last=runs.last_measured(connection, RunFilter(name)),
         baseline=versions.profile(baseline_runs(connection, RunSummary, name)),
         not_watched=not_watched(connection, name),
         decisions=latest_decisions(connection, name, LISTED),
@@ -136,58 +134,3 @@ def monitor_page(
         incidents=incidents.during(connection, name, which.since, which.until, LISTED),
         incident_count=incidents.count_during(connection, name, which.since, which.until),
     )
-
-
-@router.get("/incidents")
-def incidents_page(
-    request: Request, connection: Reading, monitor: str = "", cursor: str = ""
-) -> Response:
-    if monitor:
-        monitors.get(connection, monitor)
-    read = partial(incidents.page, connection, monitor or None)
-    page = page_of(read, INCIDENTS_A_PAGE, cursor)
-    return render(request, "incidents", monitor=monitor, page=page, cursor=cursor)
-
-
-@router.get("/incidents/{incident_id}")
-def incident_page(
-    request: Request, connection: Reading, incident_id: str, reveal: bool = False
-) -> Response:
-    incident = incidents.get(connection, incident_id)
-    first = runs.get(connection, incident.since_run) if incident.since_run else None
-    last_good = first and _last_measured(connection, RunFilter(incident.monitor, until=first.time))
-    trend = trends.incident_trend(connection, incident)
-    monitor = overview(connection, incident.monitor)[0]
-    change = probe_status.change_of(connection, incident)
-    changes = []
-    if monitor.endpoint and trend.runs:
-        latest = trend.runs[-1].time + PROBE_RANGE  # a change is confirmed after it begins
-        changes = probes.changes(connection, monitor.endpoint, trend.runs[0].time, latest)
-    marks = trends.version_marks(trend.runs) + probe_status.change_marks(changes)
-    noted = []
-    if trend.runs:
-        is_latest = not monitor.last_run or monitor.last_run.id == trend.runs[-1].id
-        until = None if is_latest else trend.runs[-1].time
-        noted = notes.note_marks(connection, incident.monitor, trend.runs[0].time, until)
-    return render(
-        request,
-        "incident",
-        incident=incident,
-        monitor=monitor,
-        change=change,
-        probe_chart=change and distance_over_time(probe_status.trend_around(connection, change)),
-        first=first,
-        mentions=notes.before_incident(connection, incident),
-        can_accept=METRICS[incident.metric].has_baseline,
-        can_undo=incident.resolution == "closed" and can_undo(connection, incident),
-        opened=incident.opened_run and runs.get(connection, incident.opened_run),
-        last_good=last_good and last_good.id,
-        chart=charts.over_time(trend, marks, noted),
-        answers=answers.before_and_after(connection, incident, reveal=reveal),
-        examples=defective_replies(connection, incident, reveal=reveal),
-        reveal=reveal,
-    )
-
-
-def _last_measured(connection: Connection, which: RunFilter) -> Run | None:
-    return next(iter(runs.page(connection, Run, which.measured(), 1)), None)
