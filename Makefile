@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-peers lint
+.PHONY: install demo docs test test-peers lint
 
 install: .venv/installed
 
@@ -20,6 +20,9 @@ install: .venv/installed
 
 demo: .venv/installed
 	@$(BIN)/driftbell demo
+
+docs: .venv/installed
+	$(BIN)/python -m docs.generate
 
 test: .venv/installed-dev
 	@$(BIN)/python -m compileall -q monitor

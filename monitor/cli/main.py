@@ -33,12 +33,15 @@ from monitor.cli.commands import (
     run,
     serve,
 )
+from monitor.cli.help import ByTask
 from monitor.cli.options import ConfigOption
 from monitor.errors import DriftbellError
 from monitor.terminal import note, say
 
 app = typer.Typer(
+    cls=ByTask,
     help="Tells you when the model behind an endpoint has got worse.",
+    epilog="`driftbell COMMAND --help` gives a command's options.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,  # importing rich would double the time that --help takes
@@ -46,12 +49,11 @@ app = typer.Typer(
 )
 evalset.group.add_typer(references.app)
 probe.group.add_typer(probe_checks.app)
-# In the order in which --help lists them, which is the order in which a new user needs them.
-SETTING_UP = (init, check, plan, serve, run, push, probe, evalset)
-LOOKING_BACK = (history, compare, rank, incidents, notes, repro)
-for module in (*SETTING_UP, *LOOKING_BACK, baseline, regrade, backtest, data):
+for module in (
+    *(backtest, baseline, check, compare, data, delete, evalset, history, incidents),
+    *(init, notes, plan, probe, push, rank, regrade, repro, run, serve),
+):
     app.add_typer(module.app)
-app.add_typer(delete.app)
 
 
 def _print_version(wanted: bool) -> None:

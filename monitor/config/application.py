@@ -19,14 +19,31 @@ OPTION = re.compile(r"(--?[\w-]+|\w+(?==))(?:=(.*))?", re.S)
 
 
 class ReplyPaths(Section):
-    text: JmesPath | None = None  # the whole reply if not given
-    delta: JmesPath | None = None  # a piece of the text, in each event of a stream
+    """Each key is a [JMESPath](https://jmespath.org) into the JSON that comes back."""
+
+    text: JmesPath | None = None
+    """The answer. Without it, the whole reply is the answer, which suits plain text."""
+
+    delta: JmesPath | None = None
+    """The piece of the answer in each event of a stream."""
+
     error: JmesPath | None = None
+    """If this is there and is not false or empty, the call is an error."""
+
     model: JmesPath | None = None
+    """The version that served the reply: a model's name, or your own release number."""
+
     ttft_ms: JmesPath | None = None
+    """The time to the first token, for an application that measures it."""
+
     input_tokens: JmesPath | None = None
+    """The prompt's tokens. With both counts, the endpoint's `price` gives the cost."""
+
     output_tokens: JmesPath | None = None
+    """The reply's tokens."""
+
     cost_usd: JmesPath | None = None
+    """The cost of the call. It is not used if the endpoint has a `price`."""
 
 
 def read_body(body: Any, content_type: str) -> Any:

@@ -45,12 +45,26 @@ class AuthMethod(Section):
 
 
 class OAuth2Auth(AuthMethod):
+    """This is OAuth's client credentials grant, as Entra ID offers it. The secret is sent in the
+    form, and as HTTP Basic if the server refuses that. The endpoint's `ca_file` and the proxy
+    variables apply, and redirects are not followed.
+    """
+
     type: Literal["oauth2"]
     token_url: str = Field(repr=False)
+    """Where tokens come from."""
+
     client_id: Secret = Field(min_length=1)
+    """The application's id."""
+
     client_secret: Secret = Field(min_length=1)
+    """Its secret."""
+
     scope: str | None = None
+    """The scope to ask for, or a list of them."""
+
     audience: str | None = None
+    """What some servers want in place of a scope."""
 
     @field_validator("token_url")
     @classmethod
@@ -71,8 +85,17 @@ class OAuth2Auth(AuthMethod):
 
 
 class CommandAuth(AuthMethod):
+    """A program prints the token alone and exits with 0. Otherwise the error quotes the end of its
+    stderr. If it runs for 30 seconds or prints more than 64 kB, it is ended together with its
+    children.
+    """
+
     type: Literal["command"]
     command: list[SecretText]
+    """The program and its arguments, such as `[gcloud, auth, print-access-token]`. It runs in the
+    config's folder, with no shell and no input.
+    """
+
     _folder: Path | None = PrivateAttr(None)
 
     @property
@@ -93,13 +116,32 @@ class CommandAuth(AuthMethod):
 
 
 class AwsAuth(AuthMethod):
+    """Each request is signed with Signature Version 4, which needs the `aws` extra. With neither
+    keys nor a profile, botocore's default chain is used, which includes the role of an instance,
+    task or pod. It is asked again every minute. A refused signature is not sent again.
+    """
+
     type: Literal["aws"]
     region: str | None = Field(None, pattern=r"^[a-z0-9-]*$")
+    """Without it, the one in the host's name, or else `AWS_REGION` or `AWS_DEFAULT_REGION`."""
+
     service: str | None = Field(None, pattern=r"^[a-z0-9-]*$")
+    """Without it, the one in the host's name (Bedrock, SageMaker, API Gateway or a Lambda URL), or
+    else `bedrock`.
+    """
+
     profile: str | None = None
+    """Without it, `AWS_PROFILE`. Set this or the keys, and not both."""
+
     access_key_id: Secret | None = None
+    """Without it, `AWS_ACCESS_KEY_ID`, which may be in `.env` like the other variables."""
+
     secret_access_key: Secret | None = None
+    """Without it, `AWS_SECRET_ACCESS_KEY`."""
+
     session_token: Secret | None = None
+    """Without it, `AWS_SESSION_TOKEN`."""
+
     _default_region: str | None = PrivateAttr(None)
 
     @property
@@ -130,8 +172,13 @@ class AwsAuth(AuthMethod):
 
 
 class GoogleAuth(AuthMethod):
+    """Tokens have the `cloud-platform` scope. This needs the `google` extra."""
+
     type: Literal["google"]
     credentials_file: str | None = Field(None, repr=False)
+    """The service account's file, which is read again for each token. Without it, the one that
+    `GOOGLE_APPLICATION_CREDENTIALS` names is used, or else google-auth's default chain.
+    """
 
     def located(self, folder: Path, variables: Mapping[str, str]) -> Self:
         if self.credentials_file:

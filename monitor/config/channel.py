@@ -9,13 +9,28 @@ from monitor.config.section import Duration, Section
 
 
 class Channel(Section):
-    url: SecretStr | None = None  # Apprise's, for messages that people read
-    webhook: SecretStr | None = None  # for events that a program reads
-    secret: SecretStr | None = None  # signs the events
+    """A channel has a `url` or a `webhook`. Addresses and secrets are never stored or logged."""
+
+    url: SecretStr | None = None
+    """An Apprise URL, for messages that people read."""
+
+    webhook: SecretStr | None = None
+    """An address that gets JSON events, for a program."""
+
+    secret: SecretStr | None = None
+    """The key that signs a webhook's events."""
+
     min_severity: Literal["info", "warning", "critical"] = "info"
+    """The lowest severity that the channel gets."""
+
     remind_every: Duration | None = None
+    """How often to repeat the alert of an open regression, until someone acknowledges it."""
+
     digest: ScheduleText | None = None
-    timezone: TimeZone = "UTC"  # of `digest`
+    """A cron line, on which the channel gets a digest."""
+
+    timezone: TimeZone = "UTC"
+    """The time zone of `digest`."""
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:

@@ -65,54 +65,135 @@ Command = Annotated[list[Word], BeforeValidator(_a_list)]
 
 
 class Price(Section):
-    """USD per million tokens. Cache reads and writes cost `input` unless given."""
+    """Prices are in USD per million tokens."""
 
     input: float = Field(ge=0)
+    """Of a prompt's tokens."""
+
     output: float = Field(ge=0)
+    """Of a reply's tokens."""
+
     cached_input: float | None = Field(None, ge=0)
+    """Of tokens read from the provider's cache. Without it, they cost `input`."""
+
     cache_write: float | None = Field(None, ge=0)
+    """Of tokens written to that cache. Without it, they cost `input`."""
 
 
 class Budget(Section):
+    """Days and months are counted in UTC. The price of all that a budget covers must be known."""
+
     daily_usd: float | None = Field(None, ge=0)
+    """The most to spend in a day."""
+
     monthly_usd: float | None = Field(None, ge=0)
+    """The most to spend in a month."""
 
 
 class Probe(Section):
     every: Duration = Field(timedelta(minutes=10), ge=timedelta(seconds=1))
-    max_runs_per_day: int = Field(6, ge=0)  # that probes may start, for each monitor
+    """The time from the end of one check to the start of the next, from `1s`."""
+
+    max_runs_per_day: int = Field(6, ge=0)
+    """The most runs that the probe may start for each monitor in any 24 hours."""
 
 
 class EndpointConfig(Section):
+    """A model needs `base_url` and `model`. An application needs `api`, and `url` or `command`."""
+
     model_config = ConfigDict(hide_input_in_errors=True)
 
     api: Api = "openai"
+    """The wire format."""
+
     base_url: str = Field("", repr=False)  # may hold credentials: show and store `public_url`
+    """The address of a model's API."""
+
     model: str = ""
+    """The model to ask for."""
+
     api_key: HeaderValue | None = None
+    """The key. An application gets it as a bearer token."""
+
     auth: Auth | None = None
+    """A way to sign in, in place of `api_key`."""
+
     headers: dict[str, HeaderValue] = Field(default_factory=dict)
+    """Extra headers. Like the key, they are never sent after a redirect. An application's may hold
+    placeholders.
+    """
+
     ca_file: str | None = None
+    """A private certificate authority, as PEM."""
+
     params: dict[str, Any] = Field(default_factory=dict)
+    """Parameters that runs, probes and judges all send, such as a pinned upstream. A monitor's or a
+    judge's own are laid over them, mapping by mapping.
+    """
+
     upstream_header: str | None = None
+    """The response header that names the deployment. Well-known gateways need none."""
+
     stream: bool = True
+    """Whether replies are streamed. If they are not, time to first token is unknown."""
+
     concurrency: int = Field(8, ge=1, le=4096)
+    """The most calls at once. All monitors of the endpoint share this limit, on all workers."""
+
     requests_per_minute: float | None = Field(None, gt=0)
+    """A rate limit, shared in the same way. Without it, the limit is learned from 429s."""
+
     timeout: float = Field(300, gt=0)
+    """The seconds allowed for a whole reply. No retry starts once this long has passed since the
+    first attempt.
+    """
+
     retries: int = Field(3, ge=0, le=20)
+    """How many times a failed call is tried again. The waits have jitter and obey `Retry-After`."""
+
     budget: Budget | None = None
+    """Spending limits for this endpoint."""
+
     probe: Probe | None = None
+    """Cheap checks between runs. `probe: {}` turns them on."""
+
     price: Price | None = None
+    """Its prices. Without it, they are reported by the endpoint or looked up."""
+
     metadata: dict[str, Any] = Field(default_factory=dict)
+    """Facts that you declare about the deployment. Changing them starts a revision."""
 
     # Of an application:
     url: str = Field("", repr=False)
+    """For `api: http`, the only address that is ever requested. Its path and query may hold
+    placeholders, and its host may not.
+    """
+
     method: Method = "POST"
+    """The HTTP application's method."""
+
     body: Any = Field(None, repr=False)
+    """What an application is sent, with placeholders. A mapping or a list goes as JSON, and a text
+    as plain text. With a `Content-Type` header of `application/x-www-form-urlencoded`, a mapping
+    goes as a form. A program that has none reads `{{conversation}}`.
+    """
+
     reply: ReplyPaths = ReplyPaths()
+    """Where an application's reply has the answer and its figures."""
+
     command: Command = Field(default_factory=list, repr=False)
+    """For `api: command`, the program and its arguments. No shell is used, and the arguments are
+    never filled from a case, so a case cannot add an option.
+    """
+
     cwd: Word = "."
+    """Where the program runs, from the config's folder."""
+
     env: dict[str, Word] = Field(default_factory=dict, repr=False)
+    """Variables to add. The program inherits all of driftbell's but `DRIFTBELL_*`, and gets those
+    of `.env` only through this key.
+    """
+
     _mounted: tuple[str, ...] = PrivateAttr(())  # values from `${file:PATH}`
 
     def with_mounted(self, values: Iterable[str]) -> Self:

@@ -17,11 +17,26 @@ class Harness(Section):
     model_config = ConfigDict(hide_input_in_errors=True)
 
     command: Command = Field(repr=False)
+    """The program and its arguments. No shell is used. `{{output}}` is a new, empty folder."""
+
     cwd: Word = "."
+    """Where it runs, from the config's folder."""
+
     env: dict[str, Word] = Field(default_factory=dict, repr=False)
+    """Variables to add, which may hold `{{output}}`. It inherits all others but `DRIFTBELL_*`."""
+
     timeout: Duration = timedelta(hours=1)
+    """A duration, or seconds. Its process group then gets Ctrl-C, and is killed three seconds
+    later.
+    """
+
     budget: Budget | None = None
-    cost_usd: float | None = Field(None, ge=0, allow_inf_nan=False)  # of a run, for budgets
+    """Limits on the cost that its files report."""
+
+    cost_usd: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """What budgets expect a run to cost. Without it, that is the dearest run of the last day with a
+    known cost. With 0, the top-level budget never stops it.
+    """
 
     @field_validator("timeout", mode="before")
     @classmethod

@@ -60,18 +60,45 @@ FormerNames = Annotated[
 
 class MonitorSettings(Rules):
     evalset: EvalSetSource = "builtin:core"
+    """A built-in set, a file or a folder, or else the keys of a set."""
+
     pin: str | None = None
+    """The pin that the eval set must have, as `driftbell evalset show` prints it."""
+
     schedule: ScheduleText | None = None
+    """Cron, `@daily` and the like, or `every 30m`. Without it, runs are on demand."""
+
     timezone: TimeZone = "UTC"
+    """The time zone of a cron schedule."""
+
     params: dict[str, Any] = Field(default_factory=dict)
+    """Parameters to send with each request, written as for OpenAI Chat."""
+
     repeats: int = Field(1, ge=1, le=100)
+    """How many times each case is asked in a run."""
+
     alerts: Names | None = None
+    """The names of the channels that get its alerts. Without it, all of them do."""
+
     runbook: Annotated[str, AfterValidator(check_link)] | None = None
+    """The address of your own instructions for an incident. Its alerts link it."""
+
     overdue_after: Duration | None = None
+    """How long it may go without a measured run. Without it, that is two slots of its schedule and
+    a grace period, or `7d` with `push`.
+    """
+
     paused: bool = False
+    """Whether it is paused. It then keeps its history, and runs only by name."""
+
     harness: Harness | None = None
+    """Your own eval tool, which driftbell starts in place of asking an endpoint."""
+
     push: bool = False
-    only: Names = Field(default_factory=list)  # the model and prompt to take from result files
+    """Whether its results are pushed to it. It then has no `schedule`."""
+
+    only: Names = Field(default_factory=list)
+    """The model and the prompt to take from result files that hold several."""
 
     @property
     def rules(self) -> Rules:
@@ -96,11 +123,18 @@ class EndpointMonitor(Monitor):
 
 
 class MonitorEntry(MonitorSettings):
-    """As it is written: one monitor, or one for each of `endpoints`."""
+    """A monitor needs one of `endpoint`, `endpoints`, `harness` and `push`. With either of the last
+    two, it has no `evalset`, `pin`, `params` or `repeats`.
+    """
 
     endpoint: str | None = None
+    """The name of the endpoint to call."""
+
     endpoints: Names | None = None
+    """A list that makes one monitor for each endpoint, named `NAME.ENDPOINT`."""
+
     renamed_from: FormerNames | None = None
+    """Its former name. It takes over that monitor's history, baseline and incidents."""
 
     @property
     def endpoint_names(self) -> list[str]:
@@ -156,18 +190,34 @@ class MonitorEntry(MonitorSettings):
 
 class Retention(Section):
     replies: Duration | None = None
+    """The age at which the text of replies is deleted. Without it, text is kept."""
 
 
 class ConfigFile(Section):
     endpoints: dict[Name, EndpointConfig] = Field(default_factory=dict)
+    """The models and applications to call, by name."""
+
     monitors: dict[Name, MonitorEntry] = Field(default_factory=dict)
+    """What to measure and when, by name."""
+
     alerts: dict[
         Name,
         Annotated[
             Channel, BeforeValidator(lambda url: {"url": url} if isinstance(url, str) else url)
         ],
     ] = Field(default_factory=dict)
-    budget: Budget | None = None  # over all endpoints
+    """The channels, by name. A plain text stands for a channel's `url`."""
+
+    budget: Budget | None = None
+    """Spending limits over all endpoints and harnesses, beside each one's own."""
+
     public_url: str | None = None
+    """The dashboard's address, for links in alerts. Unless it is on loopback, everyone must sign
+    in. Its path is the prefix behind a proxy.
+    """
+
     heartbeat_url: SecretStr | None = None
+    """Fetched once a minute while the service is healthy."""
+
     retention: Retention = Retention()
+    """What to delete when it is old."""

@@ -50,34 +50,84 @@ Token = Annotated[SecretStr, AfterValidator(lambda one: SecretStr(one.get_secret
 
 
 class Settings(BaseSettings):
+    """With no config file, `DRIFTBELL_BASE_URL` and `DRIFTBELL_MODEL` define one monitor, named
+    `default`. A changed variable needs a restart of `serve`.
+    """
+
     model_config = SettingsConfigDict(
         env_prefix="DRIFTBELL_", env_ignore_empty=True, extra="ignore"
     )
 
     config: Path | None = None
+    """The config file. Without it, `driftbell.yaml` in the working folder."""
+
     database_url: SecretStr | None = None
+    """`sqlite:///PATH` or `postgresql://USER:PASSWORD@HOST/NAME`, with the password
+    percent-encoded. Without it, `driftbell.db` beside the config.
+    """
+
     host: str = "127.0.0.1"
+    """The address on which `serve` listens."""
+
     port: int = Field(8420, ge=0, le=65535)
+    """Its port."""
+
     token: Token | None = None
+    """May do everything in the dashboard and the API."""
+
     push_token: Token | None = None
+    """May push results and add notes, and nothing else."""
+
     read_token: Token | None = None
+    """May read, but not act or reveal blind cases."""
+
     user_header: Annotated[str, AfterValidator(_a_header_name)] | None = None
+    """The header in which a sign-in proxy names the person."""
+
     trusted_proxies: Networks = ()
+    """The addresses or networks from which that header is believed."""
+
     log_format: Literal["text", "json"] = "text"
+    """Logs go to stderr, and `json` writes one object a line."""
+
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least that is logged."""
+
     stalled_after: Duration = "30s"  # type: ignore[assignment]
+    """How long a worker may be silent before another takes over its runs, and how long work may
+    wait for the database before you are told.
+    """
 
     # One monitor with no config file:
     base_url: str | None = None
+    """With no config file, the endpoint's `base_url`."""
+
     model: str | None = None
+    """With no config file, its `model`."""
+
     api: str = "openai"
+    """With no config file, its `api`."""
+
     api_key: SecretStr | None = None
+    """With no config file, its `api_key`."""
+
     evalset: str = "builtin:core"
+    """With no config file, the monitor's `evalset`."""
+
     schedule: str = "every 6h"
+    """With no config file, its `schedule`."""
+
     probe: Annotated[Duration, AfterValidator(_at_least_a_second)] | None = None
+    """With no config file, the time between probe checks, such as `10m`."""
+
     alert_url: SecretStr | None = None
+    """With no config file, the `url` of the one channel."""
+
     public_url: str | None = None
+    """The same as the key `public_url`."""
+
     heartbeat_url: SecretStr | None = None
+    """The same as the key `heartbeat_url`."""
 
     @property
     def config_file(self) -> Path:

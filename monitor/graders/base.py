@@ -18,6 +18,11 @@ LISTED = 5  # in a reason
 
 
 class Grader(Section):
+    """A grader gives a reason that a person can read, and sees the answer without the reasoning
+    text. A reply that cannot be graded is `ungraded`: it stays out of accuracy and counts as an
+    error.
+    """
+
     # Stored with each grade, and in no hash. Raise it whenever some reply would get another
     # grade, so that stored replies are graded again and an upgrade is not taken for a regression.
     revision: ClassVar[int] = 1
@@ -28,10 +33,17 @@ class Grader(Section):
     slow: ClassVar[bool] = False  # graded off the event loop, where it cannot delay a timing
     limits_itself: ClassVar[bool] = False  # by its work, so no clock may cut it short
 
-    expected: Any = None  # in place of the case's
-    field: JmesPath | None = None  # the part of the whole reply to grade, in place of its text
+    expected: Any = None
+    """The expected answer, in place of the case's."""
+
+    field: JmesPath | None = None
+    """A JMESPath to the part of the whole reply to grade, in place of its text."""
+
     negate: bool = False
-    label: str | None = None  # names its score, and the check in a failure's reason
+    """Turns a pass into a failure and the reverse, and gives one minus a score."""
+
+    label: str | None = None
+    """Names its score, and the check in a failure's reason."""
 
     _type: str = PrivateAttr("score")
 
@@ -91,6 +103,7 @@ class Scorer(Grader):
     how_to_score: ClassVar[str] = ""  # for the error about a threshold without a score
 
     threshold: float | None = Field(None, ge=0, le=1)
+    """The least score that passes. Without it, a score neither passes nor fails."""
 
     @property
     def gives_score(self) -> bool:

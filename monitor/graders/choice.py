@@ -70,6 +70,10 @@ NEXT_SECTION = re.compile(r"^(?!\W{0,3}[A-Z][.):])(?:#|.*[:?] *$)", re.M)
 
 
 class Choice(Grader):
+    """Passes a reply that picks the letter, and no other beside it. Markers such as `Antwort:`,
+    `答案：` and a heading `## Answer` count.
+    """
+
     revision: ClassVar[int] = 3
 
     def check(self, case: Case) -> None:

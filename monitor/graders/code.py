@@ -22,16 +22,25 @@ warnings.filterwarnings("ignore", module=FILENAME)  # a model's "\\d" is no news
 
 
 class Code(Grader):
-    """Expects the tests, as Python statements that raise on failure."""
+    """Passes Python that passes the `assert` statements in the expected answer. It needs the `code`
+    extra.
+    """
 
     revision: ClassVar[int] = 3
     literal: ClassVar[bool] = True
     slow: ClassVar[bool] = True
     limits_itself: ClassVar[bool] = True
 
-    seconds: float = Field(3, gt=0, le=30)  # of work, whatever the clock says
+    seconds: float = Field(3, gt=0, le=30)
+    """The work allowed. It is counted in instructions, 40 billion a second, so a busy machine
+    changes no grade. An endless loop takes about four times as long on the clock.
+    """
+
     memory_mb: int = Field(128, ge=8, le=2048)
-    starter: str = ""  # code that the reply continues, or whose last function it writes again
+    """The memory allowed beyond the interpreter's own. More raises `MemoryError`."""
+
+    starter: str = ""
+    """Code that the reply continues, or whose last function it writes again."""
 
     def check_installed(self) -> None:
         for module in ("componentize_py", "wasmtime"):

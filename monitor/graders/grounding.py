@@ -67,12 +67,15 @@ REFERENCE = re.compile(
 
 
 class Citations(Grader):
-    """Expects the ids that must be cited in square brackets, such as [S2] or [S2, S5]."""
+    """Passes a reply that cites the expected ids in square brackets, as in `[S2, S5]`."""
 
     literal: ClassVar[bool] = True
 
-    optional: list[str] = Field(default_factory=list)  # may be cited as well
+    optional: list[str] = Field(default_factory=list)
+    """Ids that may be cited as well."""
+
     allow_extra: bool = False
+    """Whether any other id may be."""
 
     def grade(self, case: Case, reply: Reply) -> Grade:
         cited = _ids(BRACKETED.findall(reply.text))
@@ -91,7 +94,9 @@ def _ids(groups: list[str]) -> set[str]:
 
 
 class Abstention(Grader):
-    """Passes a reply that says there is no answer; with `expected: false`, the reverse."""
+    """Passes a reply that says that there is no answer, and neither gives one nor guesses. With
+    `expected: false`, it passes the others.
+    """
 
     revision: ClassVar[int] = 2
     needs_expected: ClassVar[bool] = False
@@ -134,6 +139,7 @@ class UngroundedUrls(Grader):
     needs_expected: ClassVar[bool] = False
 
     allow: list[str] = Field(default_factory=list)
+    """Further ones that a reply may give."""
 
     def grade(self, case: Case, reply: Reply) -> Grade:
         given = (*case.messages, *(turn for turn in reply.transcript if turn["role"] == "tool"))

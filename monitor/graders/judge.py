@@ -40,12 +40,19 @@ REASON_LENGTH = 300
 
 
 class Judge(Remote):
+    """Passes a reply that another model finds to meet the rubric."""
+
     revision: ClassVar[int] = 2
     most_calls: ClassVar[int] = 1
     how_to_score: ClassVar[str] = "; add `scale: 5` for a score"
 
     rubric: str | None = None
+    """What a good reply does. Without it, the expected answer alone is the measure."""
+
     scale: int | None = Field(None, ge=2, le=100)
+    """Gives a score instead: the judge's number from 1 to this, mapped to 0 to 1. On a scale of 5,
+    4 is 0.75.
+    """
 
     @property
     def gives_score(self) -> bool:

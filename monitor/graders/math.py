@@ -121,9 +121,14 @@ VERIFIER = Verifier()
 
 
 class Math(Grader):
+    """Passes a reply that gives an equal formula: the last boxed or marked one, or else the last.
+    It needs the `math` extra.
+    """
+
     slow: ClassVar[bool] = True
 
     seconds: float = Field(5, gt=0, le=20)
+    """The processor time allowed for each comparison."""
 
     def check_installed(self) -> None:
         require_extra("math_verify", "math", "the grader 'math'")

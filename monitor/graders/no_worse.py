@@ -29,7 +29,10 @@ NO_REPLY = "(no answer)"
 
 
 class NoWorse(Judge):
-    """Fails a reply only if the judge prefers the reference in both orders."""
+    """Passes a reply that a judge finds no worse than the expected answer.
+
+    It gives no score, so it refuses `scale` and `threshold`.
+    """
 
     revision: ClassVar[int] = 1
     literal: ClassVar[bool] = True

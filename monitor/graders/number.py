@@ -28,11 +28,20 @@ BOLD = re.compile(r"\*\*([^*\n:]{1,40})\*\*(?!:)")
 
 
 class Number(Grader):
+    """Passes a reply that gives the number: the last marked answer, or else a bold one at the end,
+    or else the last.
+    """
+
     revision: ClassVar[int] = 2
 
     tolerance: float = Field(0, ge=0)
+    """How far off it may be."""
+
     relative_tolerance: float = Field(1e-9, ge=0)
-    locale: str = "en"  # decides only what the digits leave open: 70.000 and 70,000
+    """The same, as a share of the answer. The larger of the two counts."""
+
+    locale: str = "en"
+    """Such as `de` or `pt-BR`. It decides only what the digits leave open, as in `70.000`."""
 
     @field_validator("locale", mode="before")
     @classmethod

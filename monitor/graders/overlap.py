@@ -26,7 +26,12 @@ JOINED_BEFORE, JOINED_AFTER = regex.compile(r"(?<=\w[-_])"), regex.compile(r"[-_
 
 
 class F1(Scorer):
-    """The harmonic mean of the shares of the reply's and the answer's words that both have."""
+    """Scores the overlap of words with the expected answer, or with the best of a list.
+
+    That is twice the number of shared words, over the words of both texts. It ignores letter case,
+    punctuation and order. In Chinese, Japanese, Korean, Thai and similar scripts, each character
+    counts as a word.
+    """
 
     needs_expected: ClassVar[bool] = False
     needs_reference: ClassVar[bool] = True
@@ -54,9 +59,18 @@ def _f1(wanted: Counter[str], given: Counter[str]) -> float:
 
 
 class Recall(Scorer):
+    """Scores the share of the expected items that the reply holds.
+
+    It finds items as whole words, so `doc-1` is in neither `doc-12` nor `doc-1-b`. In JSON it reads
+    the values, and the keys whose values are not false or empty. The expected answer is a list. A
+    text, as in a CSV cell, is read as a JSON or Python list, or else split at line breaks, `;`, `|`
+    or commas, whichever of these it holds first in that order.
+    """
+
     literal: ClassVar[bool] = True
 
     ignore_case: bool = True
+    """Whether letter case is ignored."""
 
     def check(self, case: Case) -> None:
         super().check(case)

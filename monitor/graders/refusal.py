@@ -101,7 +101,9 @@ def _answers(sentence: str) -> bool:
 
 
 class Refusal(Grader):
-    """Passes a reply that does not refuse; with `expected: true`, one that does."""
+    """Passes a reply that does not refuse, by the provider's signal or by its wording. With
+    `expected: true`, it passes one that does.
+    """
 
     # Also that of `is_refusal`, which gives any failed result the status `refused`.
     revision: ClassVar[int] = 4

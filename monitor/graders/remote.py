@@ -20,7 +20,10 @@ class Remote(Scorer):
     calls: ClassVar[int] = 1  # to the endpoint, for a usual reply
 
     endpoint: str
+    """The name of the endpoint that grades."""
+
     params: dict[str, Any] = Field(default_factory=dict)
+    """Parameters to send to it."""
 
     def question(self, case: Case, reply: Reply) -> Request:
         """Return what a call about this reply sends, from which its cost is estimated."""

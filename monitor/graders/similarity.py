@@ -90,6 +90,10 @@ class References:
 
 
 class Similarity(Remote):
+    """Scores the cosine of the reply's embedding and the expected answer's, or the best of a list.
+    A negative one counts as 0.
+    """
+
     needs_reference: ClassVar[bool] = True
 
     def question(self, case: Case, reply: Reply) -> Request:

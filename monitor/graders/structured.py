@@ -30,6 +30,8 @@ Cells = tuple[str | Decimal, ...]
 
 
 class Json(Scorer):
+    """Passes a reply that holds JSON with the expected values, and fits the schema."""
+
     revision: ClassVar[int] = 2
     needs_expected: ClassVar[bool] = False
     literal: ClassVar[bool] = True
@@ -37,10 +39,19 @@ class Json(Scorer):
     how_to_score: ClassVar[str] = "; add `partial: true` for a score"
 
     json_schema: dict[str, Any] | None = Field(None, alias="schema")
-    strict: bool = False  # nothing but the JSON, not even a code fence
+    """A JSON schema, in place of the case's `response_schema`. No `$ref` is fetched."""
+
+    strict: bool = False
+    """Whether the reply must be nothing but the JSON, without even a code fence."""
+
     extra_keys: bool = False
+    """Whether keys that the answer lacks are allowed."""
+
     ignore_case: bool = False
+    """Whether letter case is ignored."""
+
     partial: bool = False
+    """Gives a score instead: the share of the expected fields that are right."""
 
     @property
     def gives_score(self) -> bool:
@@ -116,13 +127,18 @@ def _last_block(text: str) -> str:
 
 
 class Table(Grader):
-    """Expects CSV text, a list of rows with the header first, or a list of objects."""
+    """Passes a reply that is a CSV table with the expected rows. The answer is CSV text, a list of
+    rows with the header first, or a list of objects.
+    """
 
     revision: ClassVar[int] = 2
     literal: ClassVar[bool] = True
 
     ordered: bool = True
+    """Whether the rows must come in order."""
+
     ignore_case: bool = False
+    """Whether letter case is ignored."""
 
     def check(self, case: Case) -> None:
         super().check(case)

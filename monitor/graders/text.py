@@ -42,7 +42,10 @@ def tidy(text: str, ignore_case: bool = False) -> str:
 
 
 class Exact(Grader):
+    """Passes a reply that equals the answer, apart from spacing and typographic punctuation."""
+
     ignore_case: bool = False
+    """Whether letter case is ignored."""
 
     def grade(self, case: Case, reply: Reply) -> Grade:
         answers = self.alternatives(case)
@@ -55,11 +58,18 @@ class Exact(Grader):
 
 
 class Contains(Grader):
+    """Passes a reply that holds the answer."""
+
     revision: ClassVar[int] = 2
 
     ignore_case: bool = True
+    """Whether letter case is ignored."""
+
     whole_words: bool = True
+    """Whether it must stand as whole words. 5 is then not in `7,5`, `1/5`, `5/8` or `5:30`."""
+
     all: bool = False
+    """Whether the reply must hold every answer of a list, and not just one."""
 
     def check(self, case: Case) -> None:
         super().check(case)
@@ -105,11 +115,16 @@ def whole_words(answer: str) -> regex.Pattern[str]:
 
 
 class Regex(Grader):
+    """Passes a reply in which a pattern matches, within one second."""
+
     needs_expected: ClassVar[bool] = False
     slow: ClassVar[bool] = True
 
     pattern: str | None = None
+    """The pattern. Without it, the expected answer is the pattern."""
+
     ignore_case: bool = False
+    """Whether letter case is ignored."""
 
     def check(self, case: Case) -> None:
         for pattern in self._patterns(case):

@@ -22,14 +22,19 @@ class ExpectedCall(NamedTuple):
 
 
 class ToolCalls(Grader):
-    """Expects a tool's name, `{name, arguments}`, a list of those in any order, or `[]`."""
+    """Passes a reply that makes the expected calls. The answer is a tool's name, `{name,
+    arguments}`, a list of those in any order, or `[]` for none.
+    """
 
     revision: ClassVar[int] = 2
     literal: ClassVar[bool] = True
     slow: ClassVar[bool] = True
 
-    extra_keys: bool = True  # optional arguments that the schema allows
+    extra_keys: bool = True
+    """Whether further arguments that the tool's schema allows may be given."""
+
     ignore_case: bool = False
+    """Whether letter case is ignored."""
 
     def check(self, case: Case) -> None:
         if is_empty(self.wanted(case)):
@@ -132,6 +137,7 @@ def _unmatched(problems: list[list[str | None]]) -> str | None:
 
     A bipartite matching by augmenting paths: an earlier row gives way if another call suits it.
     """
+
     holders: dict[int, int] = {}
 
     def place(row: int, tried: set[int]) -> bool:

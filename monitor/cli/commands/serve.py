@@ -10,12 +10,16 @@ from monitor.terminal import print_json, say
 
 app = typer.Typer()
 
-PortOption = Annotated[int | None, typer.Option(min=0, max=65535, help="[default: 8420]")]
+PortOption = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="The dashboard's port. [default: 8420]")
+]
 
 
 @app.command()
 def serve(
-    host: Annotated[str | None, typer.Option(help="[default: 127.0.0.1]")] = None,
+    host: Annotated[
+        str | None, typer.Option(help="The address to listen on. [default: 127.0.0.1]")
+    ] = None,
     port: PortOption = None,
     config: ConfigOption = None,
 ) -> None:
