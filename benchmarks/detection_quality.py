@@ -1,4 +1,4 @@
-"""How soon drops are caught, beside rivals with as many false alerts. Draws docs/detection.svg."""
+"""How soon drops are caught, beside rivals with as many false alerts. Draws the manual's chart."""
 
 from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
@@ -126,7 +126,9 @@ def draw(rows):
     for name, (_, delays) in rows.items():
         points = zip(DROPS, np.minimum(delays, FAULTY_RUNS).tolist(), strict=True)
         chart.add(name, [(size, delay) for (kind, size), delay in points if kind == "random"])
-    chart.render_to_file(Path(__file__).parents[1] / "docs/detection.svg", truncate_legend=-1)
+    chart.render_to_file(
+        Path(__file__).parents[1] / "docs/methods/detection.svg", truncate_legend=-1
+    )
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Opt-in tests against a real llama.cpp server. docs/architecture.md says how to set one up."""
+"""Opt-in tests against a real llama.cpp server. docs/methods/architecture.md says how."""
 
 import os
 import subprocess

@@ -1,1 +1,1 @@
-"""Whether probe checks show that an endpoint has changed. docs/probes.md gives the method."""
+"""Whether probe checks show that an endpoint has changed. See docs/methods/probes.md."""
