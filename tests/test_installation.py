@@ -31,7 +31,15 @@ def test_the_demo_runs_from_a_wheel_and_leaves_the_users_folder_alone(tmp_path):
         command, cwd=folder, env=os.environ | own, capture_output=True, text=True, timeout=300
     )
     assert demo.returncode == 0, demo.stderr
-    story = ("SIMULATED", "The baseline", "PROBE", "ALERT", "RECOVERED", "To watch a real endpoint")
+    story = (
+        "SIMULATED",
+        "The baseline",
+        "PROBE",
+        "ALERT",
+        "RECOVERED",
+        "deployed prompt v2.3",
+        "To watch something real",
+    )
     places = [demo.stdout.index(words) for words in story]
     assert places == sorted(places)
     assert "main changed, seen in its served model" in demo.stdout

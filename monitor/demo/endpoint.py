@@ -18,13 +18,14 @@ class SimulatedEndpoint:
         self._models = models
         self._cases = {json.dumps(case.messages): case for case in cases}
 
-    async def start(self, listener: socket.socket) -> web.AppRunner:
+    async def start(self, listeners: Sequence[socket.socket]) -> web.AppRunner:
         app = web.Application()
         app.router.add_post("/v1/chat/completions", self._complete)
         app.router.add_post("/alerts", self._receive_alert)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
         await runner.setup()
-        await web.SockSite(runner, listener).start()
+        for listener in listeners:
+            await web.SockSite(runner, listener).start()
         return runner
 
     async def _receive_alert(self, request: web.Request) -> web.Response:

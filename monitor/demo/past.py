@@ -8,6 +8,7 @@ from monitor.asking.context import Context
 from monitor.asking.evaluation import grade
 from monitor.asking.plan import Plan
 from monitor.clock import now
+from monitor.demo import own_evals
 from monitor.demo.model import SimulatedModel
 from monitor.domain.price import cost
 from monitor.domain.result import Result
@@ -19,6 +20,7 @@ from monitor.store import incidents, leases, results, runs
 
 RUNS = 20
 EVERY = timedelta(hours=6)
+NIGHTS = 10  # of the team's own evals
 SLOW_RUNS = range(11, 14)  # of the backup, which makes a past latency incident
 
 
@@ -26,12 +28,14 @@ async def make_past(context: Context, models: Mapping[str, SimulatedModel]) -> N
     context = replace(context, config=replace(context.config, alerts={}))
     start = now() - RUNS * EVERY
     for number in range(RUNS):
-        for name in context.config.monitors:
+        for name in ("simulated-core", "backup-core"):
             plan = context.planner.plan(context.config, name)
             model = models[plan.monitor.endpoint]
             if name.startswith("backup") and number in SLOW_RUNS:
                 model = replace(model, speed=model.speed / 2.2)
             await _make_run(context, plan, model, start + number * EVERY)
+    for night in range(NIGHTS, 0, -1):
+        await own_evals.push_report(context, now() - timedelta(days=night), night, is_wordy=False)
 
 
 async def _make_run(context: Context, plan: Plan, model: SimulatedModel, time: datetime) -> None:

@@ -1,7 +1,8 @@
-"""The demo: a baseline, a silent swap that the probe catches, the alert and the recovery."""
+"""The demo: a provider's silent swap and its recovery, and then a team's own bad deploy."""
 
 import asyncio
 import os
+import shlex
 import socket
 import sys
 import tempfile
@@ -13,11 +14,13 @@ from shutil import which
 from monitor.asking.context import Context
 from monitor.clock import now
 from monitor.config.load import load_config
+from monitor.demo import own_evals
 from monitor.demo.endpoint import SimulatedEndpoint
 from monitor.demo.model import SimulatedModel
 from monitor.demo.past import make_past
 from monitor.formats import span
 from monitor.history.baseline import describe_baseline
+from monitor.history.notes import add_note
 from monitor.history.overview import overview
 from monitor.history.probe_status import describe
 from monitor.logs import set_up_logs
@@ -31,27 +34,36 @@ USUAL_PORT = 8420
 PIPED_STAY_SECONDS = 120
 CONFIG = """\
 endpoints:
-  main: &simulated
-    base_url: http://{simulator}/v1
+  main:
+    base_url: http://{main}/v1
     model: main
     concurrency: 32
     price: {{input: 3, output: 15}}
     probe: {{every: 1s}}
-  backup: {{<<: *simulated, model: backup, probe: null, price: {{input: 1, output: 4}}}}
+  backup:
+    base_url: http://{backup}/v1
+    model: backup
+    concurrency: 32
+    price: {{input: 1, output: 4}}
 monitors:
-  simulated-core: {{endpoint: main, schedule: every 6h}}
+  simulated-core:
+    endpoint: main
+    schedule: every 6h
+    runbook: https://wiki.example.com/models
   backup-core: {{endpoint: backup, schedule: every 6h}}
+  nightly-evals: {{push: true}}
 alerts:
-  terminal: json://{simulator}/alerts
+  terminal: json://{main}/alerts
 public_url: {dashboard}
 """
-NEXT_STEPS = """
-To watch a real endpoint:
-  export DRIFTBELL_BASE_URL=https://api.openai.com/v1 DRIFTBELL_MODEL=gpt-6.2-sol
-  export DRIFTBELL_API=openai-responses DRIFTBELL_API_KEY=... DRIFTBELL_ALERT_URL=slack://...
-  export DRIFTBELL_PROBE=10m
-  {command} check && {command} serve
-Or write a config with `{command} init`."""
+NEXT_STEPS = """\
+To watch something real, the README has three ways in. Or start from one of these:
+  {command} init --provider openai                   for a model
+  {command} init --provider http --url URL           for an application"""
+EXPLORE = """
+The last incident is still open, for you to handle. Until {until}:
+  The dashboard is at {dashboard}
+  Commands work in another terminal, after: export DRIFTBELL_CONFIG={file}"""
 
 
 def run_demo(port: int | None, stay: float | None) -> None:
@@ -66,59 +78,81 @@ def run_demo(port: int | None, stay: float | None) -> None:
         for name in [name for name in os.environ if name.startswith("DRIFTBELL_")]:
             del os.environ[name]
         os.environ["no_proxy"] = "127.0.0.1"
-        listener = socket.create_server(("127.0.0.1", 0))
-        addresses = {
-            "simulator": f"127.0.0.1:{listener.getsockname()[1]}",
-            "dashboard": f"http://127.0.0.1:{port}",
-        }
+        # An address for each, since a model on the same server is no fallback.
+        listeners = {name: socket.create_server(("127.0.0.1", 0)) for name in models}
+        addresses = {name: f"127.0.0.1:{one.getsockname()[1]}" for name, one in listeners.items()}
         path = Path(folder, "driftbell.yaml")
-        path.write_text(CONFIG.format(**addresses))
+        path.write_text(CONFIG.format(**addresses, dashboard=f"http://127.0.0.1:{port}"))
         with chdir(folder):  # away from any .env of the user's
             config = load_config(path)
             set_up_logs("brief", "error")
             with closing(open_database(config.settings.database, "write")) as database:
                 asyncio.run(make_past(Context(config, database), models))
-            serve(config, "127.0.0.1", port, partial(_tell, models, listener, stay))
+            serve(config, "127.0.0.1", port, partial(_tell, models, list(listeners.values()), stay))
 
 
 async def _tell(
-    models: dict[str, SimulatedModel], listener: socket.socket, stay: float | None, context: Context
+    models: dict[str, SimulatedModel],
+    listeners: list[socket.socket],
+    stay: float | None,
+    context: Context,
 ) -> None:
     cases = context.planner.plan(context.config, "simulated-core").evalset.cases
-    endpoint, dashboard = SimulatedEndpoint(models, cases), context.config.public_url
-    server = await endpoint.start(listener)
+    endpoint = SimulatedEndpoint(models, cases)
+    server = await endpoint.start(listeners)
     try:
         baseline = await context.database.reading(describe_baseline, "simulated-core")
         size = f"{len(baseline.runs)} runs of {len(cases)} cases"
         say(f"1. The baseline: {size}, accuracy {baseline.accuracy:.1%}.")
         say("   It runs every 6 hours. Between runs, a probe sends a few one-token prompts,")
         say("   here every second, and in real use every 10 minutes.")
-        say(f"   Dashboard: {dashboard}\n")
-        await _let_the_probe_learn(context)
-        await _between_runs(context)
-        say("2. The provider swaps the model without a word...")
-        models["main"].is_swapped = True
-        await _show_change(context)
-        await _show_alert(endpoint, "failure", "ALERT")
-        await _let_the_probe_learn(context)
-        await _between_runs(context)
-        say("3. The provider swaps it back...")
-        models["main"].is_swapped = False
-        await _show_change(context)
-        await _run_until_recovered(context)
-        await _show_alert(endpoint, "success", "RECOVERED")
-        say(NEXT_STEPS.format(command="driftbell" if which("driftbell") else sys.argv[0]).strip())
-        stay = PIPED_STAY_SECONDS if stay is None and not sys.stdout.isatty() else stay
-        if stay != 0:
-            until = "Ctrl-C" if stay is None else f"Ctrl-C, or for {stay:g} s"
-            say(f"\nExplore the dashboard at {dashboard} until {until}.")
-            # Seldom from now on, so that the swap stays in view.
-            file = context.config.settings.config_file
-            file.write_text(file.read_text().replace("every: 1s", "every: 10s"))
-        await asyncio.sleep(float("inf") if stay is None else stay)
+        say(f"   Dashboard: {context.config.public_url}\n")
+        await _swap_and_back(context, endpoint, models["main"])
+        await _deploy_a_bad_prompt(context, endpoint)
+        say(NEXT_STEPS.format(command="driftbell" if which("driftbell") else sys.argv[0]))
+        await _stay(context, stay)
     finally:
         context.leaving.set()
         await server.cleanup()
+
+
+async def _swap_and_back(
+    context: Context, endpoint: SimulatedEndpoint, model: SimulatedModel
+) -> None:
+    await _let_the_probe_learn(context)
+    await _between_runs(context)
+    say("2. The provider swaps the model without a word...")
+    model.is_swapped = True
+    await _show_change(context)
+    await _show_alert(endpoint, "failure", "ALERT")
+    await _let_the_probe_learn(context)
+    await _between_runs(context)
+    say("3. The provider swaps it back...")
+    model.is_swapped = False
+    await _show_change(context)
+    await _run_until_recovered(context)
+    await _show_alert(endpoint, "success", "RECOVERED")
+
+
+async def _deploy_a_bad_prompt(context: Context, endpoint: SimulatedEndpoint) -> None:
+    say("4. Your team has evals of its own, in pytest, and a pipeline pushes their report.")
+    say("   You deploy a new prompt, and every test still passes...")
+    await context.database.writing(add_note, "deployed prompt v2.3", own_evals.MONITOR)
+    await own_evals.push_report(context, now(), night=0, is_wordy=True)
+    await _show_alert(endpoint, "failure", "ALERT")
+
+
+async def _stay(context: Context, seconds: float | None) -> None:
+    if seconds is None and not sys.stdout.isatty():
+        seconds = PIPED_STAY_SECONDS
+    if seconds == 0:
+        return
+    file, dashboard = context.config.settings.config_file, context.config.public_url
+    until = "Ctrl-C" if seconds is None else f"Ctrl-C, or for {seconds:g} s"
+    say(EXPLORE.format(until=until, dashboard=dashboard, file=shlex.quote(str(file))))
+    # Seldom from now on, so that the swap stays in view.
+    file.write_text(file.read_text().replace("every: 1s", "every: 10s"))
+    await asyncio.sleep(float("inf") if seconds is None else seconds)
 
 
 async def _let_the_probe_learn(context: Context) -> None:

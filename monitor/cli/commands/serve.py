@@ -58,7 +58,7 @@ def demo(
         typer.Option(min=0, help="Seconds to keep serving. [default: until Ctrl-C; 120 if piped]"),
     ] = None,
 ) -> None:
-    """Watch a simulated endpoint turn bad, then recover."""
+    """Watch simulated models turn bad, and see the alerts. Needs no key."""
     from monitor.demo.story import run_demo
 
     run_demo(port, stay)
