@@ -21,7 +21,7 @@ from monitor.detection.findings import (
     Recovery,
 )
 from monitor.detection.levels import KNOWN_START, LARGE_CHANGE, ROUNDING, Candidate, Levels
-from monitor.detection.scan import BETTER, WORSE, Split
+from monitor.detection.scan import BETTER, MANY_CASES, WORSE, Split
 from monitor.detection.watch import Alarm, Standing, Step, Watch, runs_from
 from monitor.domain.incident import Present
 from monitor.domain.metrics import MEASURES, Measure
@@ -34,6 +34,7 @@ THIN_GAIN = 0.05
 GAIN_HANDICAP = log(10)  # a baseline that is raised by luck would make false alerts
 FURTHER_DROP = 0.05  # that is told during an incident, as is one that grows it by half
 RECHECK_RUNS = 8  # at most, between checks of a judge that hold a recovery back
+COLLAPSE = 0.5
 CLEAR = 2  # standard errors
 PLAIN_DROP = 0.1 - ROUNDING  # the end of one this large can be seen in a single run
 # A rise needs less evidence than a drop, since its runs must also be shown to be back. But each
@@ -215,7 +216,7 @@ class RateWatch(Watch):
 
     def _may_have_fallen(self, step: Step, candidate: Candidate | None) -> bool:
         """The end of a lucky spell is no drop."""
-        if not candidate or candidate.log_e < SUSPICIOUS:
+        if not candidate or (candidate.log_e < SUSPICIOUS and not _is_collapse(candidate.split)):
             return False
         is_lucky = self.standing == "better" and not _has_lasted(candidate.split)
         return not is_lucky and is_clear(step, candidate.split, WORSE)
@@ -337,6 +338,12 @@ def _is_lasting_gain(step: Step, gap: Split) -> bool:
     )
     is_sure = gap.evidence(BETTER) >= step.bar.log_e + GAIN_HANDICAP
     return is_sure and all(-effect.change >= gain / 2 for effect in each)
+
+
+def _is_collapse(split: Split) -> bool:
+    """A few cases give little evidence even if all of them break, but such a run is not healthy."""
+    is_small = split.scan.matrix.width <= MANY_CASES
+    return is_small and split.within(None).effect.change > COLLAPSE
 
 
 def _has_lasted(fall: Split) -> bool:

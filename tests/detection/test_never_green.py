@@ -194,3 +194,11 @@ def test_the_real_swap_of_weights_alerts_and_its_notice_gives_figures():
     )
     assert (incident.metric, incident.since_run) == ("accuracy", "6")
     assert "-> 44.0% on 150 cases" in notice.evidence.notes[0]
+
+
+@pytest.mark.parametrize("cases", [1, 2, 3])
+def test_a_tiny_set_that_breaks_whole_is_never_healthy(monitor, cases):
+    monitor.cases = dict.fromkeys(range(cases), True)
+    monitor.run(3)
+    monitor.cases = dict.fromkeys(range(cases), False)
+    assert {monitor.run() for _ in range(5)} <= {"suspect", "regressed"}
