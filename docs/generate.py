@@ -28,15 +28,16 @@ from monitor.graders.registry import GRADERS
 FOLDER = Path(__file__).parent / "reference"
 MARK = "<!-- `make docs` writes this page from the code. -->"
 KEY_COLUMNS = ("Key", "Default", "Meaning")
+REFUSED_OPTIONS = {"no_worse": ("scale", "threshold")}  # which it inherits from the judge
 SHARED_OPTIONS = ("config", "as_json")
 
 CONFIG_INTRO = """\
 These are all the keys of `driftbell.yaml`, and all the variables.
 [The config file](config-file.md) explains durations, `${NAME}`, schedules and secrets."""
 COMMANDS_INTRO = """\
-Every command but `demo` takes `--config FILE`. `--json` prints one JSON document on stdout.
-Commands that only read history need no API keys. They need no config either, if
-`DRIFTBELL_DATABASE_URL` is set or `driftbell.db` is in the working folder.
+A command that reads the config or the database takes `--config FILE`. `--json` prints one JSON
+document on stdout. Commands that only read history need no API keys. They need no config either,
+if `DRIFTBELL_DATABASE_URL` is set or `driftbell.db` is in the working folder.
 
 | Exit code | Meaning |
 |---|---|
@@ -88,7 +89,8 @@ def graders_page() -> Iterator[str]:
     yield table(columns, key_rows(Grader, Grader.model_fields, {}))
     for name, grader in GRADERS.items():
         yield from (f"## `{name}`", *paragraphs(grader))
-        if own := [key for key in grader.model_fields if key not in Grader.model_fields]:
+        left_out = {*Grader.model_fields, *REFUSED_OPTIONS.get(name, ())}
+        if own := grader.model_fields.keys() - left_out:
             yield table(columns, key_rows(grader, own, {}))
 
 

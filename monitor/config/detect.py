@@ -11,7 +11,7 @@ Sensitivity = Literal["low", "normal", "high"]
 
 class Detect(Section):
     warmup: int = Field(3, ge=0, le=50)
-    """The runs that a new monitor makes at once, to learn its baseline."""
+    """The runs that a new monitor with a schedule makes straight away, to learn its baseline."""
 
     confirm: int = Field(2, ge=0, le=10)
     """The most runs that are added at once to settle a doubt."""

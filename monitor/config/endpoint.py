@@ -99,7 +99,10 @@ class Probe(Section):
 
 
 class EndpointConfig(Section):
-    """A model needs `base_url` and `model`. An application needs `api`, and `url` or `command`."""
+    """A model needs `base_url` and `model`. An application needs `api`, and `url` or `command`.
+
+    A program takes no `api_key`, `auth`, `headers`, `ca_file` or `upstream_header`.
+    """
 
     model_config = ConfigDict(hide_input_in_errors=True)
 

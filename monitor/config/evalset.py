@@ -67,7 +67,7 @@ class EvalSetSpec(Section):
 
     grader: Any = None
     """A grader's name, `{type: NAME, ...options}`, or a list that must all pass. Without it, the
-    grader is `exact`.
+    grader is `exact`, or what the shape of the cases calls for, as `choice` for multiple choice.
     """
 
     blind: float = Field(0, ge=0, le=1)

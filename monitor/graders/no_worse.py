@@ -29,10 +29,7 @@ NO_REPLY = "(no answer)"
 
 
 class NoWorse(Judge):
-    """Passes a reply that a judge finds no worse than the expected answer.
-
-    It gives no score, so it refuses `scale` and `threshold`.
-    """
+    """Passes a reply that a judge finds no worse than the expected answer. It gives no score."""
 
     revision: ClassVar[int] = 1
     literal: ClassVar[bool] = True
@@ -40,6 +37,11 @@ class NoWorse(Judge):
     most_calls: ClassVar[int] = 3
     needs_reference: ClassVar[bool] = True
     how_to_score: ClassVar[str] = ""
+
+    rubric: str | None = None
+    """What makes an answer better. Without it, that is being more correct, more complete and closer
+    to what was asked.
+    """
 
     @property
     def instructions(self) -> str:

@@ -40,7 +40,8 @@ def reader(project, monkeypatch):
     """With the keys, programs and files that the guide takes its reader to have."""
     folder = project.folder
     (folder / "driftbell.yaml").unlink()
-    for name in ("OPENAI_API_KEY", "AGENT_API_KEY", "EVAL_KEY", "MODEL", "DRIFTBELL_PUSH_TOKEN"):
+    keys = [f"{one}_API_KEY" for one in ("OPENAI", "OPENROUTER", "MOONSHOT", "AGENT")]
+    for name in (*keys, "EVAL_KEY", "MODEL", "DRIFTBELL_PUSH_TOKEN"):
         monkeypatch.setenv(name, f"a-value-for-{name}")
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     programs = [str(folder / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
@@ -141,9 +142,11 @@ def test_eval_sets(with_history):
 def test_scores(set_up):
     log = (json.dumps({"input": asked, "response": answer}) for asked, answer in REFUNDS.items())
     (set_up.folder / "requests.jsonl").write_text("\n".join(log))
-    set_up.follow(page("scores"))
-    (run,) = set_up.project.json("history", "--monitor", "invoices")
-    assert run["scores"] == {"fields": 1, "faithful": 1}
+    cases, config, run, *in_a_new_folder = page("scores")
+    set_up.follow([cases, config, run])
+    assert set_up.project.json("history")[0]["scores"] == {"fields": 1, "faithful": 1}
+    (set_up.folder / "driftbell.yaml").unlink()
+    set_up.follow(in_a_new_folder)
     assert set(set_up.project.run(name="traffic")["scores"]) == {"f1", "similarity"}
 
 
