@@ -7,8 +7,8 @@ from threading import Barrier
 import pytest
 
 from monitor.alerts import digest as sending
-from monitor.alerts.channels import fit
 from monitor.alerts.digest_message import notice_of
+from monitor.alerts.layout import fit
 from monitor.clock import now
 from monitor.config.load import load_config
 from monitor.domain.alert import Notice
@@ -102,7 +102,13 @@ def test_a_digest_tells_of_trouble_first_and_only_of_the_channels_monitors(on_bo
     assert shown["sent"]
     assert sent["title"].startswith("driftbell digest: 1 regressed; 1 open incident")
     assert sent["message"].startswith("Open incidents:\n- m: accuracy fell")
-    for words in ("No schedule: m", "Silenced: m", "last 60.0%", "of $100.00 this", "$50.00 today"):
+    for words in (
+        "No schedule: m",
+        "Silenced until 20",
+        "last 60.0%",
+        "of $100.00 this",
+        "$50.00 today",
+    ):
         assert words in sent["message"]
     assert "theirs" not in sent["message"]
     assert shown["spending"][0]["month_usd"] > 0
@@ -133,7 +139,7 @@ def test_a_hundred_monitors_make_a_short_digest_with_trends_and_versions_as_text
     assert "m0: healthy, 80.0% over 2 runs (-20.0 points)" in alert.body
     assert "v1 -> ‹!channel> @\u200bhere -> v1: m0, m1, m10, m11, m12, and 95 more" in alert.body
     assert len(alert.body) < 2000
-    assert "No schedule: m0" in fit(alert.title, alert.body, alert.footer, 250, 400)[1]
+    assert "No schedule: m0" in fit(alert, 250, 400)[1]
 
 
 def test_a_digest_never_pages(project):

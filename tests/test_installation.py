@@ -34,7 +34,7 @@ def test_the_demo_runs_from_a_wheel_and_leaves_the_users_folder_alone(tmp_path):
     story = ("SIMULATED", "The baseline", "PROBE", "ALERT", "RECOVERED", "To watch a real endpoint")
     places = [demo.stdout.index(words) for words in story]
     assert places == sorted(places)
-    assert "main changed, seen in its served model" in demo.stdout
+    assert "main changed, seen in its model name" in demo.stdout
     assert "The probe first saw the endpoint change" in demo.stdout
     assert list(folder.iterdir()) == []
 

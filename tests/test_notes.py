@@ -112,6 +112,6 @@ def test_a_worsening_and_a_probes_change_have_their_own_notes(project):
     with client_of(project) as client, client.site.context.database.write() as connection:
         for age in ("9h", "310m", "3h", "1h"):
             add_note(connection, age, time=age)
-        expected = {"it got worse": ["3h"], "the change": ["310m"]}
+        expected = {"it got worse": ["3h"], "it began": ["310m"]}
         assert told(before_incident(connection, incident)) == expected
         assert told(before_probe_change(connection, change, ["m"])) == {"the change": ["3h"]}

@@ -1,19 +1,20 @@
 """The one notice of an endpoint's change. It waits for the runs that say whether it matters."""
 
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal
+from typing import get_args
 
-from monitor.alerts import events, message
+from monitor.alerts import events, message, next_steps
 from monitor.alerts.routing import hears_notices
+from monitor.alerts.wording import without_interval
 from monitor.clock import now
 from monitor.config.load import Config
 from monitor.domain.alert import Notice
 from monitor.domain.incident import Evidence, Incident
-from monitor.domain.metrics import METRICS, REGRESSIONS
+from monitor.domain.metrics import METRICS
 from monitor.domain.probe import EndpointChange, Signal
 from monitor.domain.run import Run
-from monitor.formats import defuse, quality, shorten
+from monitor.formats import defuse, shorten
+from monitor.history.consequences import Consequence, Effect, consequence_of
 from monitor.history.notes import before_probe_change
 from monitor.store import incidents, monitors, outbox, probes, queue, runs
 from monitor.store.database import Connection, Database
@@ -24,27 +25,21 @@ CAPPED = (
     "probes have started as many runs as `probe.max_runs_per_day` allows. "
     "Its verdict is from before the change, until it can be run again"
 )
+# A sign says that something differs, and never which way: only runs can tell that.
 SIGNS: dict[Signal, str] = {
     "logprobs": "the same prompts get other token probabilities",
     "answers": "the same prompts get other answers",
     "input_tokens": "the same prompts count as another number of input tokens",
-    "steady_cases": "cases that always passed are failing",
+    "steady_cases": "the same cases get other grades",
     "served_model": "its replies name another model",
 }
-UNSETTLED = {
-    "learning": "is still learning its baseline, so its scores cannot be compared yet",
-    "suspect": "may have dropped, and the next runs will tell",
-    "partial": "had too few of its cases graded to tell",
-    "unwatched": "could not show a drop",
+GISTS: dict[Effect, str] = {
+    "regressed": ", and {names} regressed",
+    "still regressed": ", and the incident of {names} stays open",
+    "unknown": ", and the effect on the scores is not known yet",
+    "recovered": ", and the scores recovered",
+    "held": ", and the scores held",
 }
-
-
-@dataclass(frozen=True)
-class Consequence:
-    """Of a change, on one monitor."""
-
-    kind: Literal["held", "recovered", "regressed", "unknown"]
-    words: str
 
 
 def monitors_of(config: Config, endpoint: str) -> list[str]:
@@ -53,12 +48,15 @@ def monitors_of(config: Config, endpoint: str) -> list[str]:
 
 
 def onset_note(connection: Connection, run: Run, since_run: str | None) -> str | None:
-    """When the probe saw a change, if it saw one after the last run before a regression."""
-    began = runs.get(connection, since_run).time if since_run else run.time
-    before = runs.page(connection, Run, runs.RunFilter(run.monitor, until=began).measured(), 1)
+    """When the probe saw a change, if it saw one between the last good run and the first bad."""
+    first = runs.get(connection, since_run) if since_run else run
+    before = runs.last_measured(connection, runs.RunFilter(run.monitor, until=first.time))
     if not before or not run.endpoint:
         return None
-    seen = probes.changes(connection, run.endpoint, before[0].time)
+    ended = first.finished_at or now()
+    seen = [
+        one for one in probes.changes(connection, run.endpoint, before.time) if one.since < ended
+    ]
     return _sighting(seen[-1]) if seen else None
 
 
@@ -136,19 +134,20 @@ def send_notice(
         for one in states
         if one.name not in paused
     }
-    notes = [_sighting(change), *(f"{name} {one.words}." for name, one in consequences.items())]
+    notes = [_sighting(change), *(_line(name, one) for name, one in consequences.items())]
     notes += [f"{name} is paused, so it was not run." for name in paused]
     if change.routine:
         notes.append("It keeps going back and forth, which is announced at most once a day.")
     if not states:
         notes.append("No monitor uses it, so its scores are not known.")
     evidence = Evidence(headline=_headline(change) + _gist(consequences), notes=notes)
-    footer, incident = "", None
+    incident = None
+    steps = [next_steps.look(config, f"probes/{change.endpoint}", "incidents")]
     if change.incident:
         incident = incidents.get(connection, change.incident)
         incident.evidence, incident.announced_at = evidence, now()
         incidents.save(connection, incident)
-        footer = message.footer_of(incident, config.public_url)
+        steps = next_steps.for_incidents(connection, config, [incident])
     noted = message.note_lines(before_probe_change(connection, change, list(consequences)))
     listeners = [one.name for one in states if not one.is_silenced] if states else [None]
     channels = {
@@ -157,26 +156,31 @@ def send_notice(
     notice = Notice(
         type="info",
         monitor=listeners[0] if listeners else None,
+        incident_id=change.incident,
         title=f"{change.endpoint}: {defuse(evidence.headline)}",
         parts=["\n".join(map(defuse, notes + noted))],
-        footer=footer,
+        next_steps=steps,
     )
     for name, channel in channels.items():
         if not hears_notices(channel):
             continue
         if incident and channel.webhook is not None:
-            outbox.add(connection, events.notice_of("notice", incident), [name])
+            outbox.add(connection, events.notice_of(connection, config, "notice", incident), [name])
         else:
             outbox.add(connection, notice, [name])
 
 
 def _gist(consequences: dict[str, Consequence]) -> str:
-    kinds = {one.kind for one in consequences.values()}
-    if worse := [name for name, one in consequences.items() if one.kind == "regressed"]:
-        return f", and {', '.join(worse)} regressed"
-    if not kinds or "unknown" in kinds:
-        return ", and the effect on the scores is not known yet"
-    return ", and the scores recovered" if "recovered" in kinds else ", and the scores held"
+    """Of the monitors that fared worst, so that no line below it is worse news."""
+    effects = {one.effect for one in consequences.values()} or {"unknown"}
+    worst = min(effects, key=get_args(Effect).index)
+    names = ", ".join(name for name, one in consequences.items() if one.effect == worst)
+    return GISTS[worst].format(names=names)
+
+
+def _line(name: str, consequence: Consequence) -> str:
+    incident = f"; see incident {consequence.incident.id}" if consequence.incident else ""
+    return f"{name} {without_interval(consequence.words)}{incident}."
 
 
 def _consequence(
@@ -184,25 +188,7 @@ def _consequence(
 ) -> Consequence:
     if name not in change.runs:
         return Consequence("unknown", f"was not run, since {why_not}")
-    known = [one for one in incidents.page(connection, name, limit=50) if one.metric in REGRESSIONS]
-    unresolved = [one for one in known if not one.resolved_at and one.metric != "availability"]
-    for one in unresolved:
-        if max([one.opened_at, *(step.time for step in one.evidence.steps)]) >= change.since:
-            return Consequence("regressed", f"regressed: {one.summary}, in incident {one.id}")
-    if _is_running(connection, name):
+    found = consequence_of(connection, change, name)
+    if found.effect != "regressed" and _is_running(connection, name):
         return Consequence("unknown", "has not finished its run, and will alert if it regresses")
-    last = monitors.get(connection, name).last_run_id
-    run = runs.get(connection, last) if last else None
-    if not run or run.time < change.since:
-        return Consequence("unknown", "could not be measured")
-    if run.verdict == "unmeasured":  # its problem may quote a case, and evidence holds no such text
-        return Consequence("unknown", f"could not be measured; run {run.id} says why")
-    lead = "" if run.accuracy is None else "accuracy "
-    score = f"{lead}{quality(run.accuracy, run.scores)} in run {run.id}"
-    if run.verdict != "healthy":
-        doubt = UNSETTLED.get(run.verdict or "", "still has an incident open from before")
-        return Consequence("unknown", f"{doubt}: {score}")
-    recoveries = (one.resolved_at for one in known if one.resolution == "recovered")
-    if any(time and time >= change.since for time in recoveries):
-        return Consequence("recovered", f"recovered: {score}")
-    return Consequence("held", f"held its scores: {score}")
+    return found

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from pydantic import SecretStr
 
 from monitor.alerts import pagers, webhooks
+from monitor.alerts.layout import fit
 from monitor.config.channel import Channel
 from monitor.config.load import Config
 from monitor.domain.alert import Notice
@@ -80,9 +81,9 @@ def send(channel: Channel, notice: Notice, key: str | None = None) -> Failure | 
     room = service.body_maxlen
     if service.overflow_amalgamate_title and service.title_maxlen:  # one limit, as on Discord
         room -= min(len(notice.title), service.title_maxlen) + len("\r\n")
-    title, body = fit(notice.title, notice.body, notice.footer, service.title_maxlen, room)
+    title, body = fit(notice, service.title_maxlen, room)
     if key and (pager := pagers.pager_at(url)):
-        pagers.prepare(service, url, key, notice.severity)
+        pagers.prepare(service, url, key, notice)
         if notice.type == "success" and pager.key_attribute is None:
             return None  # any message would page someone again
         if notice.type == "success" and pager.key_attribute == "alias":
@@ -133,20 +134,6 @@ def _close_by_alias(service: Any, note: str) -> Failure | None:
     except requests.RequestException:
         return UNREACHABLE
     return None if response.status_code < 300 else _answered(response.status_code)
-
-
-def fit(title: str, body: str, footer: str, title_room: int, body_room: int) -> tuple[str, str]:
-    """Lines are cut from the end of the body. The footer stays if it takes under half the room."""
-    if len(title) > title_room:
-        title, body = (f"{title[: title_room - 1]}…" if title_room else ""), f"{title}\n{body}"
-    footer = footer if len(footer) < body_room / 2 else ""
-    lines = body.strip().split("\n")
-    room = body_room - len(footer) - 1
-    while len(lines) > 1 and len("\n".join(lines)) > room:
-        lines.pop()
-    text = "\n".join(lines)
-    text = text if len(text) <= room else f"{text[: room - 1]}…"
-    return title, f"{text}\n{footer}".strip() or title
 
 
 def _address(channel: Channel) -> str:

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from monitor.alerts.channels import SEND_SECONDS, Failure, check_channels, is_mail, is_paging, send
+from monitor.alerts.next_steps import around_the_facts, for_news
 from monitor.alerts.restores import tell_of_restore
-from monitor.alerts.routing import UNDELIVERED, add_news, report_failing
+from monitor.alerts.routing import add_news, report_failing
 from monitor.alerts.troubles import end_troubles
 from monitor.clock import now
 from monitor.config.load import Config
@@ -22,7 +23,7 @@ from monitor.waiting import in_own_thread
 
 log = logging.getLogger(__name__)
 
-LEASE = timedelta(seconds=3 * SEND_SECONDS)  # for the alert, and then its short form
+LEASE = timedelta(seconds=4 * SEND_SECONDS)  # for the alert, and then its short forms
 MAX_BACKOFF_SECONDS = 300
 REJECTED_BACKOFF_SECONDS = 30  # the longest that a rejected alert holds up the next
 GIVE_UP_AFTER = timedelta(days=3)
@@ -78,11 +79,11 @@ class Courier:
 
     async def _deliver(self, alert: Alert) -> Failure | None:
         failure = await self._send(alert)
-        if failure and _may_pass_shortened(self._config(), alert, failure):
-            log.warning(
-                "alert %s was rejected (%s); trying its short form", alert.id, failure.reason
-            )
-            return await self._send(_short_form(alert))
+        for short in _short_forms(alert):
+            if not (failure and _may_pass_shortened(self._config(), alert, failure)):
+                break
+            log.warning("alert %s was rejected (%s); trying a short form", alert.id, failure.reason)
+            failure = await self._send(short)
         return failure
 
     async def _send(self, alert: Alert) -> Failure | None:
@@ -118,12 +119,22 @@ def _may_pass_shortened(config: Config, alert: Alert, failure: Failure) -> bool:
     return failure.is_rejection and alert.type != "info"
 
 
-def _short_form(alert: Alert) -> Alert:
-    """With no model's text and no unusual character, either of which may be what was refused."""
-    headline = alert.title.partition(" (")[0]
-    title = re.sub(r"[^\w .,:%+-]", "", headline)[:SHORT_TITLE]
-    body = "The full alert was refused. See: driftbell alerts list"
-    return alert.model_copy(update={"title": title, "parts": [body], "footer": ""})
+def _short_forms(alert: Alert) -> list[Alert]:
+    """With no model's text and no unusual character, either of which may be what was refused.
+
+    So may a link or the length, and the last form has only one command.
+    """
+    title = re.sub(r"[^\w .,:%+-]", "", alert.title.partition(" (")[0])[:SHORT_TITLE]
+    lead = around_the_facts(alert.next_steps)[0]
+    command = (lead and lead[0].command) or "driftbell alerts list"
+    body = f"The full alert was refused. See: {command}"
+    bare = alert.model_copy(
+        update={"title": title, "parts": [body], "next_steps": [], "footer": ""}
+    )
+    if not lead:
+        return [bare]
+    with_steps = {"parts": ["The full alert was refused."], "next_steps": lead}
+    return [bare.model_copy(update=with_steps), bare]
 
 
 def _is_late(alert: Alert, patience: timedelta) -> bool:
@@ -181,9 +192,11 @@ def _own_up_to_missed(connection: Connection, config: Config, channel: str) -> N
     """A channel that works again hears that it missed a regression, as it may be the only one."""
     if missed := outbox.clear_missed(connection, channel).count("failure"):
         title = f"driftbell: this channel missed {count(missed, 'alert')} of a regression"
-        notice = Notice(type="warning", title=title, parts=[UNDELIVERED])
+        trouble = Trouble("missed")
+        steps = for_news(config, None, trouble)
+        notice = Notice(type="warning", title=title, parts=[], next_steps=steps)
         if channel in config.alerts:
-            add_news(connection, config, notice, [channel], Trouble("missed"))
+            add_news(connection, config, notice, [channel], trouble)
 
 
 class ChannelTest(Record):

@@ -105,7 +105,9 @@ def _gaps(digest: Digest) -> Iterator[str]:
         for state, words in GAPS.items()
     }
     groups["No schedule"] = [one.name for one in digest.monitors if not one.scheduled]
-    groups["Silenced"] = [one.name for one in digest.monitors if one.silenced]
+    for one in digest.monitors:
+        if one.silenced_until:
+            groups.setdefault(f"Silenced until {moment(one.silenced_until)}", []).append(one.name)
     for probe in digest.blind_probes:
         groups.setdefault(f"Probe {probe.state}", []).append(probe.endpoint)
     groups["Alerts are not reaching"] = [

@@ -4,7 +4,9 @@ What a webhook is owed follows from the incident and the last event that it was 
 or change of routing can leave it with half of a story. Callers hold the monitor's lock.
 """
 
+from monitor.alerts import next_steps
 from monitor.alerts.channels import hears
+from monitor.alerts.wording import without_interval
 from monitor.config.load import Config
 from monitor.domain.alert import AlertType, EventType, Notice
 from monitor.domain.incident import Incident
@@ -31,16 +33,20 @@ def publish(connection: Connection, config: Config, incident: Incident) -> None:
             kind = "incident.opened" if is_news and _is_for(config, name, incident) else None
         if kind:
             event = kind if incident.metric in REGRESSIONS else "notice"
-            outbox.add(connection, notice_of(event, incident), [name])
+            outbox.add(connection, notice_of(connection, config, event, incident), [name])
 
 
-def notice_of(event: EventType, incident: Incident) -> Notice:
+def notice_of(
+    connection: Connection, config: Config, event: EventType, incident: Incident
+) -> Notice:
+    step, headline = event.removeprefix("incident."), without_interval(incident.summary)
     return Notice(
         type=ALERT_TYPES[event],
         monitor=incident.monitor,
         incident_id=incident.id,
-        title=f"{incident.monitor}: {event}: {defuse(incident.summary)}",
+        title=f"{incident.monitor}: {step}: {defuse(headline)}",
         parts=[f"Incident {incident.id}"],
+        next_steps=next_steps.for_incidents(connection, config, [incident]),
         event=event,
         snapshot=incident,
     )
@@ -75,7 +81,7 @@ def publish_last_ends(connection: Connection, config: Config, monitor: str) -> N
         for incident_id in sorted(outbox.believed_open(connection, name), key=int):
             incident = incidents.get(connection, incident_id)
             if incident.monitor == monitor and incident.resolved_at:
-                end = notice_of("incident.resolved", incident)
+                end = notice_of(connection, config, "incident.resolved", incident)
                 if name in _webhooks(config):
                     outbox.add(connection, end, [name])
                 else:

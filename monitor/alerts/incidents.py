@@ -1,29 +1,29 @@
 """A live monitor's incidents: storing each step, and what people can do about them."""
 
-import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from monitor.alerts import next_steps
 from monitor.alerts.changes import onset_note
 from monitor.alerts.channels import hears, is_paging
+from monitor.alerts.edits import explain_edits, what_was_before
 from monitor.alerts.events import publish
 from monitor.alerts.lifecycle import advance
 from monitor.alerts.message import Update
 from monitor.alerts.routing import announce, post, tell
-from monitor.alerts.wording import evidence_of
+from monitor.alerts.wording import evidence_of, without_interval
 from monitor.clock import now
 from monitor.config.load import Config
 from monitor.config.section import parse_duration
-from monitor.detection.evalue import MAX_WINDOW
-from monitor.detection.findings import Event, Recovery, Reset
+from monitor.detection.findings import CasesGone, Event, Recovery, Reset
+from monitor.domain.alert import AlertType
 from monitor.domain.incident import Incident, Present
 from monitor.domain.metrics import REGRESSIONS
 from monitor.domain.monitor import MonitorState
 from monitor.domain.run import Run
-from monitor.domain.secret_params import without_secrets
 from monitor.errors import ConflictError, InputError
-from monitor.formats import shorten
 from monitor.store import incidents, monitors, outbox, runs
 from monitor.store.database import Connection
 
@@ -32,6 +32,8 @@ DECISIONS = {
     "set": "set the baseline",
     "undo": "took back a decision",
 }
+# The notes of how an incident was closed or opened again, which are not true of its successor.
+OF_ITS_FATE = re.compile(r"^Open again: | closed: ")
 
 
 def record_events(
@@ -50,21 +52,19 @@ def record_events(
     unresolved = incidents.open_by_topic(connection, monitor) if events else {}
     run_id, revision = (run.id, run.revision) if run else (None, None)
     updates = []
+    explain_edits(connection, events)
     for event in events:
-        evidence = evidence_of(event, run_id)
-        if event.kind == "info" or event.kind == "warning":
-            notes = " ".join(evidence.notes)
-            tell(connection, config, monitor, evidence.headline, notes, kind=event.kind)
+        if run and event.is_news_of_the_monitor:
+            _tell_news(connection, config, run, event, unresolved.get(event.topic))
             continue
+        evidence = evidence_of(event, run_id)
         if event.kind == "worsened" and event.topic not in unresolved:  # nobody knows of it yet
             event = replace(event, kind="opened")
         elif _is_outage_after_all(event, unresolved.get(event.topic)):
             event = replace(event, kind="worsened")
         if incident := advance(unresolved, monitor, event, now(), run_id, revision):
             if run and event.kind in ("opened", "worsened"):
-                _add_causes(connection, incident, run)
-                if present := (presents or {}).get(event.topic):
-                    incident.evidence.present = present.found_after(run.id)
+                _add_onset(connection, incident, run, (presents or {}).get(event.topic))
             if by and isinstance(event.finding, Reset) and event.finding.cause in DECISIONS:
                 evidence.headline += f" by {by}"
                 decided = DECISIONS[event.finding.cause]
@@ -81,32 +81,34 @@ def _is_outage_after_all(event: Event, known: Incident | None) -> bool:
     return is_outage and known is not None and known.severity != "critical"
 
 
-def _add_causes(connection: Connection, incident: Incident, run: Run) -> None:
-    """Add what the database knows and detection does not."""
-    evidence = incident.evidence
-    if evidence.edit and evidence.edit.cause == "setup":
-        evidence.edit.before, evidence.edit.after = _edited_settings(connection, run)
+def _tell_news(
+    connection: Connection, config: Config, run: Run, event: Event, known: Incident | None
+) -> None:
+    """`known` is the open incident on its topic."""
+    evidence = evidence_of(event, run.id)
+    lines = what_was_before(connection, run, event.finding) + evidence.notes
+    steps = next_steps.for_finding(config, run, event.finding)
+    if known and isinstance(event.finding, CasesGone):
+        steps = next_steps.for_incidents(connection, config, [known])
+    kind: AlertType = "warning" if event.kind == "warning" else "info"
+    headline = without_interval(evidence.headline)
+    tell(connection, config, run.monitor, headline, *lines, kind=kind, steps=steps)
+
+
+def _add_onset(
+    connection: Connection, incident: Incident, run: Run, present: Present | None
+) -> None:
+    """Add where its latest step began, and what the probe saw then."""
+    evidence, since_run = incident.evidence, incident.since_run
+    if present:
+        evidence.present = present.found_after(run.id)
+    if len(evidence.steps) > 1:
+        # A level that began before the last step is no news of this one.
+        is_new = present and is_later(connection, present.since_run, evidence.steps[-2].run)
+        since_run = evidence.steps[-1].since_run = present.since_run if present and is_new else None
     is_harm = incident.metric in REGRESSIONS and incident.metric != "availability"
-    if is_harm and (note := onset_note(connection, run, incident.since_run)):
+    if is_harm and (note := onset_note(connection, run, since_run)):
         evidence.notes.insert(0, note)
-
-
-def _edited_settings(connection: Connection, run: Run) -> tuple[str, str]:
-    """What differs between this run's setup and the one before it, as it was and as it is."""
-    earlier = runs.page(connection, Run, runs.RunFilter(run.monitor).measured(), MAX_WINDOW + 1)
-    old = next((one.params or {} for one in earlier if one.setup != run.setup), run.params or {})
-    new = run.params or {}
-    if not (names := sorted(name for name in old | new if old.get(name) != new.get(name))):
-        return "the old template", "the new one"
-    shown = without_secrets(old), without_secrets(new)
-    before, after = (
-        ", ".join(
-            f"{name} {shorten(json.dumps(side[name]), 60) if name in side else 'unset'}"
-            for name in names
-        )
-        for side in shown
-    )
-    return before, after
 
 
 def reconcile(
@@ -143,7 +145,7 @@ def reopen(
     monitor: MonitorState,
     run: Run | None = None,
     undone_by: str | None = None,
-) -> None:
+) -> Incident:
     """Open an incident on the evidence of an earlier one about the same alarm."""
     incident = Incident(
         monitor=monitor.name,
@@ -155,10 +157,12 @@ def reopen(
         evidence=earlier.evidence.model_copy(deep=True),
     )
     incident.evidence.present = present.found_after(monitor.last_run_id) if present else None
+    incident.evidence.notes = [one for one in earlier.evidence.notes if not OF_ITS_FATE.search(one)]
     if undone_by:
         incident.evidence.notes.insert(0, f"Open again: {undone_by} {DECISIONS['undo']}.")
     incidents.save(connection, incident)
     announce(connection, config, monitor.name, [Update("opened", incident, incident.evidence)], run)
+    return incident
 
 
 def note_present(

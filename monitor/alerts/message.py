@@ -3,7 +3,13 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from monitor.alerts.wording import defect_words, present_line
+from monitor.alerts.wording import (
+    defect_words,
+    edit_lines,
+    interval_of,
+    present_line,
+    without_interval,
+)
 from monitor.config.model import Monitor
 from monitor.domain.alert import BodyPart, Quote
 from monitor.domain.incident import Evidence, Incident
@@ -13,7 +19,7 @@ from monitor.formats import count, defuse, dollars, quality, shorten
 from monitor.history.examples import ShownExample, defective_replies
 from monitor.history.notes import NotesBefore, before_incident
 from monitor.history.rank import fallback_for
-from monitor.store import quotes, results, runs
+from monitor.store import incidents, quotes, results, runs
 from monitor.store.database import Connection
 
 NAMED_CASES = 3
@@ -41,7 +47,9 @@ def title_of(updates: Sequence[Update]) -> str:
     first = updates[0]
     lead = {"worsened": "worse still: ", "reminder": "still open: "}.get(first.kind, "")
     more = f" (and {len(updates) - 1} more)" if len(updates) > 1 else ""
-    return f"{first.incident.monitor}: {lead}{defuse(first.evidence.headline)}{more}"
+    return (
+        f"{first.incident.monitor}: {lead}{defuse(without_interval(first.evidence.headline))}{more}"
+    )
 
 
 def body_of(
@@ -51,20 +59,28 @@ def body_of(
     configured: Mapping[str, Monitor],
 ) -> list[BodyPart]:
     """`run` is the one that brought the news."""
-    lines: list[Line] = [(f"Also: {update.evidence.headline}",) for update in updates[1:]]
-    for update in updates:
-        incident = update.incident
-        if update.is_ending:
-            opened = f"{incident.opened_at:%d %b %H:%M} UTC"
-            lines.append((f"Incident {incident.id} opened {opened}: {incident.summary}",))
-        else:
-            lines += _facts(connection, incident, run)
     first = updates[0].incident
+    lines: list[Line] = [
+        (f"Also, in incident {one.incident.id}: {without_interval(one.evidence.headline)}",)
+        for one in updates[1:]
+    ]
+    if updates[0].is_ending:
+        lines += [(line,) for line in _still_open(connection, first.monitor)]
+    for update in updates:
+        if update.is_ending:
+            lines.append((_looking_back(update.incident),))
+        else:
+            # Unmarked, another incident's start or figures would read as the first one's.
+            mark = () if update is updates[0] else (f"Incident {update.incident.id}: ",)
+            facts = _facts(connection, update.incident, run)
+            lines += [(*mark, *line) for line in facts if line not in lines]
     is_the_models = METRICS[first.metric].is_regression and not first.evidence.edit
     if run and updates[0].kind in ("opened", "worsened") and is_the_models:
         metrics = {one.incident.metric for one in updates}
         if fallback := _fallback(connection, run, metrics, configured):
             lines.append((fallback,))
+    if not updates[0].is_ending and (interval := interval_of(updates[0].evidence.headline)):
+        lines.append((f"The change's 95% interval is {interval}.",))
     parts: list[BodyPart] = []
     for line in dict.fromkeys(lines):
         parts += [defuse(part) if isinstance(part, str) else part for part in line]
@@ -72,17 +88,19 @@ def body_of(
     return parts[:-1]
 
 
-def footer_of(incident: Incident, public_url: str | None) -> str:
-    link = f"driftbell incidents {incident.id}"
-    if public_url:
-        link = f"{public_url}/incidents/{incident.id}"
-    can_accept = METRICS[incident.metric].has_baseline and not incident.resolved_at
-    if can_accept and incident.evidence.before is not None:
-        accept = f"driftbell baseline accept {incident.monitor} --incident {incident.id}"
-        if seen_run := incident.evidence.seen_run:
-            accept += f" --seen {seen_run}"
-        return f"{link}   Intended? {accept}"
-    return link
+def _still_open(connection: Connection, monitor: str) -> list[str]:
+    """The end of one incident must not read as an all-clear."""
+    return [
+        f"Still open, in incident {one.id}: {without_interval(one.summary)}"
+        for one in incidents.page(connection, monitor, state="open")
+        if METRICS[one.metric].is_regression
+    ]
+
+
+def _looking_back(incident: Incident) -> str:
+    opened = f"Incident {incident.id} opened {incident.opened_at:%d %b %H:%M} UTC"
+    then = ", and got worse" if len(incident.evidence.steps) > 1 else ""
+    return f"{opened}{then}: {without_interval(incident.summary)}"
 
 
 def details_of(connection: Connection, incident: Incident) -> list[str]:
@@ -112,7 +130,7 @@ def note_lines(mentions: Sequence[NotesBefore]) -> list[str]:
 def _facts(connection: Connection, incident: Incident, run: Run | None) -> list[Line]:
     evidence = incident.evidence
     lines: list[Line] = [(line,) for line in _timeline(connection, incident)]
-    if run and incident.metric in ("availability", "errors") and run.problem:
+    if run and run.problem and _is_explained_by(incident, run):
         lines.append(("Cause: ", Quote("problem", run.id)))
     lines += [(note,) for note in evidence.notes]
     if evidence.categories:
@@ -121,10 +139,19 @@ def _facts(connection: Connection, incident: Incident, run: Run | None) -> list[
             for one in evidence.categories[:3]
         )
         lines.append((f"Worst: {worst}.",))
-    if evidence.broken_cases and run:
-        lines.append(_broken_cases(connection, incident, run))
+    latest = run.id if run else None
+    if evidence.broken_cases and (found_in := evidence.run or latest):
+        is_current = found_in == latest and not incident.resolved_at
+        lines.append(_broken_cases(connection, incident, found_in, is_current=is_current))
     lines += map(_example, defective_replies(connection, incident)[:QUOTED_REPLIES])
     return lines
+
+
+def _is_explained_by(incident: Incident, run: Run) -> bool:
+    """The odd failure in a measured run is not why later runs are overdue."""
+    if incident.metric == "availability":
+        return run.verdict == "unmeasured"
+    return incident.metric == "errors"
 
 
 def _timeline(connection: Connection, incident: Incident) -> list[str]:
@@ -135,14 +162,13 @@ def _timeline(connection: Connection, incident: Incident) -> list[str]:
         confirmed = f"; confirmed by {count(evidence.confirmations, 'more run')}"
         when = f"{first.started_at:%d %b %H:%M} UTC"
         lines.append(f"Since run {first.id}, {when}{confirmed if evidence.confirmations else ''}.")
-    if evidence.present and evidence.present.level != evidence.after:
-        lines.append(present_line(incident))
-    lines += note_lines(before_incident(connection, incident))
+    if evidence.edit:
+        lines += edit_lines(evidence.edit)
     if incident.metric != "version":
         lines += _versions(connection, incident)
-    if evidence.edit and evidence.edit.cause == "setup":
-        lines.append(f"Edited then: {evidence.edit.before} -> {evidence.edit.after}")
-    return lines
+    if evidence.present and evidence.present.level != evidence.after:
+        lines.append(present_line(incident))
+    return lines + note_lines(before_incident(connection, incident))
 
 
 def _versions(connection: Connection, incident: Incident) -> list[str]:
@@ -168,13 +194,19 @@ def _versions(connection: Connection, incident: Incident) -> list[str]:
     return lines
 
 
-def _broken_cases(connection: Connection, incident: Incident, run: Run) -> Line:
+def _broken_cases(
+    connection: Connection, incident: Incident, run: str, *, is_current: bool
+) -> Line:
+    """They are those of that run, and may pass again by now."""
     broken = incident.evidence.broken_cases[:NAMED_CASES]
-    found = results.of_run(connection, run.id, [case.key for case in broken])
+    found = results.of_run(connection, run, [case.key for case in broken])
     if incident.metric != "score":
         found = [one for one in found if not one.correct]
     explained = {one.case_hash: one for one in found if one.as_shown().reason}
-    lead = CASE_LEADS.get(incident.metric, "Always passed, now failing")
+    if is_current:
+        lead = CASE_LEADS.get(incident.metric, "Always passed, now failing")
+    else:
+        lead = f"{CASE_LEADS.get(incident.metric, 'Had always passed, and failed')} as of run {run}"
     line: list[BodyPart] = [f"{lead}: "]
     for case in broken:
         if case is not broken[0]:
@@ -182,7 +214,7 @@ def _broken_cases(connection: Connection, incident: Incident, run: Run) -> Line:
         line.append(shorten(case.id, 40))
         if result := explained.get(case.key):
             opening = f" ({case.tally}: " if case.tally else " ("
-            line += [opening, Quote("reason", run.id, result.asked_hash, case.key), ")"]
+            line += [opening, Quote("reason", run, result.asked_hash, case.key), ")"]
         elif case.tally:
             line.append(f" ({case.tally})")
     if (more := incident.evidence.broken_count - len(broken)) > 0:

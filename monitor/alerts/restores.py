@@ -1,6 +1,7 @@
 """Telling the channels that the database is a backup, which knows nothing of what came after it."""
 
 from monitor.alerts.channels import is_paging
+from monitor.alerts.next_steps import look
 from monitor.clock import now
 from monitor.config.load import Config
 from monitor.domain.alert import Notice
@@ -22,6 +23,9 @@ def tell_of_restore(database: Database, config: Config) -> None:
                 "by hand. A regression that lasts is found again, under a new id."
             )
             title = "driftbell: the database was restored from a backup"
-            notice = Notice(kind="restore", type="warning", title=title, parts=[body])
+            steps = [look(config, "incidents", "incidents", "--open")]
+            notice = Notice(
+                kind="restore", type="warning", title=title, parts=[body], next_steps=steps
+            )
             hearing = [name for name, one in config.alerts.items() if not is_paging(one)]
             outbox.add(connection, notice, hearing)

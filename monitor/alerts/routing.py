@@ -2,21 +2,19 @@
 
 from collections.abc import Sequence
 
-from monitor.alerts import events, message
+from monitor.alerts import events, message, next_steps
 from monitor.alerts.channels import hears, is_paging, rank_of
 from monitor.alerts.message import Update
 from monitor.clock import now
 from monitor.config.channel import Channel
 from monitor.config.load import Config
-from monitor.domain.alert import Alert, AlertType, Notice, Trouble
+from monitor.domain.alert import Alert, AlertType, NextStep, Notice, Trouble
 from monitor.domain.hashes import digest
 from monitor.domain.metrics import METRICS, REGRESSIONS
 from monitor.domain.run import Run
 from monitor.formats import defuse
 from monitor.store import incidents, monitors, outbox, troubles
 from monitor.store.database import Connection
-
-UNDELIVERED = "driftbell alerts list --undelivered"
 
 
 def announce(
@@ -79,15 +77,16 @@ def post(
         key = _type_of(update, paging), update.incident.id if paging else None
         groups.setdefault(key, []).append(update)
     for (alert_type, _), group in groups.items():
-        first = group[0]
+        first, told = group[0], [one.incident for one in group]
         notice = Notice(
             kind="reminder" if first.kind == "reminder" else "news",
             type=alert_type,
             monitor=first.incident.monitor,
             incident_id=first.incident.id,
+            other_incidents=[one.id for one in told[1:]] or None,
             title=message.title_of(group),
             parts=message.body_of(connection, group, run, config.monitors),
-            footer=message.footer_of(first.incident, config.public_url),
+            next_steps=next_steps.for_incidents(connection, config, told),
             once=once,
             pager_key=incidents.pager_key(connection, first.incident.id),
             severity=first.incident.severity,
@@ -100,11 +99,11 @@ def tell(
     config: Config,
     monitor: str | None,
     headline: str,
-    body: str,
-    *,
+    *lines: str,
     kind: AlertType = "warning",
     once: str | None = None,
     trouble: Trouble | None = None,
+    steps: Sequence[NextStep] = (),
 ) -> None:
     """News that is no incident. A warning means that monitoring is impaired, so all hear it.
 
@@ -112,8 +111,14 @@ def tell(
     """
     if monitor and kind == "info" and monitors.get(connection, monitor).is_silenced:
         return
-    title = f"{monitor or 'driftbell'}: {defuse(headline)}"
-    notice = Notice(type=kind, monitor=monitor, title=title, parts=[defuse(body)], once=once)
+    notice = Notice(
+        type=kind,
+        monitor=monitor,
+        title=f"{monitor or 'driftbell'}: {defuse(headline)}",
+        parts=["\n".join(map(defuse, lines))],
+        next_steps=list(steps) or next_steps.for_news(config, monitor, trouble),
+        once=once,
+    )
     channels = config.channels_of(monitor)
     hearing = [name for name, one in channels.items() if kind == "warning" or hears_notices(one)]
     add_news(connection, config, notice, hearing, trouble)
@@ -147,17 +152,18 @@ def tell_of_files(
 def report_failing(connection: Connection, config: Config, alert: Alert) -> None:
     """Tell the other channels, once a day, that this alert's channel fails."""
     fate = "Dropped" if alert.state == "dropped" else "Still trying"
+    trouble = Trouble("channel", alert.channel)
     report = Notice(
         type="warning",
         title=f"driftbell: alerts are not reaching {alert.channel}",
         parts=[f"Cause: {alert.error}.\n{fate}: {alert.title}"],
-        footer=UNDELIVERED,
+        next_steps=next_steps.for_news(config, None, trouble),
         once=f"failing {alert.channel} {now().date()} {alert.type == 'failure'}",
     )
     others = [name for name in config.alerts if name != alert.channel]
     if alert.type == "info":  # which is no reason to wake anyone
         others = [name for name in others if not _is_urgent(config.alerts[name])]
-    add_news(connection, config, report, others, Trouble("channel", alert.channel))
+    add_news(connection, config, report, others, trouble)
 
 
 def _is_urgent(channel: Channel) -> bool:

@@ -7,7 +7,7 @@ from pydantic import SecretStr
 from standardwebhooks import Webhook
 
 from monitor.clock import now
-from monitor.domain.alert import EventType, Notice
+from monitor.domain.alert import EventType, NextStep, Notice
 from monitor.domain.incident import Evidence, Incident
 from monitor.domain.record import Record
 
@@ -18,6 +18,7 @@ class WebhookEvent(Record):
     timestamp: datetime
     data: Incident
     open_incidents: list[str] | None
+    next_steps: list[NextStep]
 
 
 def key_of(secret: SecretStr) -> bytes | None:
@@ -37,6 +38,7 @@ def request_of(notice: Notice, key: bytes | None) -> tuple[dict[str, str], bytes
         timestamp=notice.created_at,
         data=notice.snapshot or _as_incident(notice),
         open_incidents=notice.open_incidents,
+        next_steps=notice.next_steps,
     )
     body, time = event.model_dump_json(), now()
     headers = {

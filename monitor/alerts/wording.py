@@ -1,7 +1,7 @@
 """Detection's findings in words."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from monitor.detection import findings
 from monitor.detection.findings import Event
@@ -11,7 +11,8 @@ from monitor.domain.metrics import MEASURES, measure_named, measure_of_rate, tit
 from monitor.formats import count, shorten, span
 
 NOTABLE_CHANGE = 0.1
-NAMED_DEPLOYMENTS = 3
+NAMED_DEPLOYMENTS, NAMED_SETTINGS = 3, 2
+INTERVAL = re.compile(r", 95% interval (\S+ to [^\s)]+)")
 RESETS = {
     "regrade": "the corrected grades do not show it",
     "accept": "accepted as the baseline",
@@ -50,6 +51,32 @@ def evidence_of(event: Event, run_id: str | None) -> Evidence:
     return Evidence(**dict(event.finding.figures), headline=headline, notes=notes, run=run_id)
 
 
+def without_interval(headline: str) -> str:
+    """For a title, whose reader needs only the size."""
+    return INTERVAL.sub("", headline)
+
+
+def interval_of(headline: str) -> str | None:
+    """Return what `without_interval` leaves out, as in "-8.9 to -4.1 points"."""
+    if not (found := INTERVAL.search(headline)):
+        return None
+    return found[1] if found[1].endswith("%") else f"{found[1]} points"
+
+
+def edit_lines(edit: Edit) -> list[str]:
+    """An older release stored only the two sides."""
+    if edit.changes:
+        return [f"Edited: {change}" for change in edit.changes]
+    return (
+        [f"Edited: {edit.before} -> {edit.after}"] if edit.cause == "setup" and edit.after else []
+    )
+
+
+def rates_in_words(price: Mapping[str, float]) -> str:
+    rates = ", ".join(f"{name.replace('_', ' ')} ${rate:g}" for name, rate in price.items())
+    return f"{rates} per million tokens"
+
+
 def present_line(incident: Incident) -> str:
     """Return where an open incident stands, as a sentence, if that is known."""
     if not (present := incident.evidence.present):
@@ -79,23 +106,25 @@ def _notes(event: Event) -> list[str]:
             return _explained_by_length(figures)
         case findings.VersionChange(cases, outlook, topic) if cases:
             before, after = _change(figures)
-            change = f"{before:.1%} -> {after:.1%} on {count(cases, 'case')}"
+            # Not an arrow, since the version that it replaces may have been off the baseline.
+            change = f"{after:.1%} on {count(cases, 'case')} (baseline {before:.1%})"
             return [f"{measure_of_rate(topic).heading} since then: {change}. {OUTLOOKS[outlook]}"]
         case findings.OnFallback(silent=silent):
             advice = "The gateway's log says why its first choice fails."
             return [f"No reply came from {_deployments(silent)}.", advice] if silent else [advice]
         case findings.Gain():
             return ["Falling back from this level will be a regression.", *_token_notes(figures)]
-        case findings.Edited(Edit(cause="setup")):
+        case findings.Edited(Edit(cause="setup") as edit):
             return [
+                *edit_lines(edit),
                 "Grades are still compared with the runs before the edit.",
-                "Latency, cost and tokens learn anew.",
+                "Latency, cost and tokens learn anew, unless they have an incident open.",
             ]
         case findings.Edited():
             return ["If grades move, it will grade some of the baseline's replies again first."]
         case findings.JudgeMoved(is_model_worse) if figures.judge:
             before, after = _change(figures)
-            sides = f"{before:.1%} -> {after:.1%}{_interval(figures, 0.01, '+.1f')}"
+            sides = f"{before:.1%} -> {after:.1%}{_interval(figures, 0.01, '+z.1f')}"
             part = f"{100 * (after - before):+z.1f} points ({sides})"
             fate = "has its own incident" if is_model_worse else "is no clear drop so far"
             return [
@@ -105,33 +134,39 @@ def _notes(event: Event) -> list[str]:
             ]
         case findings.LaxJudges(names) if names:
             return [
-                "Its grades cannot show a drop, so the monitor is unwatched until it fails them.",
-                "`driftbell check` asks it again.",
+                "Its grades cannot show a drop, so the monitor is unwatched until it fails them."
             ]
         case findings.NoRoomToFall():
             return [
-                "Look at the replies with `driftbell show`: the grader may not fit them, or the",
-                "cases may be too hard. Errors, latency and cost are still watched.",
+                "The grader may not fit the replies, or the cases may be too hard.",
+                "Errors, latency and cost are still watched.",
             ]
         case findings.NewCases():
             return ["The new cases are watched from their second run."]
         case findings.EverNewCases():
             return [
-                "A drop shows only in cases that are asked again. Ask the same ones in each run:",
-                "give a random sample a fixed seed, and keep dates and ids out of the questions.",
+                "A drop shows only in cases that are asked again, so ask the same in each run.",
+                "Give a random sample a fixed seed, and keep dates and ids out of the questions.",
             ]
         case findings.NewPrice():
             return [
                 "The baseline's tokens are priced at the new list too, so this is no regression."
             ]
         case findings.CasesGone():
-            return ["Bring them back to see a recovery, or close it with `baseline accept`."]
+            return ["Bring them back to see a recovery."]
         case findings.ScoreGone():
-            return ["If you removed it on purpose, `driftbell baseline set` a run that lacks it."]
+            return ["Bring its grader back, or make a run that lacks it the baseline."]
         case findings.MeasureGone():
             return ["It is not watched until the endpoint reports it again."]
-    blame = ["It came with that change, so it is not blamed on the model."] if figures.edit else []
-    return _judge_notes(event) + blame + _token_notes(figures)
+    return _judge_notes(event) + _blame(figures) + _token_notes(figures)
+
+
+def _blame(figures: Figures) -> list[str]:
+    if not figures.edit:
+        return []
+    if figures.version_after:
+        return ["The served version changed too, so either change may be the cause."]
+    return ["It came with that change, so it is not blamed on the model."]
 
 
 def _judge_notes(event: Event) -> list[str]:
@@ -143,7 +178,7 @@ def _judge_notes(event: Event) -> list[str]:
     if not check.has_moved:
         return [f"The judge has not clearly moved. {_judge_check(check)}"]
     before, after = _change(event.finding.figures)
-    model, judge = (f"{100 * one:+.1f}" for one in (after - before, check.after - check.before))
+    model, judge = (f"{100 * one:+z.1f}" for one in (after - before, check.after - check.before))
     parts = f"The model's part is {model} points, on like grades. The judge's is {judge}."
     return [f"{parts} {_judge_check(check)}"]
 
@@ -184,7 +219,12 @@ def _deployments(names: Sequence[str]) -> str:
 def _edit(edit: Edit) -> str:
     if edit.cause == "judge":
         return f"the judge's version changed ({edit.before} -> {edit.after})"
-    return "the prompt or the parameters changed"
+    if not edit.settings:
+        return "the prompt or a setting changed"
+    names, more = edit.settings[:NAMED_SETTINGS], len(edit.settings[NAMED_SETTINGS:])
+    if more:
+        return f"{', '.join(names)} and {count(more, 'more setting')} changed"
+    return f"{' and '.join(names)} changed"
 
 
 def _headline(event: Event) -> str:
@@ -243,6 +283,8 @@ def _headline(event: Event) -> str:
             return f"{title} is not watched: at {level:.1%}, it is too low for a drop to show"
         case findings.Settled(present):
             return _settled(present)
+        case findings.NewCases(0, cases):
+            return f"learning again: none of the {cases} cases is in the baseline"
         case findings.NewCases(paired, cases):
             return f"learning again: only {paired} of {cases} cases are in the baseline"
         case findings.EverNewCases(runs):
@@ -259,8 +301,7 @@ def _headline(event: Event) -> str:
         case findings.VersionChange():
             return f"served version changed: {figures.version_before} -> {figures.version_after}"
         case findings.NewPrice(price):
-            rates = ", ".join(f"{name} ${rate:g}" for name, rate in price.items())
-            return f"the price list changed: {rates} per million tokens"
+            return f"the price list changed: {rates_in_words(price)}"
         case findings.Reset("limit"):
             return f"the limit on {title} was removed"
         case findings.Reset(cause):
@@ -286,7 +327,7 @@ def _rate_change(title: str, figures: Figures, category: str | None) -> str:
     return (
         f"{title}{_within(category)} {'rose' if after >= before else 'fell'} "
         f"{100 * abs(after - before):.1f} points "
-        f"({before:.1%} -> {after:.1%}{_interval(figures, 0.01, '+.1f')})"
+        f"({before:.1%} -> {after:.1%}{_interval(figures, 0.01, '+z.1f')})"
     )
 
 
@@ -295,7 +336,7 @@ def _level_change(figures: Figures) -> str:
     by = f" {abs(after / before - 1):.0%}" if before else ""
     way = "rose" if after > before else "fell"
     sides = f"{measure.show(before)} -> {measure.show(after)}"
-    return f"{measure.title} {way}{by} ({sides}{_interval(figures, before, '+.0%')})"
+    return f"{measure.title} {way}{by} ({sides}{_interval(figures, before, '+z.0%')})"
 
 
 def defect_words(name: str | None, pile: int | None) -> str:

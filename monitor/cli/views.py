@@ -94,7 +94,7 @@ def print_run(run: "Run") -> None:
         "Watched": run.watched is not None
         and f"{run.watched} of {run.cases} cases were compared with the baseline",
         "Splits": run.blind_gap is not None
-        and f"{', '.join(splits)} (gap {100 * run.blind_gap:+.1f} points)",
+        and f"{', '.join(splits)} (gap {100 * run.blind_gap:+z.1f} points)",
         "Latency": run.latency_p50_ms is not None
         and f"p50 {milliseconds(run.latency_p50_ms)}, p95 {milliseconds(run.latency_p95_ms)}"
         f", first token {milliseconds(run.ttft_p50_ms)}",

@@ -234,7 +234,8 @@ class Detector:
         if not state.baseline:
             return
         if 0 < state.runs_of_new_setups <= MOST_EDITS:
-            yield Event("info", "baseline", None, findings.Edited(Edit(cause="setup")))
+            edit = Edit(cause="setup", before_run=state.last_run, after_run=run.id)
+            yield Event("info", "baseline", None, findings.Edited(edit))
             # Another prompt is meant to take other time and tokens, and may ask for another script.
             for watch in (state.latency, state.cost, state.tokens, state.defects):
                 if not watch.alarm:

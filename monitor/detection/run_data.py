@@ -85,7 +85,7 @@ class RunData(Columns):
     def edit_since(self, other: "RunData") -> Edit | None:
         """What differs on our own side, and so is not the model's doing."""
         if self.setup != other.setup:
-            return Edit(cause="setup")
+            return Edit(cause="setup", before_run=other.id, after_run=self.id)
         if self.judge and other.judge and self.judge != other.judge:
             return Edit(cause="judge", before=other.judge, after=self.judge)
         return None

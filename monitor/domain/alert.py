@@ -51,14 +51,25 @@ class Quote:
 BodyPart = str | Quote
 
 
+class NextStep(Record):
+    """Something for a notice's reader to open or to run. They come in the order of the actions."""
+
+    action: Literal["look", "ack", "runbook", "accept"]
+    url: str | None = None
+    command: str | None = None
+
+
 class Notice(Record):
     kind: Internal[NoticeKind] = "news"
     type: AlertType
     monitor: str | None = None
-    incident_id: Internal[str | None] = None
+    incident_id: str | None = None
+    other_incidents: Internal[list[str] | None] = None  # that the same message tells of
     title: str
     parts: Internal[list[BodyPart]]
-    footer: Internal[str] = ""  # the link and the next step, which stay if the body is cut
+    # These two stay if the body is cut:
+    next_steps: list[NextStep] = Field(default_factory=list)
+    footer: Internal[str] = ""
     created_at: datetime = Field(default_factory=now)
     once: Internal[str | None] = None  # a channel gets only one notice with this key
     uid: Internal[str] = Field(default_factory=lambda: uuid4().hex)  # a webhook's id for it

@@ -60,6 +60,7 @@ class IncidentStep(Record):
     """An incident's opening, or a worsening."""
 
     run: str | None = None
+    since_run: str | None = None  # the first run of a worsening's level, if that is known
     time: datetime
     version: str | None = None  # that served this run
     revision: str | None = None
@@ -72,6 +73,11 @@ class Edit(Record):
     cause: Literal["setup", "judge"]
     before: str | None = None
     after: str | None = None
+    settings: list[str] = Field(default_factory=list)  # the names of those that were edited
+    changes: list[str] = Field(default_factory=list)  # "temperature 0 -> 0.7"
+    # The runs on either side of an edit of the setup:
+    before_run: str | None = None
+    after_run: str | None = None
 
 
 class RejudgedSample(Record):

@@ -9,6 +9,13 @@ from monitor.domain.lease import Leased
 from monitor.domain.record import Record
 
 Signal = Literal["logprobs", "answers", "input_tokens", "steady_cases", "served_model"]
+SIGNAL_NAMES: dict[Signal, str] = {
+    "logprobs": "token probabilities",
+    "answers": "answers",
+    "input_tokens": "input tokens",
+    "steady_cases": "steady cases",
+    "served_model": "model name",
+}
 # Why a change is no news: the endpoint goes back and forth, or changes so at this time every day.
 Routine = Literal["alternating", "daily"]
 

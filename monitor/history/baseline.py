@@ -2,8 +2,10 @@
 
 from typing import Literal, TypeVar
 
-from monitor.config.detect import Rules
+from monitor.config.detect import Limits, Rules
+from monitor.config.load import Config
 from monitor.detection.levels import LARGE_CHANGE
+from monitor.detection.limits import broken_limits
 from monitor.detection.magnitudes import MIN_REFERENCE
 from monitor.detection.rates import THIN_RUNS
 from monitor.domain.baseline import DecisionRow, SmallestDrop
@@ -112,6 +114,17 @@ def can_undo(connection: Connection, incident: Incident) -> bool:
     """Whether an accept of this incident stands."""
     standing = decisions.standing(connection, incident.monitor)
     return any(incident.id in row.incidents for row in standing)
+
+
+def limits_broken(connection: Connection, config: Config, monitor: str) -> dict[str, str]:
+    """By topic, a limit of today's config that the last measured run is beyond."""
+    if monitor not in config.monitors or (limits := config.monitors[monitor].limits) == Limits():
+        return {}
+    last = runs.last_measured(connection, runs.RunFilter(monitor))
+    broken = broken_limits(run_data.load(connection, last), limits) if last else []
+    return {
+        one.topic: f"scores.{one.name}" if one.metric == "score" else one.name for one in broken
+    }
 
 
 def _rules(connection: Connection, monitor: MonitorState) -> Rules:

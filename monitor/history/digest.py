@@ -29,6 +29,7 @@ class MonitorSummary(Record):
     state: MonitorCondition
     scheduled: bool
     silenced: bool = False
+    silenced_until: datetime | None = None
     last_measured_at: datetime | None = None
     last_accuracy: float | None = None  # of the last run, whenever that was
     runs: int = 0  # that were measured in the period
@@ -143,6 +144,7 @@ def _summary(
         state=status.state,
         scheduled=_is_scheduled(config.monitors[name]),
         silenced=status.silenced_until is not None,
+        silenced_until=status.silenced_until,
         last_measured_at=status.last_measured_at,
         last_accuracy=last.accuracy if last else None,
         scores=runs.mean_scores(connection, period),

@@ -8,13 +8,13 @@ from monitor.clock import now
 from monitor.domain.incident import Incident
 from monitor.domain.note import Note
 from monitor.domain.probe import EndpointChange
-from monitor.domain.run import RunSummary
+from monitor.domain.run import Run
 from monitor.errors import InputError, NotFoundError, suggest
 from monitor.formats import moment, plain
 from monitor.history.filters import run_filter
 from monitor.history.probe_status import change_of
 from monitor.history.trends import Mark
-from monitor.store import monitors, notes, probes, runs
+from monitor.store import incidents, monitors, notes, probes, runs
 from monitor.store.database import Connection
 from monitor.store.notes import NoteFilter
 from monitor.store.runs import RunFilter
@@ -25,6 +25,7 @@ CLOCK_SKEW = timedelta(minutes=5)
 ROLLOUT = timedelta(minutes=30)  # a deploy may take effect this long after its note
 LATE_NOTE = timedelta(minutes=10)  # or be noted only once it is done
 MENTIONED = 3
+NEARBY_INCIDENTS = 50
 MARKED = 200
 MARK_KIND = "note"
 
@@ -95,34 +96,85 @@ def before_incident(connection: Connection, incident: Incident) -> list[NotesBef
     """Before it last got worse, and before it began. Looked up anew, since notes can come late."""
     if incident.metric == "probe" and (change := change_of(connection, incident)):
         return before_probe_change(connection, change, {incident.monitor, *change.monitors})
-    found, steps = [], incident.evidence.steps
-    if len(steps) > 1:
-        between = NoteFilter([incident.monitor], steps[-2].time, steps[-1].time)
-        found += _mention(connection, "it got worse", between)
-    return found + _mention(connection, "the change", _onset(connection, incident))
+    name, steps = incident.monitor, incident.evidence.steps
+    told_at = steps[0].time if steps else incident.opened_at  # an undo opens it again later
+    onset = _onset(connection, name, incident.since_run or incident.opened_run, told_at)
+    if len(steps) <= 1:
+        return _mention(connection, "the change", onset)
+    worsening = NoteFilter([name], steps[-2].time, steps[-1].time)
+    if steps[-1].since_run:
+        worsening = _onset(connection, name, steps[-1].since_run, steps[-1].time)
+    return _mention(connection, "it got worse", worsening) + _mention(connection, "it began", onset)
 
 
 def before_probe_change(
     connection: Connection, change: EndpointChange, names: Collection[str]
 ) -> list[NotesBefore]:
-    last_good = probes.checks(connection, change.endpoint, until=change.since, limit=1)
-    since = (last_good[0].time if last_good else change.since) - ROLLOUT
-    until = min(change.since + LATE_NOTE, change.opened_at)
-    return _mention(connection, "the change", NoteFilter(names, since, until))
+    checks = probes.checks(connection, change.endpoint, until=change.since, limit=1)
+    last_good = checks[0].time if checks else change.since
+    since = last_good - ROLLOUT
+    earlier = _probe_changes(connection, change.endpoint, since, change.since)
+    for name in names:
+        earlier += _changed_runs(connection, name, last_good)
+    which = NoteFilter(names, max([since, *earlier]), _end_of_notes(change))
+    return _mention(connection, "the change", which)
 
 
-def _onset(connection: Connection, incident: Incident) -> NoteFilter:
-    """From the last good run to the first bad one, with slack at both ends."""
-    began = until = incident.opened_at
-    if run_id := incident.since_run or incident.opened_run:
-        first = runs.get(connection, run_id)
+def _end_of_notes(change: EndpointChange) -> datetime:
+    return min(change.since + LATE_NOTE, change.opened_at)
+
+
+def _onset(
+    connection: Connection, monitor: str, first_run: str | None, told_at: datetime
+) -> NoteFilter:
+    """From the last good run to the first bad one, with slack at both ends.
+
+    The slack stops at an earlier change, since a note belongs to the first change after it.
+    """
+    began = until = told_at
+    if first_run:
+        first = runs.get(connection, first_run)
         # What is noted after the alert, such as a roll-back, is an answer to it and no cause.
         began, until = first.time, min(until, (first.finished_at or until) + LATE_NOTE)
-    good = runs.page(connection, RunSummary, RunFilter(incident.monitor, until=began).measured(), 2)
+    good = _runs_before(connection, monitor, began)
     since = (good[0].time if good else began) - ROLLOUT
+    earlier = _changed_runs(connection, monitor, began)
+    if good and good[0].endpoint:
+        earlier += _probe_changes(connection, good[0].endpoint, since, good[0].time)
     if len(good) > 1:  # two good runs after a note clear it
         since = max(since, good[1].time)
-    return NoteFilter([incident.monitor], since, until)
+    return NoteFilter([monitor], max([since, *earlier]), until)
+
+
+def _runs_before(connection: Connection, monitor: str, time: datetime) -> list[Run]:
+    return runs.page(connection, Run, RunFilter(monitor, until=time).measured(), 2)
+
+
+def _changed_runs(connection: Connection, monitor: str, before: datetime) -> list[datetime]:
+    """Return where notes end for each of the last two runs that showed a change or an edit."""
+    if not (latest := _runs_before(connection, monitor, before)):
+        return []
+    changed = {latest[0].id} if latest[0].setup != latest[-1].setup else set()
+    for one in incidents.during(connection, monitor, latest[-1].time, before, NEARBY_INCIDENTS):
+        if one.metric != "availability":  # a deploy's outage may come before its effect
+            steps = one.evidence.steps[1:]
+            ran = (one.since_run, *(step.since_run or step.run for step in steps))
+            changed.update(filter(None, ran))
+            if one.resolution == "recovered" and one.resolved_run:
+                changed.add(one.resolved_run)
+    # A pushed run has the time of its results, and finishes only when it is pushed.
+    return [
+        run.finished_at if run.finished_at and run.finished_at <= before else run.time
+        for run in latest
+        if run.id in changed
+    ]
+
+
+def _probe_changes(
+    connection: Connection, endpoint: str, since: datetime, until: datetime
+) -> list[datetime]:
+    """Return where notes end for each change that was confirmed in that time."""
+    return [_end_of_notes(one) for one in probes.changes(connection, endpoint, since, until)]
 
 
 def _mention(connection: Connection, change: str, which: NoteFilter) -> list[NotesBefore]:

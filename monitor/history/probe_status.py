@@ -10,7 +10,7 @@ from pydantic import Field
 from monitor.clock import now
 from monitor.config.load import Config
 from monitor.domain.incident import Incident
-from monitor.domain.probe import Check, EndpointChange, Signal
+from monitor.domain.probe import SIGNAL_NAMES, Check, EndpointChange, Signal
 from monitor.domain.record import Record
 from monitor.domain.run import RunSummary
 from monitor.errors import NotFoundError, suggest
@@ -121,7 +121,7 @@ def describe(change: EndpointChange) -> str:
     what = "went back to an earlier state" if change.is_return else "changed"
     if change.routine == "daily":
         what += " as it does every day"
-    return f"{change.endpoint} {what}, seen in its {change.signal.replace('_', ' ')}"
+    return f"{change.endpoint} {what}, seen in its {SIGNAL_NAMES[change.signal]}"
 
 
 def check_state(check: Check) -> ProbeCondition:

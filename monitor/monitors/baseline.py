@@ -9,15 +9,14 @@ from monitor.alerts.incidents import is_later, record_events
 from monitor.alerts.wording import present_line
 from monitor.clock import now
 from monitor.config.load import Config
-from monitor.detection.limits import broken_limits
 from monitor.detection.watch import FULL_BASELINE
 from monitor.domain.baseline import Checkpoint, Decision, DecisionRow
 from monitor.domain.incident import Incident
 from monitor.domain.metrics import ACCEPTABLE, metric_of
 from monitor.domain.monitor import MonitorState
 from monitor.domain.record import Record
-from monitor.domain.run import Run
 from monitor.errors import ConflictError, InputError, suggest
+from monitor.history.baseline import limits_broken
 from monitor.history.run_names import runs_named
 from monitor.monitors.replaying import Replayer, Start
 from monitor.store import decisions, incidents, monitors, run_data, runs
@@ -29,6 +28,7 @@ class BaselineMove(Record):
 
     closed: list[str]
     reopened: list[str]
+    reopened_as: list[str] = Field(default_factory=list)  # the id that each of those has now
     restated: list[str] = Field(default_factory=list)  # they stay open, with other figures
     still_open: list[str]  # because a fixed limit is broken, which no baseline can excuse
 
@@ -55,7 +55,7 @@ def accept_baseline(
             metric, unresolved = shown.metric, {shown.topic: shown}
         metrics = [one for one in ACCEPTABLE if metric in (None, one)]
         wanted = [topic for one in metrics for topic in unresolved if metric_of(topic) == one]
-        broken = _broken_limits(connection, config, monitor)
+        broken = limits_broken(connection, config, monitor)
         held = sorted(broken.keys() & set(wanted))
         if held and len(held) == len(wanted):
             raise ConflictError(
@@ -99,7 +99,13 @@ def undo_baseline(
     closed, reopened, restated = (
         [one.topic for one in some] for some in (changes.closed, changes.opened, changes.restated)
     )
-    return BaselineMove(closed=closed, reopened=reopened, restated=restated, still_open=[])
+    return BaselineMove(
+        closed=closed,
+        reopened=reopened,
+        reopened_as=[one.id for one in changes.opened],
+        restated=restated,
+        still_open=[],
+    )
 
 
 def _taken_back(
@@ -209,14 +215,3 @@ def _still_as_shown(
     if incident.metric not in ACCEPTABLE:
         raise InputError(f"{name} is about {incident.metric}, which has no baseline to accept")
     return incident
-
-
-def _broken_limits(connection: Connection, config: Config, monitor: str) -> dict[str, str]:
-    """By topic, a limit of today's config that the last measured run is beyond."""
-    last = runs.page(connection, Run, runs.RunFilter(monitor).measured(), 1)
-    if monitor not in config.monitors or not last:
-        return {}
-    broken = broken_limits(run_data.load(connection, last[0]), config.monitors[monitor].limits)
-    return {
-        one.topic: f"scores.{one.name}" if one.metric == "score" else one.name for one in broken
-    }

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import dropwhile
 from typing import Literal, NamedTuple
 
+from monitor.alerts.edits import explain_edits
 from monitor.alerts.incidents import close_quietly, note_present, record_events, reopen
 from monitor.alerts.lifecycle import advance
 from monitor.config.detect import Rules
@@ -118,15 +119,10 @@ class Replayer:
             monitor.uncovered = []
         monitors.save(connection, monitor)
         if cause != "regrade":
-            for incident in changes.opened:
-                reopen(
-                    connection,
-                    config,
-                    incident,
-                    presents.get(incident.topic),
-                    monitor,
-                    undone_by=by,
-                )
+            changes.opened = [
+                reopen(connection, config, one, presents.get(one.topic), monitor, undone_by=by)
+                for one in changes.opened
+            ]
         note_present(connection, name, presents, monitor.last_run_id)
         return changes
 
@@ -163,6 +159,7 @@ class Replayer:
         self.judgements[run.id] = Judgement(outcome.verdict, outcome.watched, outcome.revision)
         for earlier in set(outcome.relabelled_runs) & self.judgements.keys():
             self.judgements[earlier] = self.judgements[earlier]._replace(revision=outcome.revision)
+        explain_edits(self._connection, outcome.events)
         for event in outcome.events:
             advance(self._unresolved, self._monitor, event, run.time, run.id, outcome.revision)
             if event.kind in ("resolved", "closed"):
@@ -196,8 +193,6 @@ class Replayer:
             incident.forget_acknowledgement()
         restated = {name: getattr(found.evidence, name) for name in Figures.model_fields}
         restated |= {"headline": found.evidence.headline, "run": found.evidence.run}
-        if found.evidence.edit and incident.evidence.edit:  # the stored one says what was edited
-            restated["edit"] = incident.evidence.edit
         incident.since_run = found.since_run
         incident.evidence = incident.evidence.model_copy(update=restated)
         incidents.save(self._connection, incident)

@@ -18,7 +18,8 @@ from monitor.regrading.regrade import refresh_baseline
 from monitor.regrading.rejudging import rejudge
 from monitor.running.finish import Ending, JudgeInDoubt, abandon, finish_patiently
 from monitor.running.lax_judges import find_lax_judges
-from monitor.store import blind, leases, monitors, queue, results, runs
+from monitor.running.setup_settings import settings_of
+from monitor.store import blind, leases, monitors, queue, results, runs, setups
 from monitor.store.database import Connection
 from monitor.waiting import in_own_thread, wait_for_event
 
@@ -128,6 +129,7 @@ def begin(
     if not run.started_at:
         runs.save(connection, run.model_copy(update=dict(plan.run_config, started_at=now())))
         results.add_cases(connection, plan.setup, plan.evalset.cases)
+        setups.add(connection, plan.setup, settings_of(plan))
         return set()
     if plan.can_resume(run):
         log.info("%s: resuming run %s", plan.name, run.id)

@@ -157,6 +157,19 @@ def last_like(
     return next(iter(found), None)
 
 
+def successor(connection: Connection, incident: Incident) -> str | None:
+    """Return the id of the incident that opened the same alarm again, as after an undo."""
+    query = select(func.min(incidents.c.id)).where(
+        incidents.c.monitor == incident.monitor,
+        incidents.c.id > incident.id,
+        incidents.c.topic == incident.topic,
+        incidents.c.since_run == incident.since_run,
+    )
+    return (
+        connection.scalar(query) if incident.resolution == "closed" and incident.since_run else None
+    )
+
+
 def save(connection: Connection, incident: Incident) -> None:
     """A new incident gets its id here. A stored one stays with its monitor."""
     row = row_of(incident) | {"topic": incident.topic}

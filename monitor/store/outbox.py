@@ -23,7 +23,7 @@ from monitor.domain.incident import Incident
 from monitor.formats import defuse
 from monitor.store import leases, quotes
 from monitor.store.database import records, row_of, select_as, upsert
-from monitor.store.tables import alerts
+from monitor.store.tables import alerts, incidents
 
 # Spelt out, since SQLite uses a partial index only if it can see the value.
 PENDING = text("alerts.state = 'pending'")
@@ -101,6 +101,22 @@ def is_waiting(connection: Connection, channel: str, **fields: str) -> bool:
     """Whether the channel has yet to get an alert with these fields."""
     query = select(alerts.c.id).where(PENDING).filter_by(channel=channel, **fields)
     return connection.scalar(query.limit(1)) is not None
+
+
+def about(connection: Connection, incident: Incident) -> list[Alert]:
+    """Oldest first, with those that told of it beside another incident. Quotes stay unread."""
+    others = select(incidents.c.id).where(
+        incidents.c.monitor == incident.monitor,
+        incidents.c.resolved_at.is_(None) | (incidents.c.resolved_at >= incident.opened_at),
+    )
+    if incident.resolved_at:
+        others = others.where(incidents.c.opened_at <= incident.resolved_at)
+    query = select_as(Alert, alerts)
+    own = records(connection, Alert, query.where(alerts.c.incident_id == incident.id))
+    query = query.where(alerts.c.incident_id.in_(others), alerts.c.other_incidents.is_not(None))
+    shared = records(connection, Alert, query)
+    own += [one for one in shared if incident.id in (one.other_incidents or ())]
+    return sorted(own, key=lambda one: int(one.id))
 
 
 def has_had(connection: Connection, channel: str, incident_id: str) -> bool:

@@ -159,6 +159,13 @@ def last_change(connection: Connection, endpoint: str) -> EndpointChange | None:
     return next(iter(_changes(connection, query)), None)
 
 
+def next_change_since(connection: Connection, change: EndpointChange) -> datetime | None:
+    """When the state that this change began ended, if it has."""
+    query = select(func.min(probe_changes.c.since)).filter_by(endpoint=change.endpoint)
+    since: datetime | None = connection.scalar(query.where(probe_changes.c.since > change.since))
+    return since
+
+
 def unsettled(connection: Connection, endpoint: str | None = None) -> list[EndpointChange]:
     query = select(probe_changes).where(probe_changes.c.settled_at.is_(None))
     query = query.where(probe_changes.c.endpoint == endpoint) if endpoint else query

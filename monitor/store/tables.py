@@ -216,6 +216,14 @@ cases = Table(
     Column("messages", Json),
 )
 
+# What a run's `setup` is the hash of, besides its params.
+setups = Table(
+    "setups",
+    metadata,
+    Column("hash", CleanText, primary_key=True),
+    Column("settings", Json, nullable=False),
+)
+
 # A case's replies up to this run are blind, even if they were not when it was asked.
 blind_cases = Table(
     "blind_cases",
@@ -296,6 +304,8 @@ alerts = Table(
     Column("pager_key", CleanText),
     Column("severity", CleanText),
     Column("open_incidents", Json),
+    Column("next_steps", Json),
+    Column("other_incidents", Json),
     Index("alerts_by_incident", "incident_id"),
     Index("alerts_by_event", "channel", "event", "incident_id", "state"),
     _partial("alerts_missed", "channel", "id", where="missed"),

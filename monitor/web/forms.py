@@ -61,19 +61,22 @@ def act(
         response.delete_cookie(COOKIE, cookie_path())
         return response
     by = visitor.name or "dashboard"
+    done: list[str] = [action]
     if action == "run":
         site.queue_run(monitor)
     elif action == "accept":
         accept_baseline(database, site.context.config, monitor, None, incident, seen_run, by)
     elif action == "undo":
-        undo_baseline(database, site.context.config, monitor, incident, by)
+        done += undo_baseline(database, site.context.config, monitor, incident, by).reopened_as
     else:
         with database.write() as connection:
             if action == "ack":
                 acknowledge(connection, incident, seen_run, by)
+            elif until := silence(connection, monitor, length or None, by):
+                done.append(str(int(until.timestamp())))
             else:
-                silence(connection, monitor, length or None, by)
-    confirm(response, action)
+                done = ["unsilence"]
+    confirm(response, *done)
     return response
 
 

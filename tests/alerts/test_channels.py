@@ -4,7 +4,8 @@ import pytest
 from aiosmtpd.controller import Controller
 from apprise.plugins import pagerduty
 
-from monitor.alerts.channels import fit
+from monitor.alerts.layout import fit
+from monitor.domain.alert import Notice
 from tests.waiting import free_port
 
 
@@ -71,7 +72,8 @@ def test_alerts_test_reaches_mail_and_reports_a_dead_channel(project, server):
 @pytest.mark.parametrize("room", [60, 160, 400, 1024])
 def test_a_short_channel_keeps_the_key_facts_and_the_link(room):
     body = "\n".join(f"fact {number} " * 8 for number in range(30))
-    title, text = fit("m: accuracy fell", body, "http://link", 0, room)
+    notice = Notice(type="failure", title="m: accuracy fell", parts=[body], footer="http://link")
+    title, text = fit(notice, 0, room)
     assert (title, len(text) <= room) == ("", True)
     assert text.startswith("m: accuracy fell")
     assert text.endswith("http://link")

@@ -65,7 +65,7 @@ def test_changing_cases_prompt_or_price_is_no_regression(project, server):
     assert project.json("incidents") == []
     assert [alert["title"].split(":")[1] for alert in server.alerts] == [
         " the price list changed",
-        " the prompt or the parameters changed",
+        " temperature changed",
     ]
 
 
@@ -77,7 +77,7 @@ def test_a_drop_that_comes_with_an_edit_is_a_warning_that_names_it(project, serv
     assert project.run(code=1)["incidents"][0]["severity"] == "warning"
     (alert,) = server.alerts
     assert (alert["type"], "100.0% -> 60.0%" in alert["title"]) == ("warning", True)
-    assert "max_tokens 100 -> max_tokens 5" in alert["message"]
+    assert "Edited: max_tokens 100 -> 5" in alert["message"]
 
 
 def test_a_run_that_loses_its_endpoint_midway_is_partial(project, server):
@@ -100,7 +100,7 @@ def test_doubt_that_is_not_settled_is_shown_as_suspect(project, server):
 def test_accept_names_its_incident_and_does_not_pretend_past_a_limit(on_both, server):
     on_both.save(limits={"accuracy": 0.9})
     on_both.regress()
-    assert "accept m --incident 1" in server.alerts[0]["message"]
+    assert "accept" not in server.alerts[0]["message"]  # since it would be refused
     refused = on_both.cli("baseline", "accept", "m")
     assert (refused.code, "limits.accuracy" in refused.err) == (2, True)
     on_both.save(limits={"accuracy": 0.5})

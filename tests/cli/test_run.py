@@ -44,8 +44,9 @@ def test_a_drop_alerts_once_and_its_recovery_once(on_both, server):
     first_bad = on_both.run(code=1)
     on_both.run(code=1)
     (alert,) = server.alerts_of("failure")
-    assert alert["title"].startswith("m: accuracy fell 40.0 points (100.0% -> 60.0%, 95% interval")
+    assert alert["title"] == "m: accuracy fell 40.0 points (100.0% -> 60.0%)"
     for fact in (
+        "95% interval is -",
         f"Since run {first_bad['id']}",
         "fake-1 -> fake-2",
         "and 13 more",

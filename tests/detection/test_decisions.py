@@ -55,7 +55,7 @@ def test_an_old_page_cannot_accept_or_acknowledge_what_it_did_not_show(monitor):
     monitor.run(5)
     monitor.score(0.85).run()
     (shown,) = monitor.incidents()
-    assert monitor.alerts()[0].footer.endswith("--incident 1 --seen 6")
+    assert monitor.alerts()[0].next_steps[-1].command.endswith("--incident 1 --seen 6")
     monitor.score(0.35).run()
     with pytest.raises(ConflictError, match="has got worse"):
         monitor.accept(None, shown.id, shown.evidence.seen_run)

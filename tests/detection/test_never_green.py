@@ -193,4 +193,4 @@ def test_the_real_swap_of_weights_alerts_and_its_notice_gives_figures():
         key=lambda one: one.severity == "critical",
     )
     assert (incident.metric, incident.since_run) == ("accuracy", "6")
-    assert "-> 44.0% on 150 cases" in notice.evidence.notes[0]
+    assert "44.0% on 150 cases (baseline 52.8%)" in notice.evidence.notes[0]

@@ -389,3 +389,18 @@ def test_old_checks_are_thinned_to_one_an_hour_and_those_that_matter(database, m
         kept = [int(one.id) for one in probes.checks(connection, "main")]
     assert kept == [1, 3, 7, 9, 10, 13, 14, 15]
     assert [one.id for one in probes.with_replies(database, "main")] == ["13", "14", "15"]
+
+
+def test_a_swap_back_has_its_own_note_and_each_change_says_what_the_scores_did(probed):
+    for text, wrong, code in (("first swap", HARMFUL, 1), ("rolled back", (), 0)):
+        probed.json("note", text)
+        flip(probed, wrong)
+        probed.run(code=code)
+        probed.check()
+    there, back = probed.notices()
+    assert back["title"].endswith("back to an earlier state, and the scores recovered")
+    assert "first swap" in there["message"] and "rolled back" not in there["message"]
+    assert "rolled back" in back["message"] and "first swap" not in back["message"]
+    with client_of(probed, token=None) as client:
+        listed = client.get("/probes/main").text.partition("Changes in this range")[2]
+    assert listed.index("m recovered: accuracy 100.0%") < listed.index("m regressed: accuracy fell")

@@ -129,9 +129,10 @@ def _report(
 
 def _print(about: "BaselineReport", move: "BaselineMove | None") -> None:
     if move:
-        for verb, metrics in (("Closed", move.closed), ("Reopened", move.reopened)):
-            for metric in metrics:
-                say(f"{verb} the {metric} incident.")
+        for metric in move.closed:
+            say(f"Closed the {metric} incident.")
+        for metric, number in zip(move.reopened, move.reopened_as, strict=True):
+            say(f"Reopened the {metric} incident. See it with: driftbell incidents {number}")
         for metric in move.restated:
             say(f"The {metric} incident stays open, and is now measured from the earlier baseline.")
     ids = about.runs

@@ -1,6 +1,7 @@
 """Listing and handling incidents and their alerts."""
 
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,6 +22,7 @@ from monitor.formats import count, moment, shorten
 from monitor.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
+    from monitor.config.load import Config
     from monitor.domain.alert import Alert
 
 app = typer.Typer()
@@ -39,7 +41,7 @@ def incidents(
     as_json: JsonOption = False,
 ) -> None:
     """Incidents, newest first."""
-    from monitor.alerts.message import details_of
+    from monitor.cli.evidence import print_incident
     from monitor.cli.opening import reading
     from monitor.history.paging import page_of
     from monitor.store import incidents as table
@@ -50,19 +52,32 @@ def incidents(
             chosen = table.get(connection, incident)
             if as_json:
                 return print_json(chosen)
-            print_incidents([chosen])
-            return say("\n" + "\n".join(details_of(connection, chosen)))
+            return print_incident(connection, _config_if_valid(config), chosen)
         if monitor:
             monitors.get(connection, monitor)
         read = partial(table.page, connection, monitor, state="open" if only_open else None)
         page = page_of(read, limit, before)
         stuck = outbox.failing_channels(connection)
+        silenced = [one for one in monitors.every(connection) if one.is_silenced]
     (print_json if as_json else print_incidents)(page.items)
     note_next_page(page.next, "incidents")
+    for state in silenced:
+        if monitor in (None, state.name):
+            note(f"{state.name} is silenced until {moment(state.silenced_until)}.")
     for one in stuck:
         waiting = count(one.undelivered, "alert")
         note(f"warning: {waiting} not delivered to {one.channel}: {one.error}")
     return None
+
+
+def _config_if_valid(path: Path | None) -> "Config | None":
+    """It only adds links, and the evidence must be there without it."""
+    from monitor.config.load import load_config
+
+    try:
+        return load_config(path)
+    except InputError:
+        return None
 
 
 @app.command()
@@ -183,9 +198,11 @@ def _print_alerts(found: list["Alert"]) -> None:
             one.channel,
             one.state,
             one.attempts,
+            one.incident_id,
             shorten(one.title, 70),
             one.error,
         )
         for one in found
     ]
-    print_table(("Created", "Channel", "State", ">Tries", "Title", "Last error"), rows)
+    headers = ("Created", "Channel", "State", ">Tries", ">Incident", "Title", "Last error")
+    print_table(headers, rows)

@@ -4,6 +4,7 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
+from monitor.alerts.layout import text_of
 from monitor.history.paging import page_of
 from monitor.store import outbox
 from monitor.web.render import render
@@ -24,6 +25,7 @@ def alerts_page(
         request,
         "alerts",
         alerts=page.items,
+        text_of=text_of,
         page=page,
         cursor=cursor,
         undelivered=undelivered,

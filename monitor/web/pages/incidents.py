@@ -1,13 +1,16 @@
-"""The list of incidents, and the page of one."""
+"""The list of incidents, the page of one, and that of an edit."""
 
 from datetime import timedelta
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from monitor.domain.metrics import METRICS
-from monitor.history import answers, notes, probe_status, trends
+from monitor.alerts import next_steps
+from monitor.alerts.wording import interval_of
+from monitor.history import answers, edits, notes, probe_status, trends
 from monitor.history.baseline import can_undo
+from monitor.history.consequences import consequences_of
+from monitor.history.deliveries import deliveries_of
 from monitor.history.examples import defective_replies
 from monitor.history.overview import overview
 from monitor.history.paging import page_of
@@ -16,7 +19,7 @@ from monitor.store.runs import RunFilter
 from monitor.web import charts
 from monitor.web.probe_charts import distance_over_time
 from monitor.web.render import render
-from monitor.web.site import Reading
+from monitor.web.site import Reading, TheSite
 
 router = APIRouter()
 
@@ -37,9 +40,9 @@ def incidents_page(
 
 @router.get("/incidents/{incident_id}")
 def incident_page(
-    request: Request, connection: Reading, incident_id: str, reveal: bool = False
+    request: Request, site: TheSite, connection: Reading, incident_id: str, reveal: bool = False
 ) -> Response:
-    incident = incidents.get(connection, incident_id)
+    config, incident = site.context.config, incidents.get(connection, incident_id)
     first = runs.get(connection, incident.since_run) if incident.since_run else None
     last_good = first and runs.last_measured(
         connection, RunFilter(incident.monitor, until=first.time)
@@ -61,12 +64,18 @@ def incident_page(
         request,
         "incident",
         incident=incident,
+        interval=interval_of(incident.summary),
         monitor=monitor,
+        runbooks=next_steps.runbooks(config, next_steps.monitors_of(config, incident)),
+        deliveries=deliveries_of(connection, incident),
+        successor=incidents.successor(connection, incident),
+        edit=edits.edit_of(connection, incident),
         change=change,
+        consequences=change and consequences_of(connection, change),
         probe_chart=change and distance_over_time(probe_status.trend_around(connection, change)),
         first=first,
         mentions=notes.before_incident(connection, incident),
-        can_accept=METRICS[incident.metric].has_baseline,
+        can_accept=next_steps.can_accept(connection, config, incident),
         can_undo=incident.resolution == "closed" and can_undo(connection, incident),
         opened=incident.opened_run and runs.get(connection, incident.opened_run),
         last_good=last_good and last_good.id,
@@ -75,3 +84,11 @@ def incident_page(
         examples=defective_replies(connection, incident, reveal=reveal),
         reveal=reveal,
     )
+
+
+@router.get("/runs/{run_id}/edit")
+def edit_page(request: Request, site: TheSite, connection: Reading, run_id: str) -> Response:
+    run = runs.get(connection, run_id)
+    runbooks = next_steps.runbooks(site.context.config, [run.monitor])
+    edit = edits.edit_before(connection, run)
+    return render(request, "edit", run=run, edit=edit, runbooks=runbooks)

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from monitor.errors import InputError
+from monitor.history.consequences import consequences_of
 from monitor.history.filters import run_filter
 from monitor.history.probe_status import check_state, probe_status, probe_trend
 from monitor.store import probe_history
@@ -41,7 +42,7 @@ def probe_page(
         dates={} if mistake else {"since": since, "until": until},
         mistake=mistake,
         chart=distance_over_time(trend),
-        changes=trend.changes[::-1][:LISTED],
+        changes=[(one, consequences_of(connection, one)) for one in trend.changes[::-1][:LISTED]],
         change_count=len(trend.changes),
         check_state=check_state,
         checks=probe_history.page(connection, endpoint, which.since, which.until, LISTED),

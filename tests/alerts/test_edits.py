@@ -1,0 +1,116 @@
+"""What a notice says of an edit, and the difference that its page shows."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from sqlalchemy import delete
+
+from monitor.asking.plan import Planner
+from monitor.config.load import load_config
+from monitor.history.differences import excerpts_of, pieces_of
+from monitor.running.setup_settings import settings_of
+from monitor.store import tables
+from tests.own_evals import use
+from tests.web.in_process import client_of
+
+SYSTEM = "You answer for a shop. " * 5 + "Say <b>only</b> the number, and %s explain it."
+RESULT_FILES = Path(__file__).parents[1] / "transfer/result_files"
+
+
+def test_an_edit_is_told_and_shown_without_secrets(project, server):
+    def edit(word, **params):
+        project.save(evalset={"cases": "cases.jsonl", "system": SYSTEM % word}, params=params)
+
+    project.write_cases(range(16))
+    project.config["public_url"] = "http://localhost"
+    edit("never", temperature=0, api_key="first-hush", route="sk-hush1")
+    project.run(3)
+    edit("never", temperature=0.7, api_key="second-hush", route="sk-hush2")
+    project.run()
+    (notice,) = server.alerts
+    assert notice["title"] == "m: api_key, route and 1 more setting changed"
+    for line in ("Look: http://localhost/runs/4/edit", "Edited: temperature 0 -> 0.7"):
+        assert line in notice["message"].splitlines()
+    shown = project.cli("show", 4, "--failed").out
+    assert "temperature: 0{+.7+}" in shown
+
+    server.wrong = range(10)
+    edit("always", temperature=0.7, api_key="second-hush", route="sk-hush2")
+    project.run(code=1)
+    alert = server.alerts[-1]
+    assert alert["title"].endswith("after the system prompt changed")
+    assert 'and never explain it." -> "…' in alert["message"]
+    assert "[-never-]{+always+}" in project.cli("incidents", 1).out
+    with client_of(project, token=None) as client:
+        harmless, harmful = (client.get(path).text for path in ("/runs/4/edit", "/incidents/1"))
+        assert "It is a secret" in harmless and "hush" not in harmless + shown + str(server.alerts)
+        with client.site.context.database.write() as connection:
+            connection.execute(delete(tables.setups))  # as an older release leaves it
+        for page in (harmful, client.get("/incidents/1").text):
+            assert "<del>never</del><ins>always</ins>" in page and "<b>only" not in page
+        assert "Nothing is known" in client.get("/runs/3/edit").text
+
+
+def test_edited_cases_are_named_and_those_that_have_become_blind_stay_hidden(project, server):
+    def write(word, **fields):
+        cases = ({"id": f"c{n}", "input": f"{word} {n}", "expected": n} | fields for n in range(8))
+        (project.folder / "cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+
+    write("Say")
+    project.run(3)
+    write("Whisper", grader="contains")
+    project.run()
+    message = server.alerts[0]["message"]
+    assert "Edited 8 cases: c0, c1, c2, and 5 more." in message and "Whisper" not in message
+    assert "the question, the grader (exact -> contains)" in message
+    assert "question, in case c0: [-Say-]{+Whisper+} 0" in project.cli("show", 4).out
+    project.save(evalset={"cases": "cases.jsonl", "blind": 1.0})
+    project.run()
+    hidden = project.cli("show", 4).out
+    assert "Edited 8 cases" in hidden and "Whisper" not in hidden and "Say" not in hidden
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "told"),
+    [
+        ("capitals-backwards.json", "Be brief.", "Be kind.", 'system_message.template "Be brief."'),
+        ("promptfoo.json", '"raw": "', '"raw": "Be kind. ', "Edited: the prompt "),
+    ],
+)
+def test_an_edit_of_a_harness_is_told(project, server, name, old, new, told):
+    use(project, push=True)
+    text = (RESULT_FILES / name).read_text()
+    for version in (text, text.replace(old, new)):
+        (project.folder / name).write_text(version)
+        project.cli("push", "m", name)
+    message = server.alerts_of("info")[0]["message"]
+    assert told in message and "Be kind." in message
+
+
+def test_what_is_stored_of_an_application_holds_no_key(project, monkeypatch):
+    monkeypatch.setenv("TENANT", "hush-0123456789")
+    command = [sys.executable, "bot.py", "--tenant=${TENANT}", "--token", "hush", "--style=terse"]
+    for endpoint, kept in (
+        ({"api": "command", "command": command}, "--style=terse"),
+        (
+            {"api": "http", "url": "http://127.0.0.1:1/hush", "body": {"q": "{{input}}"}},
+            "{{input}}",
+        ),
+    ):
+        project.config["endpoints"]["main"] = endpoint
+        project.save()
+        stored = json.dumps(settings_of(Planner().plan(load_config(), "m")))
+        assert kept in stored and "hush" not in stored
+
+
+def test_long_texts_give_a_short_difference():
+    lines = [f"Rule {number}: be kind." for number in range(5000)]
+    before = "\n".join(lines)
+    after = before.replace("Rule 7: be kind", "Rule 7: be rude").replace("Rule 4900:", "Law 4900:")
+    pieces = pieces_of(before, after)
+    assert sum(len(one.text) for one in pieces) < 1000
+    assert [one.text.strip() for one in pieces if one.kind == "added"] == ["rude.", "Law"]
+    old, new = excerpts_of(before, after)
+    assert "7: be kind" in old and "7: be rude" in new and len(old) <= 70
