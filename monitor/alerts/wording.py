@@ -11,7 +11,7 @@ from monitor.domain.metrics import MEASURES, measure_named, measure_of_rate, tit
 from monitor.formats import count, shorten, span
 
 NOTABLE_CHANGE = 0.1
-NAMED_DEPLOYMENTS, NAMED_SETTINGS = 3, 2
+NAMED_DEPLOYMENTS = NAMED_SETTINGS = 3
 INTERVAL = re.compile(r", 95% interval (\S+ to [^\s)]+)")
 RESETS = {
     "regrade": "the corrected grades do not show it",
@@ -221,10 +221,11 @@ def _edit(edit: Edit) -> str:
         return f"the judge's version changed ({edit.before} -> {edit.after})"
     if not edit.settings:
         return "the prompt or a setting changed"
-    names, more = edit.settings[:NAMED_SETTINGS], len(edit.settings[NAMED_SETTINGS:])
-    if more:
-        return f"{', '.join(names)} and {count(more, 'more setting')} changed"
-    return f"{' and '.join(names)} changed"
+    *others, last = edit.settings
+    if len(edit.settings) > NAMED_SETTINGS:
+        others = others[: NAMED_SETTINGS - 1]
+        last = f"{len(edit.settings) - len(others)} more settings"
+    return f"{', '.join(others)} and {last} changed" if others else f"{last} changed"
 
 
 def _headline(event: Event) -> str:

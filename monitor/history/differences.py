@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from monitor.formats import shorten
 
-WORD = re.compile(r"\s+|\w+|.", re.S)
+WORD = re.compile(r"\s+|\w+(?:\.\d+)*|.", re.S)
 MOST_WORDS = 2000  # with their spaces. Matching takes quadratic time, so more go by lines
 CONTEXT = 160  # characters that are kept on each side of a change
 LONGEST_CHANGE = 3000

@@ -77,7 +77,7 @@ class RunEdit:
 
 def edit_before(connection: Connection, run: Run) -> RunEdit | None:
     """Return what was edited since the last measured run before this one, if anything was."""
-    if not run.finished_at or not run.cases:
+    if run.purpose != "monitor" or not run.cases:  # a trial is meant to differ
         return None
     last = runs.last_measured(connection, RunFilter(run.monitor, until=run.time))
     if not last:

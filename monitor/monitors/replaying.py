@@ -159,7 +159,7 @@ class Replayer:
         self.judgements[run.id] = Judgement(outcome.verdict, outcome.watched, outcome.revision)
         for earlier in set(outcome.relabelled_runs) & self.judgements.keys():
             self.judgements[earlier] = self.judgements[earlier]._replace(revision=outcome.revision)
-        explain_edits(self._connection, outcome.events)
+        explain_edits(self._connection, [one for one in outcome.events if one.finding.figures.edit])
         for event in outcome.events:
             advance(self._unresolved, self._monitor, event, run.time, run.id, outcome.revision)
             if event.kind in ("resolved", "closed"):

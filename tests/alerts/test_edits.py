@@ -30,11 +30,11 @@ def test_an_edit_is_told_and_shown_without_secrets(project, server):
     edit("never", temperature=0.7, api_key="second-hush", route="sk-hush2")
     project.run()
     (notice,) = server.alerts
-    assert notice["title"] == "m: api_key, route and 1 more setting changed"
+    assert notice["title"] == "m: api_key, route and temperature changed"
     for line in ("Look: http://localhost/runs/4/edit", "Edited: temperature 0 -> 0.7"):
         assert line in notice["message"].splitlines()
     shown = project.cli("show", 4, "--failed").out
-    assert "temperature: 0{+.7+}" in shown
+    assert "temperature: [-0-]{+0.7+}" in shown
 
     server.wrong = range(10)
     edit("always", temperature=0.7, api_key="second-hush", route="sk-hush2")

@@ -13,6 +13,7 @@ from monitor.config.channel import Channel
 from monitor.config.load import load_config
 from monitor.domain.alert import NextStep, Notice, Trouble
 from tests.alerts.test_pagers import TOKEN, pages  # noqa: F401
+from tests.detection.live import LiveMonitor
 from tests.web.in_process import client_of
 
 SITE, RUNBOOK = "http://localhost", "https://wiki.example.com/llm?a=1&b=2"
@@ -100,6 +101,25 @@ def test_what_news_of_trouble_offers_works(small):
             look, runbook = for_news(config, "m", trouble)
             assert small.cli(*shlex.split(look.command)[1:]).code == 0
             assert (client.get(look.url).status_code, runbook.url) == (200, RUNBOOK)
+
+
+@pytest.mark.parametrize("story", ["score gone", "cases gone", "no room"])
+def test_what_news_of_a_monitor_offers_works(project, story):
+    monitor = LiveMonitor(project.folder, cases=20)
+    monitor.score(0 if story == "no room" else 1).run(4, scores={"f1": 0.9})
+    if story == "score gone":
+        monitor.run()
+    elif story == "cases gone":
+        monitor.score(0.5).run(scores={"f1": 0.9})
+        monitor.cases = dict.fromkeys(range(10, 20), True)
+        monitor.run(scores={"f1": 0.9})
+    news = monitor.alerts()[-1]
+    assert not news.incident_id and "driftbell" not in news.body
+    assert (news.next_steps[-1].action == "accept") == (story != "no room")
+    for words in commands_in(text_of(news)):
+        assert project.cli(*words).code == 0
+    assert monitor.incidents("open") == []
+    assert story != "score gone" or monitor.run() != "partial"
 
 
 def test_incidents_that_share_a_message_each_know_how_its_delivery_went(small, server):
