@@ -19,7 +19,7 @@ from monitor.formats import count, defuse, dollars, quality, shorten
 from monitor.history.examples import ShownExample, defective_replies
 from monitor.history.notes import NotesBefore, before_incident
 from monitor.history.rank import fallback_for
-from monitor.store import incidents, quotes, results, runs
+from monitor.store import incidents, monitors, quotes, results, runs
 from monitor.store.database import Connection
 
 NAMED_CASES = 3
@@ -47,9 +47,8 @@ def title_of(updates: Sequence[Update]) -> str:
     first = updates[0]
     lead = {"worsened": "worse still: ", "reminder": "still open: "}.get(first.kind, "")
     more = f" (and {len(updates) - 1} more)" if len(updates) > 1 else ""
-    return (
-        f"{first.incident.monitor}: {lead}{defuse(without_interval(first.evidence.headline))}{more}"
-    )
+    headline = defuse(without_interval(first.evidence.headline))
+    return f"{first.incident.monitor}: {lead}{headline}{more}"
 
 
 def body_of(
@@ -139,8 +138,8 @@ def _facts(connection: Connection, incident: Incident, run: Run | None) -> list[
             for one in evidence.categories[:3]
         )
         lines.append((f"Worst: {worst}.",))
-    latest = run.id if run else None
-    if evidence.broken_cases and (found_in := evidence.run or latest):
+    if evidence.broken_cases and (found_in := evidence.run or (run and run.id)):
+        latest = monitors.get(connection, incident.monitor).last_run_id
         is_current = found_in == latest and not incident.resolved_at
         lines.append(_broken_cases(connection, incident, found_in, is_current=is_current))
     lines += map(_example, defective_replies(connection, incident)[:QUOTED_REPLIES])

@@ -45,7 +45,8 @@ def consequence_of(connection: Connection, change: EndpointChange, name: str) ->
     known.sort(key=lambda one: (REGRESSIONS.index(one.metric), int(one.id)))
     for one in known:
         for at, step in reversed(list(enumerate(one.evidence.steps))):
-            if ids & {step.run, step.since_run if at else one.since_run}:
+            was_under_way = change.since <= step.time <= last.time  # the run that told of it
+            if was_under_way or ids & {step.run, step.since_run if at else one.since_run}:
                 return Consequence("regressed", f"regressed: {step.headline}", one, last)
     if last.verdict == "unmeasured":  # its problem may quote a case, and evidence holds none
         return Consequence("unknown", f"could not be measured; run {last.id} says why", None, last)

@@ -50,6 +50,7 @@ def test_an_edit_is_told_and_shown_without_secrets(project, server):
             connection.execute(delete(tables.setups))  # as an older release leaves it
         for page in (harmful, client.get("/incidents/1").text):
             assert "<del>never</del><ins>always</ins>" in page and "<b>only" not in page
+        assert 'href="/runs/4/edit"' in client.get("/runs/4").text
         assert "Nothing is known" in client.get("/runs/3/edit").text
 
 

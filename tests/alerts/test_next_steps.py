@@ -83,7 +83,7 @@ def test_an_alert_leads_on_and_each_command_works_as_printed(small, server):
         assert 'opened again as <a href="/incidents/2"' in client.get("/incidents/1").text
         silenced = press(client, "silence", length="2h")
         until = re.search(r"Silenced until ([\d :-]+ UTC)", silenced)[1]
-        assert f"silenced</span> until {until}" in silenced
+        assert f"silenced</span> by <bdi>dashboard</bdi> until {until}" in silenced
         assert f"m is silenced until {until}" in small.cli("incidents", 2).out
         assert "The silence has ended" in press(client, "silence")
     small.json("baseline", "accept", "m")

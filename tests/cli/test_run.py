@@ -58,7 +58,7 @@ def test_a_drop_alerts_once_and_its_recovery_once(on_both, server):
     assert len(server.alerts_of("success")) == 1
     (incident,) = [one for one in on_both.json("incidents") if one["metric"] == "accuracy"]
     assert (incident["since_run"], incident["resolved_run"]) == (first_bad["id"], recovered["id"])
-    assert "Always passed, now failing" in on_both.cli("incidents", incident["id"]).out
+    assert "Had always passed, and failed as of" in on_both.cli("incidents", incident["id"]).out
 
 
 def test_suspicious_evidence_is_confirmed_at_once(project, server):
