@@ -113,4 +113,5 @@ def _delete_runs(connection: Connection, name: str) -> bool:
     for setup in set(chosen.values()):  # monitors with one setup share their stored prompts
         if not connection.scalar(select(exists().where(runs.c.setup == setup))):
             connection.execute(delete(cases).where(cases.c.setup == setup))
+            connection.execute(delete(tables.setups).where(tables.setups.c.hash == setup))
     return bool(chosen)

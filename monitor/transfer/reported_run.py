@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from monitor import __version__
 from monitor.domain.case import Case
@@ -17,7 +18,7 @@ from monitor.endpoints.redaction import MASK, URL_PASSWORD, Redactor, secrets_am
 from monitor.errors import InputError
 from monitor.formats import iso, shorten
 from monitor.graders.refusal import is_refusal
-from monitor.store import results
+from monitor.store import results, setups
 from monitor.store.database import Connection
 from monitor.transfer.readers.report import Report
 from monitor.transfer.spool import Entry, Spool
@@ -49,6 +50,14 @@ def masking_what_is_known() -> Callable[[str], str]:
     return lambda text: URL_PASSWORD.sub(rf"\1{MASK}@", redactor.answer(text))
 
 
+def _masked_throughout(value: Any, masked: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {name: _masked_throughout(item, masked) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_masked_throughout(item, masked) for item in value]
+    return masked(value) if isinstance(value, str) else value
+
+
 class ReportedRun:
     """Valid while the ResultFiles that made it is open."""
 
@@ -74,14 +83,14 @@ class ReportedRun:
             for name in sorted(self._left_out)
         ]
         subjects = {entry.subject for entry in self._entries}
-        setups = sorted({one.setup for one in subjects})
+        distinct = sorted({one.setup for one in subjects})
         hashes = {entry.case_hash for entry in self._entries}
         revisions = {file.report.refusal_revision for file in files}
         self.config = RunConfig(
             model=next((one.model for one in subjects if one.model), None),
             evalset=shorten(", ".join(sorted({one.suite for one in subjects})), 100),
             evalset_pin=pin_of(hashes),
-            setup=setups[0] if len(setups) == 1 else digest(setups),
+            setup=distinct[0] if len(distinct) == 1 else digest(distinct),
             repeats=round(len(self._entries) / len(hashes)),
             product_version=__version__,
             refusal_revision=revisions.pop() if len(revisions) == 1 else None,
@@ -100,9 +109,17 @@ class ReportedRun:
 
     def store(self, connection: Connection, run_id: str, masked: Callable[[str], str]) -> None:
         assert self.config.setup
+        if settings := self._settings():
+            setups.add(connection, self.config.setup, _masked_throughout(settings, masked))
         for some, cases in self.batches(masked):
             results.add_cases(connection, self.config.setup, cases)
             results.add(connection, run_id, some)
+
+    def _settings(self) -> dict[str, Any]:
+        """Of one suite, or else of each under its name."""
+        subjects = sorted({entry.subject for entry in self._entries}, key=lambda one: one.setup)
+        by_suite = {one.suite: one.settings for one in subjects if one.settings is not None}
+        return next(iter(by_suite.values())) if len(by_suite) == 1 else by_suite
 
     def batches(
         self, masked: Callable[[str], str] = unmasked

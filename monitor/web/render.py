@@ -12,24 +12,18 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from monitor import formats
-from monitor.alerts.wording import present_line
+from monitor.alerts.wording import present_line, without_interval
 from monitor.clock import now
 from monitor.domain.attachments import readable
 from monitor.domain.metrics import quality_measures, title_of
+from monitor.domain.probe import SIGNAL_NAMES
 from monitor.domain.secret_params import without_secrets
-from monitor.web.confirmations import action_to_confirm
+from monitor.web.confirmations import confirmation_of
 from monitor.web.prefix import link, quoted
 from monitor.web.site import site_of
 from monitor.web.visitors import STRANGER, visitor_of
 
 MAX_TEXT = 6000  # characters of one prompt or reply on a page; the API has it whole
-DONE = {
-    "ack": "Acknowledged. There will be no reminders.",
-    "silence": "The silence was changed.",
-    "accept": "Accepted as the baseline.",
-    "undo": "That accept was taken back. What is still wrong without it is open again.",
-    "run": "A run is queued. Reload to see it.",
-}
 
 
 def relative(time: datetime | None) -> str:
@@ -59,10 +53,12 @@ TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 TEMPLATES.globals |= {"link": link, "zip": zip, "quality_measures": quality_measures}
+TEMPLATES.globals["signal_names"] = SIGNAL_NAMES
 TEMPLATES.tests["day"] = re.compile(r"\d{4}-\d\d-\d\d").fullmatch
 TEMPLATES.filters |= {
     "percent": formats.percent,
     "in_words": present_line,
+    "without_interval": without_interval,
     "whole_percent": partial(formats.percent, digits=0),
     "named_scores": formats.named_scores,
     "title_of": title_of,
@@ -92,7 +88,7 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
         "visitor": visitor,
         "may_reveal": visitor.may("reveal"),
         "csrf": site.guard.sessions.form_key if visitor.may("act") else "",
-        "done": DONE.get(action_to_confirm(request)),
+        "done": confirmation_of(request),
         "config_problem": visitor.may("act") and site.health.config_problem,
     }
     return HTMLResponse(TEMPLATES.get_template(f"{template}.html").render(shared | values), status)

@@ -40,6 +40,7 @@ def test_every_link_and_form_on_every_page_has_the_prefix_and_leads_somewhere(pr
     waiting = [f"{prefix}/", f"{prefix}/signin", f"{prefix}/nowhere"]
     with client_of(project) as client:
         sign_in(client)
+        waiting.append(f"{prefix}/runs/4/edit")  # where the notice of an edit leads
         while waiting:
             address = urlsplit(waiting.pop())
             kind = (re.sub(r"\d+", "1", address.path), *sorted(parse_qs(address.query)))

@@ -88,6 +88,7 @@ def show(
     as_csv: CsvOption = False,
 ) -> None:
     """One run with its results."""
+    from monitor.cli.evidence import print_edit_before
     from monitor.cli.opening import database_of
     from monitor.history import answers
     from monitor.store import results, runs
@@ -105,6 +106,8 @@ def show(
             return _write_all(streaming.results_csv(chosen, batches))
         views.print_run(found)
         say()
+        with database.read() as connection:
+            print_edit_before(connection, found)
         rows, transcripts = [], []
         for one in chain.from_iterable(batches):
             rows.append((one.case, milliseconds(one.latency_ms), *views.graded(one)))

@@ -27,7 +27,7 @@ from monitor.transfer.readers.report import (
     time_of,
     total,
 )
-from monitor.transfer.readers.settings import settings_of, steady
+from monitor.transfer.readers.settings import settings_of, shown_settings, steady
 
 HEADERS = ("header.json", "_journal/start.json")  # only the second, until the eval has ended
 INVOCATION = ("eval_set_id", "run_id")  # an eval set goes on under one id when it is retried
@@ -121,6 +121,7 @@ def _read(found: Iterable[tuple[str, Any]], report: Report) -> Iterator[Reported
     subject.suite = name_of(about["task"]) or "inspect"
     subject.model = model_name(about.get("model"))
     subject.setup = _setup(header, systems, frames)
+    subject.settings = shown_settings(_by_name(_settings(header)))
     subject.prompt_names = (f"{subject.suite}-{subject.setup[:6]}",)
 
 
@@ -147,21 +148,30 @@ def _templates(header: dict[str, Any]) -> list[str]:
 
 
 def _setup(header: dict[str, Any], systems: set[str], frames: set[str]) -> str:
-    """Not the task's arguments, which may only shuffle or choose its samples."""
-    about, plan = header["eval"], header.get("plan", {})
-    steps = [[step.get("solver"), _parameters(step)] for step in plan.get("steps") or ()]
-    scorers = [[one.get("name"), one.get("options")] for one in about.get("scorers") or ()]
-    text = settings_of(
-        {
-            "version": about.get("task_version"),
-            "steps": steps,
-            "generation": (about.get("model_generate_config") or {}) | (plan.get("config") or {}),
-            "limits": {name: (about.get("config") or {}).get(name) for name in LIMITS},
-            "scorers": scorers,
-        }
-    )
+    text = settings_of(_settings(header))
     has_file = any(TEMPLATE_FILE.fullmatch(one) for one in _templates(header))
     return digest([text, _shared(systems), _shared(frames) if has_file else None])
+
+
+def _settings(header: dict[str, Any]) -> dict[str, Any]:
+    """Not the task's arguments, which may only shuffle or choose its samples."""
+    about, plan = header["eval"], header.get("plan", {})
+    return {
+        "version": about.get("task_version"),
+        "steps": [[step.get("solver"), _parameters(step)] for step in plan.get("steps") or ()],
+        "generation": (about.get("model_generate_config") or {}) | (plan.get("config") or {}),
+        "limits": {name: (about.get("config") or {}).get(name) for name in LIMITS},
+        "scorers": [[one.get("name"), one.get("options")] for one in about.get("scorers") or ()],
+    }
+
+
+def _by_name(settings: dict[str, Any]) -> dict[str, Any]:
+    """So that an edit is told as one of `system_message.template`, and not of a list's item."""
+    named = dict(settings)
+    for key in ("steps", "scorers"):
+        named[key] = [name for name, _ in settings[key]]
+        named |= {str(name): options for name, options in settings[key]}
+    return named
 
 
 def _parameters(step: dict[str, Any]) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from monitor.transfer.readers.report import (
     time_of,
     tokens,
 )
-from monitor.transfer.readers.settings import settings_of, without_keys
+from monitor.transfer.readers.settings import settings_of, shown_settings, without_keys
 
 Json = dict[str, Any]
 
@@ -117,6 +117,8 @@ def _describe(subjects: dict[Column, Subject], about: Json) -> None:
             "generation": _provider_settings(about.get("config.providers"), column, twin),
         }
         subject.setup = digest(settings_of(settings))
+        named = {"prompt": prompt.get("raw"), "prompt_config": prompt.get("config")}
+        subject.settings = shown_settings(settings | named)
 
 
 def _prompt_names(label: str, prompt: Json, number: int) -> tuple[str, ...]:

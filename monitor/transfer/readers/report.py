@@ -38,6 +38,7 @@ class Subject:
     model: str | None = None
     model_label: str | None = None
     prompt_names: tuple[str, ...] = ()  # the first is the one to show
+    settings: dict[str, Any] | None = None  # that `setup` is the hash of, as far as they are known
 
     @property
     def model_names(self) -> tuple[str, ...]:

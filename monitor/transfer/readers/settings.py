@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from monitor.domain.secret_params import without_secrets
+
 # The model is what we measure. The rest say only how it is reached, and may hold secrets.
 LEFT_OUT = re.compile(
     r"(?i)model|provider|api_?(key|host|base).*|.*(url|headers|timeout|retries|secret|password)"
@@ -40,6 +42,12 @@ def without_keys(text: str) -> str:
 def settings_of(value: Any) -> str:
     """As text to hash, which is the same for two identical runs."""
     return ADDRESS.sub("", json.dumps(_kept(value), sort_keys=True))
+
+
+def shown_settings(value: dict[str, Any]) -> dict[str, Any]:
+    """The same, to store and show. The hash takes in some secrets that this must not."""
+    shown: dict[str, Any] = without_secrets(json.loads(settings_of(value)))
+    return shown
 
 
 def _kept(value: Any) -> Any:

@@ -10,6 +10,7 @@ from monitor.domain.run import RunSummary
 from monitor.errors import InputError, NotFoundError, suggest
 from monitor.formats import plain
 from monitor.history import answers
+from monitor.history.edits import edit_before
 from monitor.history.filters import run_filter
 from monitor.history.paging import page_of_list, page_of_runs
 from monitor.running.repro import BlindCaseError, reproduce
@@ -92,6 +93,7 @@ def run_page(
         page=page,
         cursor=cursor,
         total=len(found),
+        is_edited=edit_before(connection, run) is not None,
         previous=next((one.id for one in runs.page(connection, RunSummary, which, 1)), None),
         reveal=reveal,
     )
