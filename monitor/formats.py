@@ -43,7 +43,23 @@ def moment(time: datetime | None) -> str:
 
 
 def percent(share: float | None, digits: int = 1) -> str:
-    return "-" if share is None else f"{share:.{digits}%}"
+    return "-" if share is None else f"{share:z.{digits}%}"
+
+
+def signed(value: float, digits: int = 0) -> str:
+    """A change. One that rounds to nothing has no direction, and so no sign."""
+    text = f"{value:+,.{digits}f}"
+    return text if round(value, digits) else text[1:]
+
+
+def points(change: float) -> str:
+    """A change of a share, such as `-2.5` for 90% to 87.5%."""
+    return signed(100 * change, 1)
+
+
+def growth(before: float | None, after: float | None) -> str:
+    """A change as a percentage of what was before."""
+    return f"{signed(100 * (after / before - 1))}%" if before and after is not None else "-"
 
 
 def named_scores(scores: Mapping[str, float]) -> str:
@@ -67,13 +83,13 @@ def dollars(value: float | None) -> str:
     if value is None:
         return "-"
     if value == 0 or abs(value) >= 0.1:
-        return f"${value:,.2f}"
+        return f"${value:z,.2f}"
     leading_zeros = -int(f"{value:e}".partition("e")[2]) - 1
     return f"${value:.{leading_zeros + 2}f}"
 
 
 def whole(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}"
+    return "-" if value is None else f"{value:z,.0f}"
 
 
 def span(length: timedelta) -> str:

@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, Field, FiniteFloat, PrivateAttr, model_valid
 from monitor.domain.columns import UNSUPPORTED, Columns, Counts, Mask
 from monitor.domain.metrics import MEASURES, Measure, score_measure
 from monitor.domain.record import Internal, Record
-from monitor.formats import count, moment, percent
+from monitor.formats import count, moment, percent, points, signed
 
 SIGNIFICANT = 0.05
 MOST_RESULTS = 10**9  # of one case; a file that claims more is damaged
@@ -121,11 +121,6 @@ class ComparedRuns(Record):
                 return f"The judge drifted at {moment(drift)}, so the grades are not all alike."
         return None
 
-    @property
-    def address(self) -> str:
-        """As a side of a comparison that later runs do not change."""
-        return self.runs[0] if len(self.runs) == 1 else f"runs:{','.join(self.runs)}"
-
 
 class PooledMeasures(Record):
     """Measures over all the results of some cases. A percentile cannot be had from their means."""
@@ -191,8 +186,7 @@ class Change(Record):
         p = f"{self.p_value:.2g}"
         if float(p) == SIGNIFICANT:
             p = "0.049" if self.p_value < SIGNIFICANT else "0.051"
-        change = f"{100 * round(self.change, 3) + 0:+.1f}"
-        return change, f"{_bound(self.low)} to {_bound(self.high)}", p
+        return points(self.change), f"{_bound(self.low)} to {_bound(self.high)}", p
 
     @property
     def cells(self) -> tuple[str, ...]:
@@ -201,7 +195,9 @@ class Change(Record):
 
 
 def _bound(share: float) -> str:
-    return f"{100 * share:+.1f}" if abs(share) >= 0.0005 else f"{100 * share:+.1g}"
+    """With as many digits as it takes to show on which side of zero it lies."""
+    digits = next((digits for digits in range(1, 7) if round(100 * share, digits)), 1)
+    return signed(100 * share, digits)
 
 
 class CategoryComparison(Change):
@@ -275,9 +271,9 @@ class Switch(Record):
     @property
     def margin(self) -> str:
         """In words. A small one may be a share that was meant as points, so it gets an example."""
-        points = self.margin_points
-        words = f"{points:g} point{'' if points == 1 else 's'}"
-        return f"{words} (as from 90% to {90 - points:g}%)" if points < 1 else words
+        size = self.margin_points
+        words = f"{size:g} point{'' if size == 1 else 's'}"
+        return f"{words} (as from 90% to {90 - size:g}%)" if size < 1 else words
 
 
 class Comparison(Record):

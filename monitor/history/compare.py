@@ -19,7 +19,7 @@ from monitor.domain.comparison import (
     measures_in,
 )
 from monitor.domain.metrics import MEASURES, Measure
-from monitor.formats import count, percent
+from monitor.formats import count, growth, percent
 from monitor.history.pairing import MIN_PAIRED, Pair, graded_on_both, means_of, pair_up
 from monitor.history.scorecards import COMPARED, figures_of, find_scorecard
 from monitor.history.statistics import interval, paired_p_value, standard_error
@@ -210,7 +210,7 @@ def _measure(measure: Measure, old: float | None, new: float | None) -> MeasureC
         title=measure.heading,
         a=old,
         b=new,
-        shown=[measure.show(old), measure.show(new), f"{new / old - 1:+.0%}" if old else "-"],
+        shown=[measure.show(old), measure.show(new), growth(old, new)],
     )
 
 
