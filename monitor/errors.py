@@ -48,6 +48,10 @@ def require_extra(module: str, extra: str, purpose: str) -> None:
         raise InputError(f"{purpose} needs an extra; run: pip install 'driftbell[{extra}]'")
 
 
+def was_renamed(former: str, present: str) -> str:
+    return f"the monitor '{former}' was renamed to '{present}'"
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A clause to append to a message: the nearest valid name, else the valid names."""
     names = sorted(set(known))

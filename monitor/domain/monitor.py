@@ -20,6 +20,8 @@ class MonitorState(Record):
     source: Source = "endpoint"
     endpoint: str | None = None
     model: str | None = None
+    target: str | None = None  # this and `server` are as in Destination
+    server: str | None = None
     schedule: str | None = None
     timezone: str | None = None
     paused: bool = False

@@ -142,6 +142,7 @@ class RunConfig(Record):
 
     endpoint: str | None = None
     model: str | None = None
+    target: Internal[str | None] = None  # see Destination; None if the run did not record it
     evalset: str | None = None
     evalset_pin: str | None = None
     setup: str | None = None
@@ -150,6 +151,12 @@ class RunConfig(Record):
     repeats: int | None = None
     product_version: str | None = None
     refusal_revision: Internal[int | None] = None  # of the detector that gave the status `refused`
+
+    def asked(self, target: str | None, endpoint: str | None, model: str | None) -> bool:
+        """Whether its requests went there. Names decide only where a target is unknown."""
+        if self.target and target:
+            return self.target == target
+        return (self.endpoint, self.model) == (endpoint, model)
 
 
 class RunSummary(Summary):

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from monitor.clock import now
 from monitor.config.section import parse_duration
@@ -27,7 +27,8 @@ def run_filter(
     """`version` is a served name or a revision. An unknown name raises, with the nearest known."""
     if monitor:
         monitors.get(connection, monitor)
-    which = RunFilter(monitor or None, since=_moment(since), until=_end(until))
+    start, end = read_range(since, until)
+    which = RunFilter(monitor or None, since=start, until=end)
     if not version:
         return which
     for named in (RunFilter(revision=version), RunFilter(model_version=version)):
@@ -38,14 +39,15 @@ def run_filter(
     raise NotFoundError(f"no run was served by '{version}'{suggest(version, plain)}")
 
 
-def _end(text: str | None) -> datetime | None:
-    """A date without a time includes that day, in UTC."""
-    end = _moment(text)
-    if not (text and end and DATE.fullmatch(text.strip())):
-        return end
-    with suppress(OverflowError):
-        return end + timedelta(days=1)
-    return None  # the calendar's last day
+def read_range(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
+    """Return its start, and the first moment after it. A date as `until` includes that UTC day."""
+    start, end = _moment(since), _moment(until)
+    is_a_day = bool(until and DATE.fullmatch(until.strip()))
+    if start and end and (end.date() < start.date() if is_a_day else end < start):
+        raise InputError(f"the range ends ({until}) before it begins ({since})")
+    if end and is_a_day:
+        return start, end + timedelta(days=1) if end.date() < date.max else None
+    return start, end
 
 
 def _moment(text: str | None) -> datetime | None:

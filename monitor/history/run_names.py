@@ -3,24 +3,29 @@
 import re
 from collections.abc import Sequence
 from datetime import timedelta
+from itertools import chain, takewhile
 from typing import NamedTuple
 
-from monitor.domain.run import Run
+from monitor.domain.run import Run, RunSummary
 from monitor.errors import InputError, NotFoundError, suggest
 from monitor.history.filters import run_filter
-from monitor.store import runs
-from monitor.store.columns import parse_id
+from monitor.store import monitors, probes, runs
 from monitor.store.database import Connection
 
 VERSION_RUNS = 30
 MONITOR_RUNS = 10
 LISTED_RUNS = 100
-ID_OR_RANGE = re.compile(r"\s*#?(\d+)(?:-(\d+))?\s*")
+ID_OR_RANGE = re.compile(r"\s*#?([1-9][0-9]*)(?:-([1-9][0-9]*))?\s*")
 
 
 class NamedRuns(NamedTuple):
     label: str
     runs: list[Run]  # finished, of one monitor, and newest first
+
+    @property
+    def address(self) -> str:
+        """A name for just these runs, which no later run, version or monitor can change."""
+        return f"runs:{','.join(run.id for run in self.runs)}"
 
 
 class AmbiguousVersionError(InputError):
@@ -29,36 +34,46 @@ class AmbiguousVersionError(InputError):
         super().__init__(f"{self.ambiguity}; choose with --monitor")
 
 
-def runs_named(connection: Connection, name: str, monitor: str | None = None) -> NamedRuns:
+def runs_named(
+    connection: Connection,
+    name: str,
+    monitor: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+) -> NamedRuns:
     """Read `17`, `12-20`, `3,12-20`, `runs:` with any of those, `version:NAME` or `monitor:NAME`.
 
     A bare name is a version, or else a monitor. `monitor` says whose runs are meant where the name
-    leaves that open.
+    leaves that open. The dates narrow the runs of a version or a monitor.
     """
     name = name.strip()
     kind, _, rest = name.partition(":")
     if kind not in ("runs", "version", "monitor") or not rest:
         kind, rest = _kind_of(connection, name), name
     if kind == "version":
-        return NamedRuns(f"version:{rest}", version_runs(connection, rest, monitor))
+        which = run_filter(connection, monitor, rest, since, until)
+        return NamedRuns(f"version:{rest}", _version_runs(connection, rest, which))
     if kind == "monitor":
-        return NamedRuns(f"monitor:{rest}", current_runs(connection, rest))
-    label = f"run {name}" if parse_id(name) is not None else "chosen runs"
-    return NamedRuns(label, _listed_runs(connection, rest.split(","), monitor))
+        which = run_filter(connection, rest, None, since, until)
+        return NamedRuns(f"monitor:{rest}", current_runs(connection, which))
+    listed = _listed_runs(connection, rest.split(","), monitor)
+    return NamedRuns(f"run {listed[0].id}" if len(listed) == 1 else "chosen runs", listed)
 
 
 def _kind_of(connection: Connection, name: str) -> str:
-    if parse_id(name) is not None:
-        return "runs"
-    # Names come before ranges, since a version may be called 2026-01.
-    versions, monitors = runs.version_names(connection), runs.monitor_names(connection)
-    if name in versions:
-        return "version"
-    if name in monitors:
-        return "monitor"
+    """Refuses a number that is both a run's id and a name, since a guess gives a false verdict."""
+    known = {"version": runs.version_names(connection), "monitor": runs.monitor_names(connection)}
+    kind = next((kind for kind, names in known.items() if name in names), None)
+    if kind and runs.get_many(connection, RunSummary, [name]):
+        raise InputError(f"'{name}' is both a run and a {kind}; write runs:{name} or {kind}:{name}")
+    # Names come before ranges, since a version may be called 2026-10.
+    if kind:
+        return kind
+    if monitors.successor(connection, name):
+        return "monitor"  # to be told of its new name
     if ID_OR_RANGE.fullmatch(name.partition(",")[0]):
         return "runs"
-    hint = suggest(name, {*versions, *monitors})
+    hint = suggest(name, chain(*known.values()))
     raise NotFoundError(f"'{name}' is not a run id, version or monitor{hint}")
 
 
@@ -97,21 +112,35 @@ def _range(connection: Connection, first: Run, last: Run, monitor: str | None) -
     return found
 
 
-def version_runs(connection: Connection, version: str, monitor: str | None) -> list[Run]:
+def _version_runs(connection: Connection, version: str, which: runs.RunFilter) -> list[Run]:
     """The latest runs of a version, under the latest setup that it had."""
-    which = run_filter(connection, monitor, version).measured()
-    spans = [] if monitor else runs.versions(connection, which)
+    spans = [] if which.monitor else runs.versions(connection, which.measured())
     if len(served_for := sorted({span.monitor for span in spans})) > 1:
         raise AmbiguousVersionError(version, served_for)
-    if not (found := runs.page(connection, Run, which, VERSION_RUNS)):
-        raise NotFoundError(f"'{version}' has no measured run{f' of {monitor}' if monitor else ''}")
+    if not (found := runs.page(connection, Run, which.measured(), VERSION_RUNS)):
+        whose = f" of {which.monitor}" if which.monitor else ""
+        raise NotFoundError(f"'{version}' has no measured run{whose}{_within(which)}")
     return [run for run in found if run.setup == found[0].setup]
 
 
-def current_runs(connection: Connection, monitor: str) -> list[Run]:
-    """The latest runs, back to the last change of setup, version or health."""
-    found = runs.page(connection, Run, run_filter(connection, monitor).measured(), MONITOR_RUNS)
-    if not found:
-        raise NotFoundError(f"{monitor} has no measured run")
-    states = [(run.setup, run.revision, run.verdict == "regressed") for run in found]
-    return found[: next((at for at, one in enumerate(states) if one != states[0]), None)]
+def current_runs(connection: Connection, which: runs.RunFilter) -> list[Run]:
+    """A monitor's latest runs, back to the last change of endpoint, setup, version or health."""
+    if not (found := runs.page(connection, Run, which.measured(), MONITOR_RUNS)):
+        raise NotFoundError(f"{which.monitor} has no measured run{_within(which)}")
+    latest = found[0]
+    changes = probes.changes(connection, latest.endpoint, found[-1].time) if latest.endpoint else []
+    swaps = [one.since for one in changes if not one.routine and one.since <= latest.time]
+
+    def is_current(run: Run) -> bool:
+        return (
+            run.asked(latest.target, latest.endpoint, latest.model)
+            and (run.setup, run.revision) == (latest.setup, latest.revision)
+            and (run.verdict == "regressed") == (latest.verdict == "regressed")
+            and all(run.time >= swap for swap in swaps)
+        )
+
+    return list(takewhile(is_current, found))
+
+
+def _within(which: runs.RunFilter) -> str:
+    return " in this range" if which.since or which.until else ""

@@ -14,7 +14,8 @@ from sqlalchemy.types import TypeEngine
 # Postgres refuses NUL, and neither database takes a lone surrogate.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
-MAX_ID_DIGITS = 18
+# Only as ids are written: `0613` is the name of a version, and never 613.
+ID = re.compile(r"#?(0|[1-9][0-9]{0,17})")
 
 Json = JSON(none_as_null=True)
 
@@ -36,8 +37,7 @@ class Id(TypeDecorator[str]):
 
 
 def parse_id(text: object) -> int | None:
-    digits = str(text).removeprefix("#")
-    return int(digits) if digits.isdecimal() and len(digits) <= MAX_ID_DIGITS else None
+    return int(written[1]) if (written := ID.fullmatch(str(text))) else None
 
 
 class CleanText(TypeDecorator[str]):

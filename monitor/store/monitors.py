@@ -6,7 +6,7 @@ from sqlalchemy import Connection, select, update
 
 from monitor.clock import now
 from monitor.domain.monitor import MonitorState
-from monitor.errors import NotFoundError, suggest
+from monitor.errors import NotFoundError, suggest, was_renamed
 from monitor.store.database import records, row_of, select_as, upsert
 from monitor.store.tables import former_names, metadata, monitors
 
@@ -27,11 +27,15 @@ def find(connection: Connection, name: str, *, lock: bool = False) -> MonitorSta
 
 def get(connection: Connection, name: str, *, lock: bool = False) -> MonitorState:
     if not (found := find(connection, name, lock=lock)):
-        if renamed := successor(connection, name):
-            raise NotFoundError(f"the monitor '{name}' was renamed to '{renamed}'")
+        refuse_former_name(connection, name)
         hint = suggest(name, connection.scalars(select(monitors.c.name)))
         raise NotFoundError(f"the database has no monitor '{name}'{hint}")
     return found
+
+
+def refuse_former_name(connection: Connection, name: str) -> None:
+    if renamed := successor(connection, name):
+        raise NotFoundError(was_renamed(name, renamed))
 
 
 def successor(connection: Connection, name: str) -> str | None:
