@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 from functools import cache
 from unittest.mock import patch
 
@@ -65,6 +66,19 @@ def database(database_url):
 def server():
     with FakeServer() as running:
         yield running
+
+
+@pytest.fixture
+def another_address(server):
+    """Each call gives a `base_url` on a port of its own, which answers as `server` does."""
+    with ExitStack() as stack:
+
+        def start():
+            other = stack.enter_context(FakeServer())
+            other.answer = lambda body: server.answer(body)
+            return other.url
+
+        yield start
 
 
 @pytest.fixture

@@ -11,21 +11,25 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from monitor.config.model import Monitor
+from monitor.config.load import Config
 from monitor.detection.effect import Z_95
 from monitor.domain.comparison import CaseTally, Scorecard, measures_in
 from monitor.domain.metrics import MEASURES
 from monitor.domain.record import Record
 from monitor.domain.run import Run, Verdict
-from monitor.errors import InputError, NotFoundError, suggest
-from monitor.formats import count, shorten
+from monitor.errors import NotFoundError
+from monitor.formats import count
+from monitor.history.destinations import Destination, destination_now, share_a_server
 from monitor.history.overview import MonitorCondition, MonitorStatus, overview
 from monitor.history.pairing import MIN_PAIRED
 from monitor.history.run_names import current_runs
 from monitor.history.scorecards import scorecard_of
 from monitor.history.standing import is_imported, objection, state_of
 from monitor.history.statistics import standard_error
+from monitor.history.weights import read_limit, read_weights
+from monitor.store import monitors
 from monitor.store.database import Connection
+from monitor.store.runs import RunFilter
 
 Role = Literal["use", "fallback"]
 
@@ -60,6 +64,7 @@ class Ranked(Record):
     gap_margin: float | None = None
     within_noise: bool | None = None
     role: Role | None = None
+    same_server_as: str | None = None  # the monitor to use, for which this is thus no fallback
 
     @property
     def is_recommendable(self) -> bool:
@@ -70,6 +75,7 @@ class Ranked(Record):
 class _Entrant:
     entry: Ranked
     card: Scorecard
+    destination: Destination
     grades: dict[str, float]  # what each graded case counts for in the ranking, by hash
 
     @property
@@ -77,45 +83,13 @@ class _Entrant:
         return set(self.grades)
 
 
-def read_weights(written: Sequence[str]) -> dict[str, float]:
-    """From `category=weight`, one or several to an entry."""
-    weights = {}
-    for entry in filter(None, (part.strip() for text in written for part in text.split(","))):
-        name, _, number = (part.strip() for part in entry.rpartition("="))
-        if not name or (weight := _amount(number.removesuffix("%"))) is None:
-            raise InputError(f"'{shorten(entry, 80)}' is not a weight; write it like reasoning=3")
-        if name in weights:
-            raise InputError(f"'{shorten(name, 80)}' has two weights; give it one")
-        weights[name] = weight
-    if weights and not any(weights.values()):
-        raise InputError("at least one weight must be above 0")
-    return weights
-
-
-def read_limit(written: str | float | None, what: str) -> float | None:
-    """A blank is no limit."""
-    if written is None or not (text := str(written).strip()):
-        return None
-    if (limit := _amount(text)) is None:
-        raise InputError(f"the {what} limit must be a number, 0 or more, not '{shorten(text, 40)}'")
-    return limit
-
-
-def _amount(text: str) -> float | None:
-    try:
-        number = float(text)
-    except ValueError:
-        return None
-    return number if 0 <= number < math.inf else None
-
-
 def rank(
     connection: Connection,
     names: Sequence[str],
-    weights: Mapping[str, float],
+    written_weights: Sequence[str] = (),
     max_p95_ms: str | float | None = None,
     max_cost_per_correct_usd: str | float | None = None,
-    configured: Mapping[str, Monitor] | None = None,
+    config: Config | None = None,
 ) -> list[Ranked]:
     """Monitors are ranked against those on the same eval set (their `group`), best first."""
     limits = {
@@ -126,17 +100,15 @@ def rank(
     named = list(dict.fromkeys(filter(None, map(str.strip, names))))
     groups: defaultdict[object, list[_Entrant]] = defaultdict(list)
     for name in named or sorted(statuses):
-        if name not in statuses:
-            raise NotFoundError(f"the database has no monitor '{name}'{suggest(name, statuses)}")
-        if entrant := _entrant(connection, statuses[name], configured):
+        status = statuses.get(name) or overview(connection, name)[0]  # which explains a wrong name
+        if entrant := _entrant(connection, status, config):
             card = entrant.card
             # Imports may share their cases' ids, and yet be graded in other ways.
             groups[card.evalset_pin or frozenset([*card.cases, *measures_in(card)])].append(entrant)
         elif named:
             raise NotFoundError(f"{name} has no measured run")
     known = categories_of(one.entry for group in groups.values() for one in group)
-    if groups and (unknown := sorted(weights.keys() - known)):
-        raise InputError(f"there is no category '{unknown[0]}'{suggest(unknown[0], known)}")
+    weights = read_weights(written_weights, known) if groups else {}
     for number, group in enumerate(groups.values(), 1):
         for one in group:
             one.entry.group = number
@@ -144,9 +116,9 @@ def rank(
 
 
 def fallback_for(
-    connection: Connection, broken: Run, metrics: Collection[str], configured: Mapping[str, Monitor]
+    connection: Connection, broken: Run, metrics: Collection[str], config: Config
 ) -> Ranked | None:
-    """The best that `rank` would recommend on another endpoint, unless it is worse than `broken`.
+    """The best that `rank` would recommend on another server, unless it is worse than `broken`.
 
     It must be as good in accuracy and in each score, and as quick or as cheap if that is among
     the `metrics` in trouble.
@@ -156,7 +128,7 @@ def fallback_for(
         for status in overview(connection)
         if broken.evalset_pin and status.last_run
         if status.last_run.evalset_pin == broken.evalset_pin
-        if (entrant := _entrant(connection, status, configured))
+        if (entrant := _entrant(connection, status, config))
         if entrant.card.evalset_pin == broken.evalset_pin
     ]
     cost = "cost_per_correct_usd" if broken.passed_or_failed else "cost_per_case_usd"
@@ -165,9 +137,13 @@ def fallback_for(
         for name in ("latency_p95_ms", cost)
         if MEASURES[name].metric in metrics
     }
+    troubled = destination_now(monitors.get(connection, broken.monitor), config)
+    troubled = troubled._replace(model=broken.model)
+    elsewhere = {
+        one.entry.monitor for one in group if not share_a_server(one.destination, troubled)
+    }
     for one in _rank_group(group, {}, limits) if group else ():
-        is_another = (one.endpoint or one.model) != (broken.endpoint or broken.model)
-        if one.is_recommendable and is_another and _is_as_good(one, broken):
+        if one.is_recommendable and one.monitor in elsewhere and _is_as_good(one, broken):
             return one
     return None
 
@@ -181,6 +157,16 @@ def _is_as_good(entry: Ranked, run: Run) -> bool:
 
 def categories_of(entries: Iterable[Ranked]) -> list[str]:
     return sorted({name for entry in entries for name in entry.categories})
+
+
+def caveat_of(group: Sequence[Ranked]) -> str | None:
+    """What a group lacks, of a first choice and a fallback."""
+    roles = {one.role for one in group}
+    if "use" not in roles:
+        return "None of these can be recommended now."
+    if "fallback" not in roles and any(one.same_server_as for one in group):
+        return "There is no fallback: one on the same server would go down with the first choice."
+    return None
 
 
 def coverage_of(group: Sequence[Ranked]) -> str:
@@ -198,23 +184,25 @@ def coverage_of(group: Sequence[Ranked]) -> str:
 
 
 def _entrant(
-    connection: Connection, status: MonitorStatus, configured: Mapping[str, Monitor] | None
+    connection: Connection, status: MonitorStatus, config: Config | None
 ) -> _Entrant | None:
     try:
-        latest = current_runs(connection, status.name)
+        latest = current_runs(connection, RunFilter(status.name))
     except NotFoundError:
         return None
     card = scorecard_of(connection, latest, status.name)
     figures = card.figures.values if card.figures else {}
+    today = destination_now(monitors.get(connection, status.name), config)
+    is_unchanged = latest[0].asked(today.target, today.endpoint, today.model)
     entry = Ranked(
         monitor=status.name,
-        endpoint=latest[0].endpoint,
+        endpoint=today.endpoint if is_unchanged else latest[0].endpoint,  # it may have a new name
         model=latest[0].model,
         model_version=card.model_version,
         evalset=latest[0].evalset,
         evalset_pin=card.evalset_pin,
         verdict=latest[0].verdict,
-        state=state_of(status, configured),
+        state=state_of(status, config),
         imported=is_imported(status),
         runs=card.runs,
         first_run_at=latest[-1].time,
@@ -223,10 +211,10 @@ def _entrant(
         latency_p95_ms=figures.get("latency_p95_ms"),
         cost_per_correct_usd=figures.get("cost_per_correct_usd"),
         cost_per_case_usd=figures.get("cost_per_case_usd"),
-        excluded=objection(status, latest, configured),
+        excluded=objection(connection, status, latest, today, config),
     )
     grades = {key: _grade(one) for key, one in card.cases.items() if one.graded or one.scores}
-    return _Entrant(entry, card, grades)
+    return _Entrant(entry, card, today._replace(model=entry.model), grades)
 
 
 def _grade(case: CaseTally) -> float:
@@ -280,7 +268,7 @@ def _rank_group(
     entries = [one.entry for one in ordered]
     for place, entry in enumerate(entries, 1):
         entry.rank = None if entry.excluded else place
-    _give_roles([entry for entry in entries if entry.is_recommendable])
+    _give_roles([one for one in ordered if one.entry.is_recommendable])
     return entries
 
 
@@ -311,15 +299,18 @@ def _over_a_limit(entry: Ranked, limits: Mapping[str, float | None]) -> str | No
     for name, limit in limits.items():
         value = getattr(entry, name)
         if limit is not None and (value is None or value > limit):
-            return f"{name} is {'unknown' if value is None else 'over the limit'}"
+            state = "unknown" if value is None else "over the limit"
+            return f"its {MEASURES[name].title} is {state}"
     return None
 
 
-def _give_roles(usable: Sequence[Ranked]) -> None:
+def _give_roles(usable: Sequence[_Entrant]) -> None:
     if not usable:
         return
     first, *rest = usable
-    first.role = "use"
-    # One on the same endpoint would go down with the first, so it comes last.
-    if fallback := min(rest, key=lambda one: one.endpoint == first.endpoint, default=None):
+    first.entry.role = "use"
+    for one in rest:
+        if share_a_server(one.destination, first.destination):
+            one.entry.same_server_as = first.entry.monitor
+    if fallback := next((one.entry for one in rest if not one.entry.same_server_as), None):
         fallback.role = "fallback"

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from monitor.config.model import Monitor
+from monitor.config.load import load_config
 from monitor.history.rank import fallback_for
 from monitor.store import runs
 from monitor.store.migrate import open_database
@@ -73,10 +73,10 @@ def test_the_gate_reads_scores_from_a_file_and_checks_their_floors(project, serv
 
 
 @pytest.mark.parametrize("grader", ["close", "passing"])
-def test_scores_rank_monitors_and_a_fallback_must_score_as_well(project, grader):
+def test_scores_rank_monitors_and_a_fallback_must_score_as_well(project, another_address, grader):
     use_scores(project, 6, grader)
     for name, score in {"m": 0.5, "poor": 0.4, "spare": 0.8}.items():
-        project.config["endpoints"][name] = dict(project.endpoint)
+        project.config["endpoints"][name] = project.endpoint | {"base_url": another_address()}
         project.config["monitors"][name] = project.monitor | {"endpoint": name}
         project.save()
         run_scoring(project, score, name)
@@ -85,7 +85,7 @@ def test_scores_rank_monitors_and_a_fallback_must_score_as_well(project, grader)
     assert ranked[0]["score"] == pytest.approx(0.8 if grader == "close" else 0.9)
     assert ranked[0]["scores"] == {"fit": pytest.approx(0.8)}
     assert "80.0%" in project.cli("rank").out
-    every = dict.fromkeys(("m", "poor", "spare"), Monitor(endpoint="main"))
+    every = load_config()
     database = open_database(f"sqlite:///{project.folder / 'driftbell.db'}", "read")
     with closing(database), database.read() as connection:
         middling, best = runs.get(connection, "1"), runs.get(connection, "3")

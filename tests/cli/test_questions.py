@@ -79,9 +79,10 @@ def test_rank_weighs_categories_and_knows_noise(project, server):
     ranked = project.json("rank", "--max-cost", 0.01)
     assert [(one["monitor"], one["role"]) for one in ranked] == [
         ("n", "use"),
-        ("m", "fallback"),
+        ("m", None),
         ("dear", None),
     ]
+    assert ranked[1]["same_server_as"] == "n"
     assert ranked[1]["within_noise"]
     best, other = project.json("rank", "m", "n", "-w", "odd=9,even=1")
     assert (best["monitor"], other["within_noise"]) == ("m", False)

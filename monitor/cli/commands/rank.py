@@ -1,6 +1,5 @@
 """Ranking endpoints."""
 
-from collections.abc import Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,11 +8,11 @@ import typer
 
 from monitor.cli.options import ConfigOption, JsonOption
 from monitor.errors import InputError
-from monitor.formats import count, dollars, milliseconds, percent
+from monitor.formats import count, dollars, milliseconds, percent, points
 from monitor.terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from monitor.config.model import Monitor
+    from monitor.config.load import Config
     from monitor.history.rank import Ranked
 
 app = typer.Typer()
@@ -35,10 +34,9 @@ def rank(
     from monitor.cli.opening import reading
     from monitor.history import rank as ranking
 
-    weights = ranking.read_weights(weight or ())
     with reading(config) as connection:
         entries = ranking.rank(
-            connection, monitors or (), weights, max_p95_ms, max_cost, _configured(config)
+            connection, monitors or (), weight or (), max_p95_ms, max_cost, _loaded(config)
         )
     if as_json:
         return print_json(entries)
@@ -52,7 +50,7 @@ def rank(
     return None
 
 
-def _configured(config: Path | None) -> Mapping[str, "Monitor"] | None:
+def _loaded(config: Path | None) -> "Config | None":
     """Reading history needs no config, so without one the database's word stands."""
     from monitor.config.load import load_config
 
@@ -60,11 +58,11 @@ def _configured(config: Path | None) -> Mapping[str, "Monitor"] | None:
         loaded = load_config(config)
     except InputError:
         return None
-    return loaded.monitors if loaded.settings.config_file.is_file() else None
+    return loaded if loaded.settings.config_file.is_file() else None
 
 
 def _print_ranking(entries: list["Ranked"]) -> None:
-    from monitor.history.rank import coverage_of
+    from monitor.history.rank import caveat_of, coverage_of
 
     name, pin = entries[0].evalset, entries[0].evalset_pin
     scores = sorted({name for one in entries for name in one.scores})
@@ -85,8 +83,8 @@ def _print_ranking(entries: list["Ranked"]) -> None:
     )
     print_table(headers, rows, f"{name} ({pin[:15]})" if pin else "Imported results")
     say(coverage_of(entries))
-    if not any(one.role for one in entries):
-        say("None of these can be recommended now.")
+    if caveat := caveat_of(entries):
+        say(caveat)
 
 
 def _period(entry: "Ranked") -> str:
@@ -97,9 +95,11 @@ def _period(entry: "Ranked") -> str:
 
 def _remarks(entry: "Ranked", best: "Ranked") -> str:
     remarks = [entry.role, entry.excluded, "imported" if entry.imported else None]
+    if entry.same_server_as:
+        remarks.append(f"same server as {entry.same_server_as}")
     if entry.cases != best.cases:
         remarks.append(f"on {count(entry.cases, 'case')}")
     if entry.gap is not None and entry.gap_margin is not None:
-        gap = f"{0 - 100 * entry.gap:+.1f} ± {100 * entry.gap_margin:.1f} points"
+        gap = f"{points(-entry.gap)} ± {100 * entry.gap_margin:.1f} points"
         remarks.append(gap + (", within noise" if entry.within_noise else ""))
     return "; ".join(filter(None, remarks))

@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Request, Response
 
 from monitor.errors import InputError
-from monitor.history.rank import categories_of, coverage_of, rank, read_weights
+from monitor.history.rank import categories_of, caveat_of, coverage_of, rank
 from monitor.web.render import render
-from monitor.web.site import Reading
+from monitor.web.site import Reading, TheSite
 
 router = APIRouter()
 
@@ -13,16 +13,16 @@ router = APIRouter()
 @router.get("/rank")
 def rank_page(
     request: Request,
+    site: TheSite,
     connection: Reading,
-    weight: str = "",
     max_p95_ms: str = "",
     max_cost: str = "",
 ) -> Response:
-    weight, mistake = ", ".join(request.query_params.getlist("weight")), None
+    weights, mistake = request.query_params.getlist("weight"), None
     try:
-        entries = rank(connection, (), read_weights([weight]), max_p95_ms, max_cost)
+        entries = rank(connection, (), weights, max_p95_ms, max_cost, site.context.config)
     except InputError as error:
-        entries, mistake = rank(connection, (), {}), str(error)  # for the categories
+        entries, mistake = rank(connection, ()), str(error)  # for the categories
     return render(
         request,
         "rank",
@@ -30,8 +30,9 @@ def rank_page(
         entries=[] if mistake else entries,
         categories=categories_of(entries),
         coverage_of=coverage_of,
+        caveat_of=caveat_of,
         mistake=mistake,
-        weight=weight,
+        weight=", ".join(weights),
         max_p95_ms=max_p95_ms,
         max_cost=max_cost,
     )
