@@ -8,6 +8,7 @@ from sqlalchemy import func, insert, literal, select, text
 
 from benchmarks.endpoint import simulated_endpoint
 from benchmarks.harness import DRIFTBELL, measure, scratch, serving, write_project
+from monitor.store import samples
 from monitor.store.migrate import open_database
 from monitor.store.tables import grades, replies, runs
 from tests.postgres import Postgres
@@ -19,6 +20,7 @@ PAGES = (
     "/monitors/m0",
     "/monitors/m0?since=365d",
     "/runs?monitor=m0&since=365d",
+    "/versions",
     "/versions/model-1",
     "/api/v1/runs?model_version=model-1",
 )
@@ -50,6 +52,7 @@ def copy_into_the_past(database, total):
                 ) % 11 == 0
                 copy_rows(connection, replies, run.id, new, output=literal(REPLY))
                 copy_rows(connection, grades, run.id, new, correct=~is_wrong)
+                samples.refresh(connection, new)
     if not database.is_sqlite:
         with database.write() as connection:
             connection.execute(text("ANALYZE"))  # as autovacuum would have, over the years

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from monitor.domain.columns import (
+    UNSUPPORTED,
     Columns,
     Floats,
     row_means,
@@ -64,8 +65,10 @@ def scorecard_of(connection: Connection, chosen: Sequence[Run], label: str) -> S
     ).with_results(pooled)
 
 
-def figures_of(columns: Columns) -> dict[str, float | None]:
-    return {name: MEASURES[name].of(columns) for name in COMPARED}
+def figures_of(columns: Columns, names: Sequence[str] = COMPARED) -> dict[str, float | None]:
+    """The speed and cost of any set of runs: worked out as for one run, over all their results."""
+    taken = columns.where(columns.status != UNSUPPORTED)
+    return {name: MEASURES[name].of(taken) for name in names}
 
 
 def read_scorecard(path: Path) -> Scorecard:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from statistics import median
 from typing import Any, NamedTuple
 
 from pydantic import Field
@@ -11,8 +10,9 @@ from pydantic import Field
 from monitor.domain.record import Record
 from monitor.domain.run import CategoryTally, Run, RunSummary, Served
 from monitor.history.paging import Page, page_of
+from monitor.history.scorecards import figures_of
 from monitor.history.statistics import wilson
-from monitor.store import runs
+from monitor.store import runs, samples
 from monitor.store.database import Connection
 from monitor.store.runs import RunFilter, VersionSpan
 from monitor.store.versions import CategoryCount, RunTally, tallies_of
@@ -39,12 +39,24 @@ class CategoryEstimate(Estimate):
     name: str
 
 
-class Profile(Estimate):
-    """What measured runs say together."""
+class Quality(Estimate):
+    """What measured runs' grades say together."""
 
     categories: list[CategoryEstimate]
-    latency_p95_ms: float | None  # this and the cost are the median of the runs' own
+
+
+class SpeedAndCost(Record):
+    """Over all the results of some runs, as a comparison gives them."""
+
+    latency_p50_ms: float | None
+    latency_p95_ms: float | None
+    ttft_p50_ms: float | None
+    cost_per_case_usd: float | None
     cost_per_correct_usd: float | None
+
+
+class Profile(SpeedAndCost, Quality):
+    """What measured runs say together."""
 
 
 class Period(Profile):
@@ -75,10 +87,14 @@ class Version(Period):
 
 
 def page(
-    connection: Connection, which: RunFilter, limit: int | None, cursor: str | None = None
+    connection: Connection,
+    which: RunFilter,
+    limit: int | None,
+    cursor: str | None = None,
+    search: str = "",
 ) -> Page[Version]:
-    """The last seen first. Without a limit, all of them."""
-    spans = runs.versions(connection, which.measured())
+    """The last seen first. Without a limit, all of them. `search` is any part of a name."""
+    spans = [one for one in runs.versions(connection, which.measured()) if _matches(one, search)]
     spans.sort(key=lambda span: _order(span.last_seen, span), reverse=True)
 
     def read(limit: int, before: str | None) -> list[Version]:
@@ -89,25 +105,30 @@ def page(
             older = [span for span in spans if edge and _order(span.last_seen, span) < edge]
         found = [own for span in older[:limit] if (own := tallies_of(connection, span))]
         lasts = {run.id: run for run in runs.get_many(connection, Run, [o[0].id for o in found])}
-        return [_version(lasts[own[0].id], own) for own in found]
+        return [_version(connection, lasts[own[0].id], own) for own in found]
 
     return page_of(read, limit or len(spans), cursor, lambda version: version.last_run)
+
+
+def _matches(span: VersionSpan, search: str) -> bool:
+    wanted = search.strip().casefold()
+    return any(wanted in (name or "").casefold() for name in (span.model_version, span.revision))
 
 
 def _order(time: datetime, of: VersionSpan | Run) -> tuple[datetime, str, str, str]:
     return time, of.monitor, of.model_version or "", of.revision or ""
 
 
-def _version(last: Run, own: Sequence[RunTally]) -> Version:
+def _version(connection: Connection, last: Run, own: Sequence[RunTally]) -> Version:
     by_set: defaultdict[object, list[RunTally]] = defaultdict(list)
     for run in own:
         # An import may name no eval set, and then only its categories tell one from another.
         by_set[run.evalset_pin or frozenset(one.name for one in run.categories)].append(run)
-    periods = [_period(some) for some in by_set.values()]
+    periods = [_period(connection, some) for some in by_set.values()]
     recent = own[:TREND_RUNS][::-1]
     names = sorted({name for run in recent for name in run.scores})
     return Version(
-        **(periods[0] if len(periods) == 1 else _period(own)),
+        **(periods[0] if len(periods) == 1 else _period(connection, own)),
         monitor=last.monitor,
         model_version=last.model_version,
         revision=last.revision,
@@ -123,14 +144,14 @@ def _version(last: Run, own: Sequence[RunTally]) -> Version:
     )
 
 
-def _period(latest_first: Sequence[RunTally]) -> dict[str, Any]:
+def _period(connection: Connection, latest_first: Sequence[RunTally]) -> dict[str, Any]:
     first, last = latest_first[-1], latest_first[0]
     dates = {"first_seen": first.started_at, "last_seen": last.started_at}
     ids = {"first_run": first.id, "last_run": last.id, "runs": len(latest_first)}
-    return dict(profile(latest_first)) | dates | ids
+    return dict(profile(connection, latest_first)) | dates | ids
 
 
-class _Sample(NamedTuple):
+class _Counted(NamedTuple):
     """One run, or one category of it."""
 
     tally: AnyTally
@@ -138,45 +159,58 @@ class _Sample(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """What a sample adds to accuracy or to a score."""
+    """What one of those adds to accuracy or to a score."""
 
     total: float
     results: int
     cases: float
 
 
-def profile(some: Sequence[RunSummary | RunTally]) -> Profile:
+def profile(connection: Connection, some: Sequence[RunSummary | RunTally]) -> Profile:
+    results = samples.pooled(connection, [run.id for run in some])
+    figures = figures_of(results, tuple(SpeedAndCost.model_fields))
+    return Profile(**dict(quality_of(some)), **figures)
+
+
+def mean_scores(connection: Connection, which: RunFilter) -> dict[str, float]:
+    """Over the measured runs that match, as a version has them."""
+    spans = runs.versions(connection, which.measured())
+    own = [_Counted(run, 0) for span in spans for run in tallies_of(connection, span)]
+    return {name: round(_mean(parts), 6) for name, parts in _parts(own)[1].items()}
+
+
+def quality_of(some: Sequence[RunSummary | RunTally]) -> Quality:
     """Asking the same cases again narrows no interval."""
-    by_category: defaultdict[str, list[_Sample]] = defaultdict(list)
+    by_category: defaultdict[str, list[_Counted]] = defaultdict(list)
     for run in some:
         for one in run.categories:
-            by_category[one.name].append(_Sample(one, one.graded / (run.repeats or 1)))
-    return Profile(
-        **_estimate([_Sample(run, run.cases or 0) for run in some]),
+            by_category[one.name].append(_Counted(one, one.graded / (run.repeats or 1)))
+    return Quality(
+        **_estimate([_Counted(run, run.cases or 0) for run in some]),
         categories=[
             CategoryEstimate(name=name, **_estimate(own))
             for name, own in sorted(by_category.items())
         ],
-        latency_p95_ms=_median([run.latency_p95_ms for run in some]),
-        cost_per_correct_usd=_median([run.cost_per_correct_usd for run in some]),
     )
 
 
-def _median(values: Sequence[float | None]) -> float | None:
-    return median(known) if (known := [one for one in values if one is not None]) else None
-
-
-def _estimate(samples: Sequence[_Sample]) -> dict[str, Any]:
+def _parts(tallies: Sequence[_Counted]) -> tuple[list[_Part], dict[str, list[_Part]]]:
+    """Return those of accuracy, and those of each score."""
     passes: list[_Part] = []
     scores: defaultdict[str, list[_Part]] = defaultdict(list)
-    for tally, cases in samples:
+    for tally, cases in tallies:
         graded = tally.graded or 0
         if tried := graded - (tally.score_only or 0):
             passes.append(_Part(tally.correct or 0, tried, cases * (tried / graded)))
         for name, mean in tally.scores.items():
             scored = graded - _results_without(tally, name)
             scores[name].append(_Part(mean * scored, scored, cases * (scored / graded)))
-    found: dict[str, Any] = {"scores": {name: _pooled(scores[name]) for name in sorted(scores)}}
+    return passes, dict(sorted(scores.items()))
+
+
+def _estimate(tallies: Sequence[_Counted]) -> dict[str, Any]:
+    passes, scores = _parts(tallies)
+    found: dict[str, Any] = {"scores": {name: _pooled(parts) for name, parts in scores.items()}}
     if passes:
         pooled = _pooled(passes)
         found |= {"accuracy": pooled.mean, "low": pooled.low, "high": pooled.high}
@@ -189,8 +223,11 @@ def _results_without(tally: AnyTally, score: str) -> int:
     return sum(one.graded for one in categories if score not in one.scores)
 
 
+def _mean(parts: Sequence[_Part]) -> float:
+    return sum(one.total for one in parts) / sum(one.results for one in parts)
+
+
 def _pooled(parts: Sequence[_Part]) -> ScoreEstimate:
-    totals, results, cases = zip(*parts, strict=True)
-    mean = sum(totals) / sum(results)
-    low, high = wilson(mean, max(cases))
+    mean = _mean(parts)
+    low, high = wilson(mean, max(one.cases for one in parts))
     return ScoreEstimate(mean=mean, low=low, high=high)

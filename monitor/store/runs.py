@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, Connection, Select, func, insert, or_, select, update
 
 from monitor.clock import now
-from monitor.domain import columns
 from monitor.domain.record import Record
 from monitor.domain.run import Purpose, Run, RunSummary
 from monitor.errors import NotFoundError
+from monitor.store import samples
 from monitor.store.database import Database, records, row_of, select_as
 from monitor.store.tables import grades, monitors, replies, runs
 
@@ -167,12 +167,6 @@ def score_names(connection: Connection, which: RunFilter) -> list[str]:
     return sorted(names)
 
 
-def mean_scores(connection: Connection, which: RunFilter) -> dict[str, float]:
-    """Each score's mean over the runs that have it."""
-    query = select(runs.c.scores).where(*conditions_of(which), runs.c.scores.is_not(None))
-    return columns.mean_scores(columns.score_columns(connection.scalars(query).all()))
-
-
 def latest_grades(connection: Connection, monitor: str, limit: int) -> list[RunSummary]:
     """Oldest first, and with nothing but accuracy and scores."""
     query = select(*runs.c["accuracy", "scores", "verdict"])
@@ -202,6 +196,8 @@ def add(connection: Connection, run: Run) -> Run:
 def save(connection: Connection, run: Run) -> None:
     """Of a run that nobody else can be changing: under its lease, or its monitor's lock."""
     connection.execute(update(runs).where(runs.c.id == run.id), row_of(run))
+    if run.finished_at:  # with its totals, so that a regrade changes both or neither
+        samples.refresh(connection, run.id)
 
 
 def to_recount(connection: Connection, run_ids: Sequence[str], refusal_revision: int) -> list[str]:

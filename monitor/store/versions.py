@@ -31,8 +31,6 @@ class RunTally(NamedTuple):
     correct: int | None
     accuracy: float | None
     scores: dict[str, float]
-    latency_p95_ms: float | None
-    cost_per_correct_usd: float | None
     categories: list[CategoryCount]
 
 

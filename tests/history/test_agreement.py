@@ -78,7 +78,7 @@ def api(world, path, **query):
 
 
 def page(world, path, **query):
-    return world.http.get(path, params=query or None).raise_for_status().text
+    return world.http.get(path, params=query or None, follow_redirects=True).raise_for_status().text
 
 
 def words(markup):
@@ -143,15 +143,17 @@ def test_versions_agree_and_each_figure_covers_the_same_runs(world, seed):
     table = words(page(world, "/versions", monitor=f"m{seed}"))
     for version in listed:
         ids = measured_runs(world, seed, version["model_version"])
-        rows, each = pooled(world, ids), [plain(world.rows[run_id]) for run_id in ids]
+        rows = pooled(world, ids)
         covered = version["runs"], version["first_run"], version["last_run"]
         assert covered == (len(ids), ids[-1], ids[0])
         assert version["accuracy"] == near(accuracy(rows))
         for one in version["categories"]:
             own = [row for row in rows if row["category"] == one["name"]]
             assert one["accuracy"] == near(accuracy(own))
-        for name in ("latency_p95_ms", "cost_per_correct_usd"):
-            assert version[name] == near(median(figures[name] for figures in each))
+        assert {name: version[name] for name in plain(rows)} == near(plain(rows))
+        side = f"runs:{','.join(ids)}"
+        for one in api(world, "compare", a=side, b=side)["measures"]:
+            assert version[one["name"]] == pytest.approx(one["a"], rel=1e-12)
         card = words(page(world, f"/versions/{version['model_version']}", monitor=f"m{seed}"))
         for figure in (
             *(percent(version["accuracy"]), milliseconds(version["latency_p95_ms"])),
