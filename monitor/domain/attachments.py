@@ -9,6 +9,7 @@ DATA_URL = re.compile(r"data:([\w.+/-]*)[^,]{0,100};base64,")
 # Keys that hold a file in the APIs' own parts: as a data URL, or as bare base64.
 URL_KEYS, BASE64_KEYS = ("url", "image_url", "file_data"), ("data", "bytes")
 BASE64 = re.compile(r"[A-Za-z0-9+/_=\s-]{64,}")
+PLACEHOLDER = re.compile(r"\[[\w.+/-]+, [\d,]+ bytes, ([0-9a-f]{8})\]")
 
 
 def without_attachments(messages: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
@@ -33,6 +34,15 @@ def readable(content: Any) -> Any:
     return "\n".join(lines) or content
 
 
+def digest_of(url: str) -> str | None:
+    """Of the file in a data URL, or of the one that a placeholder stands for. None for a link."""
+    start = DATA_URL.match(url)
+    content = url[start.end() :] if start else url
+    if placeholder := PLACEHOLDER.fullmatch(content):
+        return placeholder[1]
+    return _digest(content) if start else None
+
+
 def _replaced(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         return {name: _replaced(item, name) for name, item in value.items()}
@@ -47,6 +57,10 @@ def _replaced(value: Any, key: str = "") -> Any:
 
 
 def _placeholder(media_type: str, encoded: str) -> str:
-    """The digest tells two files of one size apart."""
-    digest = hashlib.sha256(encoded.encode(errors="replace")).hexdigest()[:8]
-    return f"[{media_type or 'file'}, {len(encoded.rstrip('=')) * 3 // 4:,} bytes, {digest}]"
+    size = len(encoded.rstrip("=")) * 3 // 4
+    return f"[{media_type or 'file'}, {size:,} bytes, {_digest(encoded)}]"
+
+
+def _digest(encoded: str) -> str:
+    """It tells two files of one size apart."""
+    return hashlib.sha256(encoded.encode(errors="replace")).hexdigest()[:8]

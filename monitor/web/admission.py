@@ -26,8 +26,8 @@ READING = ("GET", "HEAD")
 FALSE = ("false", "f", "no", "n", "off", "0")
 HEADERS = {
     # No page has a script, so even markup that slipped through could do nothing.
-    "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
-    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; "
+    "img-src 'self' data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "x-content-type-options": "nosniff",
     "referrer-policy": "same-origin",
     "cache-control": "no-store",

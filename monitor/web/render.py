@@ -16,8 +16,10 @@ from monitor.alerts.wording import present_line
 from monitor.clock import now
 from monitor.domain.attachments import readable
 from monitor.domain.metrics import quality_measures, title_of
+from monitor.domain.run import Run
 from monitor.domain.secret_params import without_secrets
 from monitor.web.confirmations import action_to_confirm
+from monitor.web.pictures import Pictures
 from monitor.web.prefix import link, quoted
 from monitor.web.site import site_of
 from monitor.web.visitors import STRANGER, visitor_of
@@ -30,6 +32,18 @@ DONE = {
     "undo": "That accept was taken back. What is still wrong without it is open again.",
     "run": "A run is queued. Reload to see it.",
 }
+ORIGINS = {
+    "schedule": "scheduled",
+    "manual": "on request",
+    "warmup": "warm-up",
+    "confirm": "to confirm a change",
+    "probe": "started by the probe",
+    "push": "pushed",
+    "import": "imported",
+    "gate": "CI gate",
+    "dev": "trial",
+    "rejudged": "graded again",
+}
 
 
 def relative(time: datetime | None) -> str:
@@ -39,8 +53,21 @@ def relative(time: datetime | None) -> str:
     return f"in {length}" if time > now() else f"{length} ago"
 
 
+def origin(run: Run) -> str:
+    """Why a run was made."""
+    kind = run.trigger if run.purpose == "monitor" else run.purpose
+    return ORIGINS.get(kind, kind)
+
+
 def distance(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
+
+
+def sentence(message: str) -> str:
+    """An error's message as a page shows it. One that begins with a name keeps its spelling."""
+    if message.startswith(("the ", "there ", "a ", "no ", "run ", "at ", "this ")):
+        message = message[0].upper() + message[1:]
+    return message if message.endswith((".", "?")) else f"{message}."
 
 
 def as_text(value: Any) -> str:
@@ -76,10 +103,13 @@ TEMPLATES.filters |= {
     "seconds": lambda seconds: formats.span(timedelta(seconds=seconds)),
     "relative": relative,
     "text": as_text,
+    "sentence": sentence,
     "without_secrets": without_secrets,
     "readable": readable,
     "number": formats.whole,
-    "points": lambda share: f"{100 * share:+.1f}",
+    "points": formats.points,
+    "growth": formats.growth,
+    "origin": origin,
     "arrows": lambda text: text.replace("->", "→"),
 }
 
@@ -90,6 +120,7 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
     shared = {
         "path": quoted(request.scope["path"]),
         "visitor": visitor,
+        "pictures_of": Pictures(site.context).shown_with,
         "may_reveal": visitor.may("reveal"),
         "csrf": site.guard.sessions.form_key if visitor.may("act") else "",
         "done": DONE.get(action_to_confirm(request)),

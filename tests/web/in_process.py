@@ -17,12 +17,13 @@ TOKEN = "open-sesame"
 
 
 @contextmanager
-def client_of(project, token=TOKEN, push_token=None):
+def client_of(project, token=TOKEN, push_token=None, read_token=None):
     config = load_config(project.folder / "driftbell.yaml")
     context = Context(config, open_database(config.settings.database, "migrate"))
     tokens = {
         "token": token and SecretStr(token),
         "push_token": push_token and SecretStr(push_token),
+        "read_token": read_token and SecretStr(read_token),
     }
     guard = Guard(config.settings.model_copy(update=tokens), context.database, "127.0.0.1")
     site = Site(context, Health(60, context.stalls), guard)

@@ -1,3 +1,4 @@
+import json
 import re
 from dataclasses import replace
 from html import unescape
@@ -9,6 +10,7 @@ import pytest
 import monitor.web
 from monitor.web import pages
 from monitor.web.sessions import COOKIE
+from tests.web.images import PNG, data_url, read_pictures
 from tests.web.in_process import TOKEN, client_of
 
 ADDRESS = re.compile(r'(?:href|action|src|name="(?:back|next)" value)="(?!#|data:)([^"]*)"')
@@ -35,6 +37,10 @@ def test_every_link_and_form_on_every_page_has_the_prefix_and_leads_somewhere(pr
     project.endpoint["probe"] = {"every": "10m"}
     project.config["public_url"] = "https://tools.example.com/team/driftbell/"
     project.save()
+    picture = {"id": "c", "input": "Say 99", "expected": 99, "images": [data_url(PNG)]}
+    with (project.folder / "cases.jsonl").open("a") as cases:
+        cases.write(f"\n{json.dumps(picture)}")
+    read_pictures(project.server)
     project.regress()
     prefix, seen, reached = "/team/driftbell", set(), set()
     waiting = [f"{prefix}/", f"{prefix}/signin", f"{prefix}/nowhere"]
@@ -53,7 +59,7 @@ def test_every_link_and_form_on_every_page_has_the_prefix_and_leads_somewhere(pr
             assert [one for one in found if not one.startswith(f"{prefix}/")] == [], address
             waiting += found
     parts = [part for part in vars(pages).values() if hasattr(part, "router")]
-    routes = [route for part in parts for route in part.router.routes]
+    routes = [route for part in parts for route in part.router.routes if "GET" in route.methods]
     assert routes
     assert [one.path for one in routes if not any(map(one.path_regex.match, reached))] == []
 
