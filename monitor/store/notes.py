@@ -4,9 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, func, insert, or_, select
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, or_, select
 
 from monitor.domain.note import Note
+from monitor.errors import NotFoundError
 from monitor.store.database import records, row_of, select_as
 from monitor.store.tables import notes
 
@@ -23,6 +24,19 @@ def add(connection: Connection, note: Note) -> None:
     note.id = connection.execute(insert(notes).returning(notes.c.id), row_of(note)).scalar_one()
 
 
+def get(connection: Connection, note_id: str) -> Note:
+    if not (found := records(connection, Note, select_as(Note, notes).filter_by(id=note_id))):
+        raise NotFoundError(f"there is no note '{note_id}'; it may have been removed")
+    return found[0]
+
+
+def remove(connection: Connection, note_id: str) -> Note:
+    """Return the note as it was."""
+    note = get(connection, note_id)
+    connection.execute(delete(notes).filter_by(id=note.id))
+    return note
+
+
 def page(
     connection: Connection, which: NoteFilter, limit: int, before: str | None = None
 ) -> list[Note]:
@@ -30,7 +44,7 @@ def page(
     time, number = notes.c.time, notes.c.id
     query = select_as(Note, notes).where(*_conditions(which))
     if before:
-        last = select(time).where(number == before).correlate(None).scalar_subquery()
+        last = get(connection, before).time
         query = query.where(time <= last, or_(time < last, number < before))
     return records(connection, Note, query.order_by(time.desc(), number.desc()).limit(limit))
 

@@ -3,7 +3,7 @@
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,19 +17,28 @@ from monitor.cli.options import (
     UntilOption,
 )
 from monitor.cli.views import note_next_page
+from monitor.errors import InputError
 from monitor.formats import moment
 from monitor.terminal import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from monitor.domain.note import Note
 
 app = typer.Typer()
 
 
 @app.command()
 def note(
-    text: Annotated[str, typer.Argument(help="What happened, such as 'deployed v2.3'.")],
+    text: Annotated[
+        str | None, typer.Argument(help="What happened, such as 'deployed v2.3'.")
+    ] = None,
     monitor: MonitorOption = None,
     at: Annotated[
         str | None,
         typer.Option(help="A time such as 2026-01-31T18:00Z, or 10m ago as 10m. [default: now]"),
+    ] = None,
+    delete: Annotated[
+        str | None, typer.Option(metavar="ID", help="Remove this note, as `notes` lists it.")
     ] = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
@@ -40,6 +49,12 @@ def note(
     from monitor.config.settings import load_settings
     from monitor.history.notes import add_note
 
+    if delete is not None:
+        if text is not None or monitor or at:
+            raise InputError("--delete takes only the note's id, and no text, --monitor or --at")
+        return _remove(delete, config, as_json)
+    if text is None:
+        raise InputError("say what happened, as in `driftbell note 'deployed v2.3'`")
     configured = _configured(config) if monitor else []
     # In the wrong folder, a new database would swallow the note.
     database = database_of(config, "write" if has_config(load_settings(config)) else "read")
@@ -47,7 +62,20 @@ def note(
         added = add_note(connection, text, monitor, at, configured)
     if as_json:
         return print_json(added)
-    return say(f"Noted for {added.monitor or 'all monitors'} at {moment(added.time)}: {added.text}")
+    return say(f"Noted {_in_words(added)}")
+
+
+def _remove(note_id: str, config: Path | None, as_json: bool) -> None:
+    from monitor.cli.opening import database_of
+    from monitor.store import notes as table
+
+    with closing(database_of(config, "read")) as database, database.write() as connection:
+        removed = table.remove(connection, note_id)
+    return print_json(removed) if as_json else say(f"Removed the note {_in_words(removed)}")
+
+
+def _in_words(one: "Note") -> str:
+    return f"for {one.monitor or 'all monitors'} at {moment(one.time)}: {one.text}"
 
 
 @app.command()
@@ -73,8 +101,8 @@ def notes(
     if as_json:
         print_json(page.items)
     elif page.items:
-        rows = [(moment(one.time), one.monitor or "(all)", one.text) for one in page.items]
-        print_table(("Time", "Monitor", "Note"), rows)
+        rows = [(one.id, moment(one.time), one.monitor or "(all)", one.text) for one in page.items]
+        print_table((">Id", "Time", "Monitor", "Note"), rows)
     else:
         say("No notes.")
     note_next_page(page.next, "notes")

@@ -44,3 +44,10 @@ def create_note(site: TheSite, body: NoteRequest) -> Note:
     with site.context.database.write() as connection:
         configured = site.context.config.monitors
         return add_note(connection, body.text, body.monitor, body.time, configured)
+
+
+@router.delete("/notes/{note_id}")
+def delete_note(site: TheSite, note_id: str) -> Note:
+    """Answers with the note that it removed."""
+    with site.context.database.write() as connection:
+        return notes.remove(connection, note_id)
