@@ -99,13 +99,18 @@ def streamed(
 
 
 def case_runs(
-    connection: Connection, monitor: str, case: str, limit: int, cursor: str | None = None
+    connection: Connection,
+    monitor: str,
+    case: str,
+    limit: int,
+    cursor: str | None = None,
+    until: str | None = None,
 ) -> Page[Run]:
     """A page of the runs that asked a case."""
-    which = run_filter(connection, monitor)
-    page = page_of_runs(connection, replace(which, case=case), limit, cursor)
-    if not page.items and not cursor:
-        latest = [run.id for run in runs.page(connection, RunSummary, which, 1)]
+    asking = replace(run_filter(connection, monitor, until=until), case=case)
+    page = page_of_runs(connection, asking, limit, cursor)
+    if not page.items and not runs.page(connection, RunSummary, RunFilter(monitor, case=case), 1):
+        latest = [run.id for run in runs.page(connection, RunSummary, RunFilter(monitor), 1)]
         hint = suggest(
             case, (one.case for run in latest for one in results.without_text(connection, run))
         )

@@ -49,7 +49,7 @@ class Prefixing:
 def link(*parts: object, **query: object) -> str:
     """Every address on a page is made here. With no parts, it is the first page."""
     path = "/".join(quote(str(part), safe="@:") for part in parts)
-    given = urlencode({name: value for name, value in query.items() if value}, safe="@:")
+    given = urlencode({name: value for name, value in query.items() if value}, safe="@:,")
     return f"{quoted(_PREFIX.get())}/{path}" + (f"?{given}" if given else "")
 
 

@@ -151,6 +151,7 @@ def case(
     case: Annotated[str, typer.Argument(help="The case's id.")],
     limit: Annotated[int, typer.Option(min=1, max=5000, help="Look at this many runs.")] = 30,
     before: Annotated[str | None, typer.Option(metavar="RUN", help="Only older runs.")] = None,
+    until: Annotated[str | None, typer.Option(help="Start at this date, time or age.")] = None,
     reveal: RevealOption = False,
     config: ConfigOption = None,
     as_json: JsonOption = False,
@@ -162,7 +163,7 @@ def case(
 
     with closing(database_of(config, "read")) as database:
         with database.read() as connection:
-            asked = answers.case_runs(connection, monitor, case, limit, before)
+            asked = answers.case_runs(connection, monitor, case, limit, before, until)
         batches = answers.streamed_answers(database, case, asked.items, reveal=reveal)
         if as_json:
             _write_all(streaming.json_parts([], batches, pretty=True))
@@ -184,6 +185,9 @@ def _print_answers(answers: Iterable["Answer"]) -> None:
             say(f"{shorten(str(readable(one.messages[-1].get('content'))), 300)}\n")
         rows.append((one.run, moment(one.started_at), one.revision, *views.graded(one)))
         transcripts += views.transcript(f"run {one.run}", one)
+    if not rows:
+        say("No answer is that old.")
+        return
     print_table((">Run", "Started", "Version", "Grade", "Reply", "Reason"), rows)
     for line in transcripts:
         say(line)

@@ -9,12 +9,12 @@ from monitor.history import versions
 from monitor.history.compare import compare_stored
 from monitor.history.filters import run_filter
 from monitor.history.paging import Page
-from monitor.history.rank import Ranked, rank, read_weights
+from monitor.history.rank import Ranked, rank
 from monitor.history.switching import read_margin
 from monitor.history.versions import Version
 from monitor.transfer.exporting import VERSION_COLUMNS
 from monitor.web.api.lists import Cursor, Format, csv_page
-from monitor.web.site import Reading
+from monitor.web.site import Reading, TheSite
 
 router = APIRouter()
 
@@ -26,6 +26,7 @@ def list_versions(
     connection: Reading,
     monitor: str = "",
     model_version: str = "",
+    search: Annotated[str, Query(description="Any part of a version's name, in any case.")] = "",
     since: str = "",
     until: str = "",
     limit: Annotated[int | None, Query(ge=1, le=1000)] = None,
@@ -35,7 +36,7 @@ def list_versions(
     """The last seen first. Without a `limit`, JSON holds 100 a page and CSV holds them all."""
     which = run_filter(connection, monitor, model_version, since, until)
     size = limit or (None if format == "csv" else VERSIONS_A_PAGE)
-    page = versions.page(connection, which, size, cursor)
+    page = versions.page(connection, which, size, cursor, search)
     return csv_page(page, VERSION_COLUMNS) if format == "csv" else page
 
 
@@ -58,11 +59,12 @@ def compare_sides(
 
 @router.get("/rank")
 def rank_monitors(
+    site: TheSite,
     connection: Reading,
     monitor: Annotated[list[str] | None, Query()] = None,
     weight: Annotated[list[str] | None, Query(description="CATEGORY=WEIGHT")] = None,
     max_p95_ms: float | None = None,
     max_cost: float | None = None,
 ) -> Page[Ranked]:
-    weights = read_weights(weight or ())
-    return Page(items=rank(connection, monitor or (), weights, max_p95_ms, max_cost))
+    config = site.context.config
+    return Page(items=rank(connection, monitor or (), weight or (), max_p95_ms, max_cost, config))

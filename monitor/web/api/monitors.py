@@ -19,7 +19,7 @@ from monitor.history.overview import MonitorStatus, overview
 from monitor.history.paging import Page, page_of
 from monitor.monitors import baseline
 from monitor.monitors.baseline import BaselineMove
-from monitor.store import incidents, outbox
+from monitor.store import incidents, monitors, outbox
 from monitor.web.api.lists import Cursor, Limit
 from monitor.web.site import Reading, TheSite
 from monitor.web.visitors import TheVisitor
@@ -81,6 +81,7 @@ def list_incidents(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[Incident]:
+    monitors.refuse_former_name(connection, monitor)
     return page_of(partial(incidents.page, connection, monitor or None, state=state), limit, cursor)
 
 

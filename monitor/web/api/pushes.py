@@ -9,6 +9,7 @@ from monitor.domain.pushed import Pushed
 from monitor.errors import NotFoundError
 from monitor.running.pushing import push, push_monitor
 from monitor.scratch import scratch
+from monitor.store import monitors
 from monitor.web.admission import limited_body
 from monitor.web.site import TheSite
 
@@ -31,6 +32,7 @@ async def push_results(
     """The body is one result file, or a zip of several. The same results again are the same run."""
     config = site.context.config
     if monitor not in config.monitors:  # a pipeline is not told of the others, or of the config
+        await site.context.database.reading(monitors.refuse_former_name, monitor)
         raise NotFoundError(f"there is no monitor '{monitor}'")
     push_monitor(config, monitor)  # before a large body is read
     if request.headers.get("content-type", "").lower().startswith("multipart/"):

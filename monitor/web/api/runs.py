@@ -76,12 +76,13 @@ def get_case_history(
     connection: Reading,
     monitor: str,
     case: str,
+    until: str = "",
     limit: Limit = 30,
     reveal: bool = False,
     cursor: Cursor = None,
 ) -> Response:
     """Newest first. `limit` counts the runs that asked the case."""
-    asked = answers.case_runs(connection, monitor, case, limit, cursor)
+    asked = answers.case_runs(connection, monitor, case, limit, cursor, until)
     batches = answers.streamed_answers(site.context.database, case, asked.items, reveal=reveal)
     frame: dict[str, object] = {"next": asked.next, "hint": None, "items": []}
     parts = streaming.json_parts(frame, batches, pretty=False)

@@ -16,6 +16,7 @@ from monitor.history.filters import run_filter
 from monitor.history.overview import MonitorStatus, overview
 from monitor.history.paging import page_of, page_of_list, page_of_runs
 from monitor.store import incidents, outbox, probes, runs
+from monitor.store import notes as stored_notes
 from monitor.store.database import Connection
 from monitor.store.runs import RunFilter
 from monitor.web import charts
@@ -108,6 +109,7 @@ def monitor_page(
     leading = trends.leading_measure(shown, monitor.incidents)
     last_in_range = runs.last_measured(connection, which)
     listed = page_of_runs(connection, which, LISTED)
+    own_notes = stored_notes.NoteFilter([name], which.since, which.until)
     return render(
         request,
         "monitor",
@@ -116,16 +118,17 @@ def monitor_page(
         probe=probe,
         probe_chart=probe_chart,
         last=runs.last_measured(connection, RunFilter(name)),
-        baseline=versions.profile(baseline_runs(connection, RunSummary, name)),
+        baseline=versions.quality_of(baseline_runs(connection, RunSummary, name)),
         not_watched=not_watched(connection, name),
         decisions=latest_decisions(connection, name, LISTED),
+        notes=page_of(partial(stored_notes.page, connection, own_notes), LISTED, None),
         typed={"since": since, "until": until},
         dates={} if mistake else {"since": since, "until": until},
         mistake=mistake,
         charts=[charts.over_time(trend, marks, noted) for trend in drawn],
         cut_at=shown[0].time if len(found) > limit else None,
         last_in_range=last_in_range,
-        profile=last_in_range and versions.profile([last_in_range]),
+        profile=last_in_range and versions.quality_of([last_in_range]),
         grid=measured and answers.case_grid(connection, measured, leading),
         grid_cases=None if all_cases else GRID_CASES,
         measured_runs=len(measured),

@@ -10,11 +10,12 @@ from monitor.domain.run import RunSummary
 from monitor.errors import InputError, NotFoundError, suggest
 from monitor.formats import plain
 from monitor.history import answers
-from monitor.history.filters import run_filter
+from monitor.history.filters import read_range, run_filter
 from monitor.history.paging import page_of_list, page_of_runs
 from monitor.running.repro import BlindCaseError, reproduce
 from monitor.store import results, runs
 from monitor.store.runs import RunFilter
+from monitor.web.pictures import picture_file
 from monitor.web.render import MAX_TEXT, TEMPLATES, render
 from monitor.web.site import Reading, TheSite
 
@@ -119,6 +120,13 @@ def repro_page(
     )
 
 
+@router.get("/pictures/{digest}")
+def picture(site: TheSite, digest: str, monitor: str, case: str, reveal: bool = False) -> Response:
+    if not (found := picture_file(site.context, monitor, case, digest, reveal=reveal)):
+        raise NotFoundError(f"the case '{case}' of {monitor} has no such picture to show")
+    return Response(found.content, media_type=found.media_type)
+
+
 @router.get("/cases")
 def case_page(
     request: Request,
@@ -127,22 +135,33 @@ def case_page(
     case: str,
     reveal: bool = False,
     run: str = "",
+    until: str = "",
     cursor: str = "",
 ) -> Response:
-    """Starts at the answer of `run`, or else at the cursor."""
+    """Starts at the answer of `run`, or else at the cursor or the date."""
+    mistake = None
+    try:
+        read_range(None, until)
+    except InputError as error:  # the page stays, with what was typed
+        mistake = str(error)
     if run:
         asked = answers.case_runs_from(connection, monitor, case, RUNS_OF_A_CASE, run)
     else:
-        asked = answers.case_runs(connection, monitor, case, RUNS_OF_A_CASE, cursor)
-    if not (found := answers.answers_to(connection, case, asked.items, reveal=reveal)):
+        end = None if mistake else until
+        asked = answers.case_runs(connection, monitor, case, RUNS_OF_A_CASE, cursor, end)
+    found = answers.answers_to(connection, case, asked.items, reveal=reveal)
+    if not found and not until:
         raise NotFoundError(f"{monitor} has no answer to '{case}' as old as run {run or cursor}")
     return render(
         request,
         "case",
+        400 if mistake else 200,
         monitor=monitor,
         case=case,
         answers=found,
         run=run and asked.items[0].id,
+        until=until,
+        mistake=mistake,
         page=asked,
         cursor=cursor,
         reveal=reveal,
