@@ -51,7 +51,8 @@ def share_a_server(one: Destination, other: Destination) -> bool:
     """Whether one would go down with the other. Of a harness or a push, only the model is known."""
     if one.server and other.server:
         return one.server == other.server
-    return (one.endpoint or one.model) == (other.endpoint or other.model)
+    name = one.endpoint or one.model
+    return name is not None and name == (other.endpoint or other.model)
 
 
 def _is_filled_in(config: Config, name: str) -> bool:

@@ -138,9 +138,11 @@ def fallback_for(
         if MEASURES[name].metric in metrics
     }
     troubled = destination_now(monitors.get(connection, broken.monitor), config)
-    troubled = troubled._replace(model=broken.model)
+    troubled = troubled._replace(model=broken.model or broken.model_version)
     elsewhere = {
-        one.entry.monitor for one in group if not share_a_server(one.destination, troubled)
+        one.entry.monitor
+        for one in group
+        if any(one.destination) and not share_a_server(one.destination, troubled)
     }
     for one in _rank_group(group, {}, limits) if group else ():
         if one.is_recommendable and one.monitor in elsewhere and _is_as_good(one, broken):
@@ -214,7 +216,7 @@ def _entrant(
         excluded=objection(connection, status, latest, today, config),
     )
     grades = {key: _grade(one) for key, one in card.cases.items() if one.graded or one.scores}
-    return _Entrant(entry, card, today._replace(model=entry.model), grades)
+    return _Entrant(entry, card, today._replace(model=entry.model or entry.model_version), grades)
 
 
 def _grade(case: CaseTally) -> float:
@@ -257,7 +259,8 @@ def _rank_group(
             elif found:
                 entry.accuracy = found[0]
         entry.cases, entry.cases_in_set = len(common & one.graded), len(cases)
-        no_score = None if scored else "no graded case to score"
+        why = "no graded case to score" if strata else "none of its categories has a weight"
+        no_score = None if scored else why
         entry.excluded = entry.excluded or no_score or _over_a_limit(entry, limits)
     best, *others = ordered = sorted(group, key=lambda one: _standing(one.entry))
     for one in others:

@@ -69,10 +69,9 @@ def _kind_of(connection: Connection, name: str) -> str:
     # Names come before ranges, since a version may be called 2026-10.
     if kind:
         return kind
-    if monitors.successor(connection, name):
-        return "monitor"  # to be told of its new name
     if ID_OR_RANGE.fullmatch(name.partition(",")[0]):
         return "runs"
+    monitors.refuse_former_name(connection, name)
     hint = suggest(name, chain(*known.values()))
     raise NotFoundError(f"'{name}' is not a run id, version or monitor{hint}")
 

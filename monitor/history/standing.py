@@ -76,11 +76,11 @@ def _replacement(last: Run, today: Destination) -> str | None:
         return None
     if today.endpoint != last.endpoint:
         change = f"it now uses {today.endpoint or 'no endpoint'}"
-    elif today.model != last.model:
-        change = f"{today.endpoint} now has the model {today.model or 'of its application'}"
+    elif today.model and today.model != last.model:
+        change = f"{today.endpoint} now has the model {today.model}"
     else:
         change = f"{today.endpoint} now has another address or other settings"
-    return f"replaced in the config, as {change}, which no run has measured"
+    return f"replaced in the config and not measured since, as {change}"
 
 
 def _seen_by_probe(

@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse
+from markupsafe import Markup
 
 from monitor import formats
 from monitor.alerts.wording import present_line
@@ -63,11 +64,13 @@ def distance(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
-def sentence(message: str) -> str:
+def sentence(message: str) -> Markup:
     """An error's message as a page shows it. One that begins with a name keeps its spelling."""
     if message.startswith(("the ", "there ", "a ", "no ", "run ", "at ", "this ")):
         message = message[0].upper() + message[1:]
-    return message if message.endswith((".", "?")) else f"{message}."
+    parts = re.split("`([^`]+)`", message if message.endswith((".", "?")) else f"{message}.")
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if at % 2 else part for at, part in enumerate(parts))
 
 
 def as_text(value: Any) -> str:

@@ -52,7 +52,8 @@ def compare_page(
                 return RedirectResponse(link("compare", **addresses, **view, reveal=reveal), 303)
             old, new = (scorecard_of(connection, one.runs, one.label) for one in named.values())
             comparison = compare(old, new, points)
-            listed = comparison.scores.get(score) or next(iter(comparison.qualities), None)
+            moved = (one for one in comparison.qualities if one.fallen_cases or one.risen_cases)
+            listed = comparison.scores.get(score) or next(moved, None)
         if listed:
             changes = {
                 "lost": page_of_changes(connection, listed.fallen_cases, lost, reveal=reveal),

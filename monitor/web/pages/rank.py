@@ -1,5 +1,7 @@
 """The page that ranks endpoints."""
 
+from itertools import groupby
+
 from fastapi import APIRouter, Request, Response
 
 from monitor.errors import InputError
@@ -23,11 +25,13 @@ def rank_page(
         entries = rank(connection, (), weights, max_p95_ms, max_cost, site.context.config)
     except InputError as error:
         entries, mistake = rank(connection, ()), str(error)  # for the categories
+    groups = [list(own) for _, own in groupby(entries, lambda one: one.group)]
+    groups.sort(key=lambda group: -sum(bool(one.rank) for one in group))  # the widest choice first
     return render(
         request,
         "rank",
         400 if mistake else 200,
-        entries=[] if mistake else entries,
+        groups=[] if mistake else groups,
         categories=categories_of(entries),
         coverage_of=coverage_of,
         caveat_of=caveat_of,

@@ -6,6 +6,7 @@ from monitor.errors import InputError
 from monitor.history import versions
 from monitor.history.filters import run_filter
 from monitor.history.paging import page_of_runs
+from monitor.history.run_names import VERSION_RUNS
 from monitor.store import runs
 from monitor.web.render import render
 from monitor.web.site import Reading
@@ -74,5 +75,6 @@ def version_page(
         problem=problem,
         found=versions.page(connection, which, CARDS_A_PAGE, cursor),
         cursor=cursor,
+        compared_runs=VERSION_RUNS,
         runs=page_of_runs(connection, which, LISTED_RUNS),
     )
