@@ -165,7 +165,7 @@ def only_stored(values):
     for incident in values["incidents"]:
         incident["summary"] = ANY
     for version in values["versions"]:
-        for scored in (version, *version["categories"]):
+        for scored in (version, *version["categories"], *version.get("evalsets", ())):
             scored.update({name: ANY for name in COMPUTED if name in scored})
     for name, baseline in values["baselines"].items():
         values["baselines"][name] = {key: baseline[key] for key in ("runs", "fixed")}

@@ -43,6 +43,11 @@ def assert_whole(stored, project, url):
 
 def test_every_stored_value_reads_back(upgraded, database_url):
     assert_whole(upgraded.stored, upgraded, database_url)
+    # The samples that the upgrade made say what the results do.
+    from_samples = upgraded.json("versions")
+    assert release.rows_of(database_url, "SELECT run_id FROM samples")
+    release.execute(database_url, "DELETE FROM samples")
+    assert upgraded.json("versions") == from_samples
 
 
 def test_the_backup_restores_whole(on_both, database_url):
