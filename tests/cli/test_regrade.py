@@ -56,6 +56,8 @@ def test_a_corrected_answer_mends_history_once_and_keeps_the_earlier_grades(
     assert "Stored 12 new grades" in on_both.cli("regrade", "m").out
     assert (accuracies(on_both), server.requests) == ([1] * 4, [])
     assert on_both.json("compare", "1", "4")["paired"] == 40
+    [version] = on_both.json("versions")
+    assert version["cost_per_correct_usd"] == pytest.approx(version["cost_per_case_usd"])
     assert on_both.json("show", "1")["results"][0]["expected"] == 0
     assert on_both.json("regrade", "m")["regraded"] == 0
     with database.read() as connection:
