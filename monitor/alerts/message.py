@@ -1,10 +1,10 @@
 """What an alert says: the key facts first, since a channel may cut the rest."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from monitor.alerts.wording import defect_words, present_line
-from monitor.config.model import Monitor
+from monitor.config.load import Config
 from monitor.domain.alert import BodyPart, Quote
 from monitor.domain.incident import Evidence, Incident
 from monitor.domain.metrics import METRICS
@@ -48,7 +48,7 @@ def body_of(
     connection: Connection,
     updates: Sequence[Update],
     run: Run | None,
-    configured: Mapping[str, Monitor],
+    config: Config,
 ) -> list[BodyPart]:
     """`run` is the one that brought the news."""
     lines: list[Line] = [(f"Also: {update.evidence.headline}",) for update in updates[1:]]
@@ -63,7 +63,7 @@ def body_of(
     is_the_models = METRICS[first.metric].is_regression and not first.evidence.edit
     if run and updates[0].kind in ("opened", "worsened") and is_the_models:
         metrics = {one.incident.metric for one in updates}
-        if fallback := _fallback(connection, run, metrics, configured):
+        if fallback := _fallback(connection, run, metrics, config):
             lines.append((fallback,))
     parts: list[BodyPart] = []
     for line in dict.fromkeys(lines):
@@ -200,9 +200,9 @@ def _example(shown: ShownExample) -> Line:
 
 
 def _fallback(
-    connection: Connection, run: Run, metrics: Collection[str], configured: Mapping[str, Monitor]
+    connection: Connection, run: Run, metrics: Collection[str], config: Config
 ) -> str | None:
-    if not (other := fallback_for(connection, run, metrics, configured)):
+    if not (other := fallback_for(connection, run, metrics, config)):
         return None
     price = other.cost_per_correct_usd
     cost = "" if price is None else f" at {dollars(price)} per correct answer"

@@ -86,7 +86,7 @@ def post(
             monitor=first.incident.monitor,
             incident_id=first.incident.id,
             title=message.title_of(group),
-            parts=message.body_of(connection, group, run, config.monitors),
+            parts=message.body_of(connection, group, run, config),
             footer=message.footer_of(first.incident, config.public_url),
             once=once,
             pager_key=incidents.pager_key(connection, first.incident.id),

@@ -30,6 +30,7 @@ from monitor.graders.judge import Judge
 from monitor.graders.refusal import Refusal
 from monitor.graders.remote import Remote
 from monitor.graders.similarity import Similarity
+from monitor.history.destinations import destination_in
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,7 @@ class Plan:
         return RunConfig(
             endpoint=self.monitor.endpoint,
             model=self.endpoint.model or None,
+            target=destination_in(self.config, self.name).target,
             evalset=self.evalset.name,
             evalset_pin=self.evalset.pin,
             setup=self.setup,
@@ -103,7 +105,9 @@ class Plan:
     def can_resume(self, run: RunConfig) -> bool:
         """Whether an interrupted run was asking what this plan would."""
         deciding = {"endpoint", "model", "evalset_pin", "setup", "metadata", "repeats"}
-        return run.model_dump(include=deciding) == self.run_config.model_dump(include=deciding)
+        planned = self.run_config
+        is_alike = run.model_dump(include=deciding) == planned.model_dump(include=deciding)
+        return is_alike and run.asked(planned.target, planned.endpoint, planned.model)
 
 
 class Planner:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from monitor.domain.values import as_text
-from monitor.formats import dollars, milliseconds, moment, named_scores, percent, shorten
+from monitor.formats import dollars, milliseconds, moment, named_scores, percent, points, shorten
 from monitor.terminal import note, print_table, say
 
 if TYPE_CHECKING:  # `--help` must not wait for pydantic
@@ -94,7 +94,7 @@ def print_run(run: "Run") -> None:
         "Watched": run.watched is not None
         and f"{run.watched} of {run.cases} cases were compared with the baseline",
         "Splits": run.blind_gap is not None
-        and f"{', '.join(splits)} (gap {100 * run.blind_gap:+.1f} points)",
+        and f"{', '.join(splits)} (gap {points(run.blind_gap)} points)",
         "Latency": run.latency_p50_ms is not None
         and f"p50 {milliseconds(run.latency_p50_ms)}, p95 {milliseconds(run.latency_p95_ms)}"
         f", first token {milliseconds(run.ttft_p50_ms)}",

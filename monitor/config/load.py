@@ -22,7 +22,7 @@ from monitor.config.settings import Settings, load_settings
 from monitor.config.variables import Expander, Filling, Unset
 from monitor.config.yaml_file import NO_SPACE, KeyPath, YamlFile, read_yaml
 from monitor.domain.values import texts_in
-from monitor.errors import ConflictError, InputError, NotFoundError, suggest
+from monitor.errors import ConflictError, InputError, NotFoundError, suggest, was_renamed
 from monitor.files import file_stamps
 
 SECRET_KEYS = ("api_key", "client_secret", "secret_access_key", "session_token", "secret")
@@ -52,6 +52,9 @@ class Config:
 
     def monitor(self, name: str) -> Monitor:
         if name not in self.monitors:
+            for heir, monitor in self.monitors.items():
+                if monitor.renamed_from == name:
+                    raise NotFoundError(was_renamed(name, heir), self.source.path)
             cause = f"there is no monitor '{name}'{suggest(name, self.monitors)}"
             raise NotFoundError(cause, self.source.path)
         return self.monitors[name]

@@ -54,7 +54,7 @@ def describe_baseline(connection: Connection, name: str) -> BaselineReport:
         not_watched=not_watched(connection, name),
         decisions=decisions.standing(connection, name),
         undone_decisions=decisions.undone(connection, name),
-        **dict(profile(runs.get_many(connection, RunSummary, ids))),
+        **dict(profile(connection, runs.get_many(connection, RunSummary, ids))),
     )
 
 

@@ -17,6 +17,7 @@ from monitor.domain.record import Record
 from monitor.domain.run import Run
 from monitor.history.overview import MonitorCondition, MonitorStatus, overview
 from monitor.history.probe_status import ProbeStatus, probe_statuses
+from monitor.history.versions import mean_scores
 from monitor.store import incidents, outbox, probes, runs, spend, workers
 from monitor.store.database import Connection
 from monitor.store.runs import RunFilter, VersionSpan
@@ -145,8 +146,8 @@ def _summary(
         silenced=status.silenced_until is not None,
         last_measured_at=status.last_measured_at,
         last_accuracy=last.accuracy if last else None,
-        scores=runs.mean_scores(connection, period),
-        scores_before={} if len(pins) > 1 else runs.mean_scores(connection, earlier),
+        scores=mean_scores(connection, period),
+        scores_before={} if len(pins) > 1 else mean_scores(connection, earlier),
         runs=sum(span.runs for span in spans),
         accuracy=_accuracy(spans),
         accuracy_before=None if len(pins) > 1 else _accuracy(runs.versions(connection, earlier)),

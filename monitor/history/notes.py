@@ -80,6 +80,7 @@ def _require_known(
     if monitor and monitor not in configured:
         known = {*configured, *(one.name for one in monitors.every(connection))}
         if monitor not in known:
+            monitors.refuse_former_name(connection, monitor)
             raise NotFoundError(f"there is no monitor '{monitor}'{suggest(monitor, known)}")
 
 

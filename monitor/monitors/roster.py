@@ -10,6 +10,7 @@ from monitor.config.detect import Detect
 from monitor.config.load import Config
 from monitor.domain.monitor import MonitorState
 from monitor.domain.worker import Share
+from monitor.history.destinations import destination_in
 from monitor.monitors import renaming
 from monitor.store import blind, leases, monitors, outbox, queue, run_data, runs, workers
 from monitor.store.database import Connection, Database
@@ -38,6 +39,8 @@ def _enrol(connection: Connection, config: Config, name: str, former: str | None
     monitor.configured, monitor.missing_since = True, None
     monitor.source, monitor.endpoint = settings.source, settings.endpoint
     monitor.model = config.endpoints[settings.endpoint].model if settings.endpoint else None
+    destination = destination_in(config, name)
+    monitor.target, monitor.server = destination.target, destination.server
     monitor.schedule, monitor.timezone = settings.schedule, settings.timezone
     monitor.paused = settings.paused
     is_rescheduled = (stored.schedule, stored.timezone) != (monitor.schedule, monitor.timezone)

@@ -56,6 +56,8 @@ monitors = Table(
     Column("source", CleanText),
     Column("missing_since", UtcTime),
     Column("silenced_by", CleanText),
+    Column("target", CleanText),
+    Column("server", CleanText),
 )
 
 # Names that `renamed_from` took over. One that is reused has since gone to a new monitor.
@@ -133,6 +135,7 @@ runs = Table(
     Column("unchecked_judge", Json),
     Column("content_hash", CleanText),
     Column("has_own_fault", Boolean),
+    Column("target", CleanText),
     Index("runs_slot", "monitor", "slot", unique=True),
     Index("runs_by_time", "started_at", "id"),
     Index("runs_by_monitor", "monitor", "started_at", "id"),
@@ -202,6 +205,14 @@ grades = Table(
     Column("reason", CleanText),
     Column("scores", Scores),
     sqlite_with_rowid=False,  # a run's grades then lie together, and are found in one step
+)
+
+# A copy of a finished run's latencies and costs, so that a year of runs is quick to pool.
+samples = Table(
+    "samples",
+    metadata,
+    Column("run_id", Id, ForeignKey("runs.id"), primary_key=True, autoincrement=False),
+    Column("results", LargeBinary, nullable=False),  # laid out in store/samples.py
 )
 
 cases = Table(

@@ -16,7 +16,7 @@ from monitor.domain.run import Run
 from monitor.domain.totals import totals_of
 from monitor.errors import InputError
 from monitor.formats import shorten
-from monitor.store import decisions, monitors, results, runs
+from monitor.store import decisions, monitors, results, runs, samples
 from monitor.store.database import Connection, Database
 from monitor.transfer.histories import History, ToolRun, models_of
 from monitor.transfer.reported_run import ReportedRun, masking_what_is_known
@@ -161,6 +161,7 @@ def _store(
         reported.store(connection, runs.add(connection, run).id, masking_what_is_known())
     else:
         results.add(connection, runs.add(connection, run).id, own)
+    samples.refresh(connection, run.id)
     if relabelled := [ids[label] for label in outcome.relabelled_runs]:
         runs.relabel(connection, relabelled, outcome.revision)
     return run.id

@@ -34,8 +34,9 @@ def test_a_run_stores_every_result_with_its_figures(on_both, server):
     assert 'expected "3"' in on_both.cli("show", run["id"], "--failed").out
 
 
-def test_a_drop_alerts_once_and_its_recovery_once(on_both, server):
-    on_both.config["endpoints"]["other"] = on_both.endpoint | {"model": "backup"}
+def test_a_drop_alerts_once_and_its_recovery_once(on_both, server, another_address):
+    elsewhere = {"base_url": another_address(), "model": "backup"}
+    on_both.config["endpoints"]["other"] = on_both.endpoint | elsewhere
     on_both.config["monitors"]["spare"] = {"endpoint": "other", "evalset": "cases.jsonl"}
     on_both.save()
     on_both.run(4, "spare")
