@@ -1,6 +1,6 @@
 """What an alert says: the key facts first, since a channel may cut the rest."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from monitor.alerts.wording import (
@@ -10,7 +10,7 @@ from monitor.alerts.wording import (
     present_line,
     without_interval,
 )
-from monitor.config.model import Monitor
+from monitor.config.load import Config
 from monitor.domain.alert import BodyPart, Quote
 from monitor.domain.incident import Evidence, Incident
 from monitor.domain.metrics import METRICS
@@ -55,7 +55,7 @@ def body_of(
     connection: Connection,
     updates: Sequence[Update],
     run: Run | None,
-    configured: Mapping[str, Monitor],
+    config: Config,
 ) -> list[BodyPart]:
     """`run` is the one that brought the news."""
     first = updates[0].incident
@@ -76,7 +76,7 @@ def body_of(
     is_the_models = METRICS[first.metric].is_regression and not first.evidence.edit
     if run and updates[0].kind in ("opened", "worsened") and is_the_models:
         metrics = {one.incident.metric for one in updates}
-        if fallback := _fallback(connection, run, metrics, configured):
+        if fallback := _fallback(connection, run, metrics, config):
             lines.append((fallback,))
     if not updates[0].is_ending and (interval := interval_of(updates[0].evidence.headline)):
         lines.append((f"The change's 95% interval is {interval}.",))
@@ -231,9 +231,9 @@ def _example(shown: ShownExample) -> Line:
 
 
 def _fallback(
-    connection: Connection, run: Run, metrics: Collection[str], configured: Mapping[str, Monitor]
+    connection: Connection, run: Run, metrics: Collection[str], config: Config
 ) -> str | None:
-    if not (other := fallback_for(connection, run, metrics, configured)):
+    if not (other := fallback_for(connection, run, metrics, config)):
         return None
     price = other.cost_per_correct_usd
     cost = "" if price is None else f" at {dollars(price)} per correct answer"

@@ -85,7 +85,7 @@ def post(
             incident_id=first.incident.id,
             other_incidents=[one.id for one in told[1:]] or None,
             title=message.title_of(group),
-            parts=message.body_of(connection, group, run, config.monitors),
+            parts=message.body_of(connection, group, run, config),
             next_steps=next_steps.for_incidents(connection, config, told),
             once=once,
             pager_key=incidents.pager_key(connection, first.incident.id),
