@@ -152,7 +152,7 @@ def test_scores(set_up):
 
 def test_alerts(alerted):
     alerted.follow(page("alerts"))
-    assert [note["text"] for note in alerted.project.json("notes")].count("deployed v2.3") == 2
+    assert [note["text"] for note in alerted.project.json("notes")] == ["deployed v2.3"] * 2
     assert alerted.project.json("incidents", "--open")
 
 
