@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from alembic import op
 
 revision = "0024"
-down_revision = "0022"
+down_revision = "0023"
 
 STATUSES = ("ok", "truncated", "refused", "error", "ungraded", "unsupported")
 RESULT = struct.Struct("<bbddd")

@@ -6,7 +6,7 @@ from typing import get_args
 
 from monitor.domain.alert import Notice
 from monitor.domain.incident import Incident, Severity
-from monitor.formats import count, defuse, dollars, moment, percent, shorten
+from monitor.formats import count, defuse, dollars, moment, percent, points, shorten
 from monitor.history.digest import Digest, MonitorSummary, Spent
 from monitor.history.probe_status import describe
 
@@ -141,7 +141,7 @@ def _monitor(monitor: MonitorSummary) -> str:
     if monitor.accuracy is not None:
         line += f", {percent(monitor.accuracy)} over {count(monitor.runs, 'run')}"
         if monitor.change is not None:
-            line += f" ({100 * monitor.change:+z.1f} points)"
+            line += f" ({points(monitor.change)} points)"
         elif monitor.cases_changed:
             line += " (the cases changed)"
         if monitor.runs > 1 and monitor.last_accuracy is not None:
@@ -149,7 +149,7 @@ def _monitor(monitor: MonitorSummary) -> str:
     for name, score in monitor.scores.items():
         line += f", {name} {percent(score)}"
         if name in monitor.scores_before:
-            line += f" ({100 * (score - monitor.scores_before[name]):+z.1f} points)"
+            line += f" ({points(score - monitor.scores_before[name])} points)"
     return line
 
 

@@ -60,7 +60,7 @@ def _explain(edit: Edit, differences: list[Difference]) -> None:
         if one.case:
             edit.changes.append(f"{name}, as the page of the edit shows")
         elif one.is_secret:
-            edit.changes.append(f"{name}, which is a secret")
+            edit.changes.append(f"{name}, which may be a secret")
         else:
             old, new = _sides(one)
             edit.changes.append(f"{name} {old} -> {new}")

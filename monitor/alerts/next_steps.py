@@ -60,7 +60,7 @@ def for_finding(config: Config, run: Run, finding: findings.Finding) -> list[Nex
             words = ["check", run.monitor]
     steps = [look(config, page, *words), *runbooks(config, [run.monitor])]
     if isinstance(finding, findings.ScoreGone):
-        command = _command("baseline", "set", run.monitor, run.id)
+        command = _command("baseline", "set", run.monitor, f"runs:{run.id}")
         steps.append(NextStep(action="accept", command=command))
     return steps
 

@@ -8,7 +8,7 @@ from monitor.detection.findings import Event
 from monitor.domain import defects
 from monitor.domain.incident import Edit, Evidence, Figures, Incident, Present, RejudgedSample
 from monitor.domain.metrics import MEASURES, measure_named, measure_of_rate, title_of
-from monitor.formats import count, shorten, span
+from monitor.formats import count, points, shorten, span
 
 NOTABLE_CHANGE = 0.1
 NAMED_DEPLOYMENTS = NAMED_SETTINGS = 3
@@ -125,7 +125,7 @@ def _notes(event: Event) -> list[str]:
         case findings.JudgeMoved(is_model_worse) if figures.judge:
             before, after = _change(figures)
             sides = f"{before:.1%} -> {after:.1%}{_interval(figures, 0.01, '+z.1f')}"
-            part = f"{100 * (after - before):+z.1f} points ({sides})"
+            part = f"{points(after - before)} points ({sides})"
             fate = "has its own incident" if is_model_worse else "is no clear drop so far"
             return [
                 _judge_check(figures.judge),
@@ -178,7 +178,7 @@ def _judge_notes(event: Event) -> list[str]:
     if not check.has_moved:
         return [f"The judge has not clearly moved. {_judge_check(check)}"]
     before, after = _change(event.finding.figures)
-    model, judge = (f"{100 * one:+z.1f}" for one in (after - before, check.after - check.before))
+    model, judge = (points(one) for one in (after - before, check.after - check.before))
     parts = f"The model's part is {model} points, on like grades. The judge's is {judge}."
     return [f"{parts} {_judge_check(check)}"]
 

@@ -74,7 +74,7 @@ def _edit_lines(edit: RunEdit) -> list[str]:
 def _difference(one: Difference) -> str:
     name = f"{one.name}, in case {one.case}" if one.case else one.name
     if one.is_secret:
-        return f"  {name}: a secret, which is not shown"
+        return f"  {name}: not shown, since it may be a secret"
     text = "".join(MARKS[piece.kind].format(piece.text) for piece in one.pieces)
     return f"  {name}: " + text.replace("\n", "\n    ")
 

@@ -22,6 +22,14 @@ def reading(config_path: Path | None) -> Iterator[Connection]:
         yield connection
 
 
+def config_if_valid(config_path: Path | None) -> Config | None:
+    """For a command that reads history, which needs no config but says more with one."""
+    try:
+        return load_config(config_path)
+    except InputError:
+        return None
+
+
 def config_and_database(config_path: Path | None) -> tuple[Config, Database]:
     """For a change to a database that exists, which the config's channels may have to hear of."""
     config = load_config(config_path)

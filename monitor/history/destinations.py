@@ -13,6 +13,7 @@ from monitor.config.load import Config
 from monitor.domain.hashes import digest
 from monitor.domain.monitor import MonitorState
 from monitor.domain.request import with_defaults
+from monitor.domain.secret_params import without_secrets
 
 USUAL_PORTS = {"http": 80, "https": 443}
 # The keys of an endpoint that say what answers.
@@ -33,8 +34,13 @@ def destination_in(config: Config, name: str) -> Destination:
     if not monitor.endpoint:
         return Destination()
     endpoint = config.endpoints[monitor.endpoint]
-    params = with_defaults(monitor.params, endpoint.params)
-    parts = [endpoint.api, endpoint.public_url.rstrip("/"), endpoint.model, params]
+    params = without_secrets(with_defaults(monitor.params, endpoint.params))
+    parts = [
+        endpoint.api,
+        Secrets().from_url(endpoint.base_url).rstrip("/"),
+        endpoint.model,
+        params,
+    ]
     setup = endpoint.application_setup(Secrets()) if endpoint.is_application else None
     target = digest([*parts, endpoint.metadata, setup])
     return Destination(monitor.endpoint, endpoint.model or None, target, digest(_server(endpoint)))
@@ -65,7 +71,9 @@ def _is_filled_in(config: Config, name: str) -> bool:
 def _server(endpoint: EndpointConfig) -> list[str | int]:
     if endpoint.api == "command":  # as `python agent.py`, whichever model its options choose
         program, *arguments = endpoint.command
-        words = takewhile(lambda word: not word.startswith("--"), arguments)
+        if arguments[:1] == ["-m"]:  # Python's module
+            del arguments[0]
+        words = takewhile(lambda word: not word.startswith("-"), arguments)
         return [PurePath(program).name, *(word for word in words if word != endpoint.model)]
     url = urlsplit(endpoint.url or endpoint.base_url)
     return [_host(url.hostname or ""), url.port or USUAL_PORTS[url.scheme]]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from monitor.config.quoting import HIDDEN, SECRET_SHAPE
+from monitor.config.shown_settings import shown_settings, without_marks
 from monitor.domain.attachments import readable
 from monitor.domain.case import Case
 from monitor.domain.incident import Incident
@@ -117,33 +117,24 @@ def edit_between(connection: Connection, before_run: str, after_run: str) -> Run
 def _settings(connection: Connection, before: Run, after: Run, pairs: Pairs) -> list[Difference]:
     if before.setup == after.setup:
         return []
-    params = [*map(_without_keys, _differences(before.params or {}, after.params or {}, {}))]
     old, new = (setups.settings_of(connection, run.setup) for run in (before, after))
-    if old is not None and new is not None and (found := [*_differences(old, new, NAMES), *params]):
+    if old is not None and new is not None and (found := _differences(old, new)):
         return found
-    return _prompts_as_sent(connection, before, after, pairs) + params
+    found = _prompts_as_sent(connection, before, after, pairs)
+    if before.params is not None and after.params is not None:  # an import records none
+        old, new = (shown_settings({"params": run.params}) for run in (before, after))
+        found += _differences(old, new)
+    return found
 
 
-def _differences(
-    before: Mapping[str, Any], after: Mapping[str, Any], names: Mapping[str, str]
-) -> Iterator[Difference]:
-    """A secret's sides are both hidden, so it is found by the values as they are."""
-    old, new, shown_old, shown_new = (
-        dict(_leaves(side, ""))
-        for side in (before, after, without_secrets(before), without_secrets(after))
-    )
+def _differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Difference]:
+    old, new = (dict(_leaves(side, "")) for side in (before, after))
+    found = []
     for path in old | new:
         if old.get(path) != new.get(path):
-            yield Difference(names.get(path, path), shown_old.get(path), shown_new.get(path))
-
-
-def _without_keys(param: Difference) -> Difference:
-    """Params are stored as they were sent, and a key may stand under any name."""
-    before, after = (
-        HIDDEN if side and SECRET_SHAPE.search(side) else side
-        for side in (param.before, param.after)
-    )
-    return Difference(param.name, before, after)
+            was, is_now = (text and without_marks(text) for text in (old.get(path), new.get(path)))
+            found.append(Difference(NAMES.get(path, path.removeprefix("params.")), was, is_now))
+    return found
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:

@@ -87,13 +87,15 @@ def _seen_by_probe(
     connection: Connection, last: Run, today: Destination, config: Config | None
 ) -> str | None:
     """What the endpoint's probe knows, and the last run does not."""
-    if not today.endpoint or not (check := probes.latest(connection, today.endpoint)):
+    # A renamed endpoint's checks keep the former name until its next one.
+    checks = (probes.latest(connection, name) for name in (today.endpoint, last.endpoint) if name)
+    if not (check := next(filter(None, checks), None)):
         return None
-    probe = probe_of(connection, config, today.endpoint) if config else None
+    probe = probe_of(connection, config, check.endpoint) if config else None
     # A probe that has stopped still has the last word, until a run has a later one.
     if (probe and probe.state == "failing") or (check.has_failed and check.time > last.time):
         return f"its probe is failing, as of {moment(check.time)}"
-    for change in probes.changes(connection, today.endpoint, last.time):
+    for change in probes.changes(connection, check.endpoint, last.time):
         if change.since > last.time and change.routine != "daily":
             return f"its probe saw a change at {moment(change.since)}, which no run has measured"
     return None

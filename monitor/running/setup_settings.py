@@ -1,26 +1,19 @@
-"""What is stored of a plan's setup. Its params are stored with each run."""
+"""What is stored of a plan's setup."""
 
 from typing import Any
 
 from monitor.asking.plan import Plan
 from monitor.config.application import Secrets
-from monitor.domain.hashes import digest
-from monitor.endpoints.redaction import EVERYDAY_TEXT
+from monitor.config.shown_settings import shown_settings
 
 
 def settings_of(plan: Plan) -> dict[str, Any]:
-    settings = dict(plan.evalset.template)
-    if plan.endpoint.is_application:
-        application = plan.endpoint.application_setup(Secrets())
-        if url := application.pop("url"):  # any part of an address may be a key
-            application["url"] = f"an address with the hash {digest(url, 6)}"
-        settings["application"] = Secrets().known(application, _from_variables(plan))
-    return settings
-
-
-def _from_variables(plan: Plan) -> list[str]:
-    """Return the values that may be secrets whatever their settings' names, the longest first."""
-    fillings = plan.config.fillings.items()
-    values = {text[one.start : one.end] for text, own in fillings for one in own}
-    distinct = (one for one in values if one and not EVERYDAY_TEXT.fullmatch(one))
-    return sorted(distinct, key=len, reverse=True)
+    endpoint, from_variables = plan.endpoint, plan.config.fillings
+    settings = {**plan.evalset.template, "params": plan.params}
+    if endpoint.is_application:
+        settings["application"] = endpoint.application_setup(Secrets())
+        # Once it is parsed, nothing tells which of its parts a variable gave.
+        if isinstance(endpoint.body, str) and endpoint.body in from_variables:
+            settings["application"]["body"] = endpoint.body
+    shown: dict[str, Any] = shown_settings(settings, from_variables.__contains__)
+    return shown

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from monitor import __version__
+from monitor.config.shown_settings import shown_settings
 from monitor.domain.case import Case
 from monitor.domain.grade import CaseGrade
 from monitor.domain.hashes import digest, pin_of
@@ -48,14 +49,6 @@ def masking_what_is_known() -> Callable[[str], str]:
     """For files from elsewhere. In a pipeline, this process has the variables that the tool had."""
     redactor = Redactor(secrets_among(os.environ))
     return lambda text: URL_PASSWORD.sub(rf"\1{MASK}@", redactor.answer(text))
-
-
-def _masked_throughout(value: Any, masked: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {name: _masked_throughout(item, masked) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_masked_throughout(item, masked) for item in value]
-    return masked(value) if isinstance(value, str) else value
 
 
 class ReportedRun:
@@ -110,7 +103,8 @@ class ReportedRun:
     def store(self, connection: Connection, run_id: str, masked: Callable[[str], str]) -> None:
         assert self.config.setup
         if settings := self._settings():
-            setups.add(connection, self.config.setup, _masked_throughout(settings, masked))
+            shown = shown_settings(settings, lambda text: masked(text) != text)
+            setups.add(connection, self.config.setup, shown)
         for some, cases in self.batches(masked):
             results.add_cases(connection, self.config.setup, cases)
             results.add(connection, run_id, some)

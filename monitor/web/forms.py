@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Literal
 from urllib.parse import unquote
 
-from fastapi import APIRouter, Form, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
 from monitor.alerts.incidents import acknowledge, silence
@@ -19,6 +19,11 @@ from monitor.web.visitors import TheVisitor
 router = APIRouter(include_in_schema=False)
 
 Field = Annotated[str, Form()]
+
+
+def require_form_key(site: TheSite, csrf: Field = "") -> None:
+    if not same(csrf, site.guard.sessions.form_key):
+        raise HTTPException(403, "this form is out of date; go back, reload the page and try again")
 
 
 @router.get("/signin")
@@ -40,21 +45,18 @@ def sign_in(request: Request, site: TheSite, token: Field = "", next: Field = "/
     return response
 
 
-@router.post("/actions/{action}")
+@router.post("/actions/{action}", dependencies=[Depends(require_form_key)])
 def act(
     request: Request,
     site: TheSite,
     visitor: TheVisitor,
     action: Literal["ack", "silence", "accept", "undo", "run", "signout"],
-    csrf: Field = "",
     back: Field = "/",
     monitor: Field = "",
     incident: Field = "",
     length: Field = "",
     seen_run: Field = "",
 ) -> Response:
-    if not same(csrf, site.guard.sessions.form_key):
-        raise HTTPException(403, "this form is out of date; go back, reload the page and try again")
     database, response = site.context.database, _back_to(request, back)
     if action == "signout":
         site.guard.sign_out(request)

@@ -1,7 +1,6 @@
 """What a notice says of an edit, and the difference that its page shows."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
@@ -45,7 +44,9 @@ def test_an_edit_is_told_and_shown_without_secrets(project, server):
     assert "[-never-]{+always+}" in project.cli("incidents", 1).out
     with client_of(project, token=None) as client:
         harmless, harmful = (client.get(path).text for path in ("/runs/4/edit", "/incidents/1"))
-        assert "It is a secret" in harmless and "hush" not in harmless + shown + str(server.alerts)
+        assert "It may be a secret" in harmless and "hush" not in harmless + shown + str(
+            server.alerts
+        )
         with client.site.context.database.write() as connection:
             connection.execute(delete(tables.setups))  # as an older release leaves it
         for page in (harmful, client.get("/incidents/1").text):
@@ -90,20 +91,57 @@ def test_an_edit_of_a_harness_is_told(project, server, name, old, new, told):
     assert told in message and "Be kind." in message
 
 
-def test_what_is_stored_of_an_application_holds_no_key(project, monkeypatch):
-    monkeypatch.setenv("TENANT", "hush-0123456789")
-    command = [sys.executable, "bot.py", "--tenant=${TENANT}", "--token", "hush", "--style=terse"]
-    for endpoint, kept in (
-        ({"api": "command", "command": command}, "--style=terse"),
-        (
-            {"api": "http", "url": "http://127.0.0.1:1/hush", "body": {"q": "{{input}}"}},
-            "{{input}}",
-        ),
-    ):
-        project.config["endpoints"]["main"] = endpoint
-        project.save()
-        stored = json.dumps(settings_of(Planner().plan(load_config(), "m")))
-        assert kept in stored and "hush" not in stored
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"command": ["env", "--tenant=${WORD}", "--token", "hush", "-p", "${WORD}", "--terse"]},
+        {"command": ["env", "Authorization: Bearer hush", "postgres://bot:hush@db/x", "--terse"]},
+        {"body": {"q": "{{input}} terse", "auth": {"pass": "hush"}, "cookie": "sid=hush"}},
+        {"body": {"q": "{{input}} terse", "code": "hush7Xq2", "pin": 918273645012}},
+        {"body": '{"q": "{{input}}", "pin": ${PIN}}', "params": {"style": "terse"}},
+        {"body": "q={{input}}&tenant=${WORD}+x", "params": {"style": "terse", "x": "${WORD}"}},
+    ],
+)
+def test_what_is_stored_of_an_application_holds_no_key(project, monkeypatch, settings):
+    monkeypatch.setenv("WORD", "hush")
+    monkeypatch.setenv("PIN", "9182")
+    address = {"api": "http", "url": "http://127.0.0.1:1/hush"}
+    kind = {"api": "command"} if "command" in settings else address
+    project.config["endpoints"]["main"] = kind | settings
+    project.save()
+    stored = json.dumps(settings_of(Planner().plan(load_config(), "m")))
+    assert "terse" in stored and "hush" not in stored and "9182" not in stored
+
+
+def test_keys_that_are_rotated_in_params_or_a_tools_settings_reach_nobody(project, server):
+    headers = {"Cookie": "hush", "X-Tenant": "3f2b8c1e-9a7d-4e6f-b5c4-1d2e3f4a5b6c"}
+    project.write_cases(range(4))
+    project.config["monitors"]["pushed"] = {"push": True}
+    report = json.loads((RESULT_FILES / "promptfoo.json").read_text())
+    for age in ("old", "new"):
+        project.save(params={"extra_headers": {name: age + one for name, one in headers.items()}})
+        run = project.run()
+        keys = {
+            "request": f"Authorization: Bearer {age}-hush",
+            "tls": {"passphrase": f"{age} hush"},
+        }
+        report["config"]["providers"][0]["config"] |= keys
+        (project.folder / "report.json").write_text(json.dumps(report))
+        project.cli("push", "pushed", "report.json")
+    told = str(server.alerts) + json.dumps(run) + project.cli("show", run["id"]).out
+    assert "extra_headers.X-Tenant" in told and "tls.passphrase" in told
+    assert "hush" not in told and "3f2b8c1e" not in told
+
+
+def test_an_import_that_records_no_params_is_not_taken_to_have_had_none(project):
+    project.write_cases(range(4))
+    project.save(params={"max_tokens": 50})
+    project.run()
+    project.cli("export", "-o", "old.csv")
+    (project.folder / "driftbell.db").unlink()
+    project.cli("import", "old.csv")
+    project.save(evalset={"cases": "cases.jsonl", "system": "Be kind."})
+    assert "{+50+}" not in project.cli("show", project.run()["id"]).out
 
 
 def test_long_texts_give_a_short_difference():

@@ -80,6 +80,8 @@ def get_routes(service, runs, incidents):
         "format": ["json", "csv"],
     }
     for route in get_operations():
+        if route["path"].startswith("/pictures/"):  # these cases have none; see test_pictures.py
+            continue
         known = [one for one in route["parameters"] if one["name"] in values]
         responses = [
             service.http.get(route["path"].format(run_id=run))

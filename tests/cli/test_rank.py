@@ -94,11 +94,13 @@ def test_a_replaced_endpoint_is_not_recommended_nor_credited_with_the_old_runs(
 ):
     project, old = on_both, on_both.endpoint
     project.write_cases(range(4))
+    project.save(params={"api_key": "first"})
     project.run(2)
     endpoints, moved = project.config["endpoints"], old | {"base_url": another_address()}
     for name, endpoint, words in (
         ("main", old | {"model": "new"}, "main now has the model new"),
         ("main", old | {"params": {"provider": "other"}}, "other settings"),
+        ("main", old | {"base_url": f"{old['base_url']}?deployment=2"}, "another address"),
         ("second", moved, "it now uses second"),
         ("main", moved, "another address"),
     ):
@@ -113,7 +115,7 @@ def test_a_replaced_endpoint_is_not_recommended_nor_credited_with_the_old_runs(
     # Neither a new name, a new key nor a variable that this shell lacks is a new endpoint.
     for endpoint in (moved | {"api_key": "rotated"}, moved | {"model": "${UNSET_MODEL}"}):
         endpoints["renamed"] = endpoint
-        project.save(endpoint="renamed")
+        project.save(endpoint="renamed", params={"api_key": "second"})
         entry = ranked(project)["m"]
         assert (entry["role"], entry["runs"]) == ("use", ["3"])
 
@@ -137,6 +139,15 @@ def test_what_a_probe_has_seen_since_the_last_run_rules_an_endpoint_out(project)
     assert store(probes.add_check, check(4)).startswith("its probe is failing")
     project.run()
     assert ranked(project)["m"]["excluded"].startswith("its probe is failing")
+    endpoints = project.config["endpoints"]
+    endpoints["renamed"] = endpoints.pop("m")
+    project.config["monitors"]["m"]["endpoint"] = "renamed"
+    project.save()
+    store(probes.add_check, check(4))
+    assert ranked(project)["m"]["excluded"].startswith("its probe is failing")
+    endpoints["m"] = endpoints.pop("renamed")
+    project.config["monitors"]["m"]["endpoint"] = "m"
+    project.save()
     assert store(probes.add_check, check(0)) is None
     assert store(probes.save_change, change("daily")) is None
     assert store(probes.save_change, change(None)).startswith("its probe saw a change")
@@ -161,6 +172,7 @@ def test_servers_are_told_apart_by_host_and_port_or_by_program(project):
         [chat("https://a.example/v1"), chat("https://A.example:443/v2")],
         [chat("https://b.example/v1")],
         [command("python", "a.py", "--model", "x"), command("/bin/python", "a.py", "--model=y")],
+        [command("python", "b.py", "-m", "big"), command("python", "b.py", "-m", "small")],
         [command("python", "-m", "a")],
         [command("python", "-m", "b")],
     ]

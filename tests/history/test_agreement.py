@@ -254,5 +254,6 @@ def test_an_alert_agrees_with_the_stored_results_and_every_view(project, server,
     compared = project.json("compare", "runs:1,2,3", "4", code=1)["accuracy"]
     assert compared["change"] == near(new - old) and compared["high"] < 0
     [alert] = server.alerts_of("failure")
-    assert alert["title"] == f"m: {incident['summary']}"
+    size, _, interval = incident["summary"].removesuffix(")").partition(", 95% interval ")
+    assert alert["title"] == f"m: {size})" and f"interval is {interval} points" in alert["message"]
     assert f"{percent(old)} -> {percent(new)}" in alert["title"]

@@ -1,7 +1,6 @@
 """Listing and handling incidents and their alerts."""
 
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -22,7 +21,6 @@ from monitor.formats import count, moment, shorten
 from monitor.terminal import note, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from monitor.config.load import Config
     from monitor.domain.alert import Alert
 
 app = typer.Typer()
@@ -42,7 +40,7 @@ def incidents(
 ) -> None:
     """Incidents, newest first."""
     from monitor.cli.evidence import print_incident
-    from monitor.cli.opening import reading
+    from monitor.cli.opening import config_if_valid, reading
     from monitor.history.paging import page_of
     from monitor.store import incidents as table
     from monitor.store import monitors, outbox
@@ -52,7 +50,7 @@ def incidents(
             chosen = table.get(connection, incident)
             if as_json:
                 return print_json(chosen)
-            return print_incident(connection, _config_if_valid(config), chosen)
+            return print_incident(connection, config_if_valid(config), chosen)
         if monitor:
             monitors.get(connection, monitor)
         read = partial(table.page, connection, monitor, state="open" if only_open else None)
@@ -68,16 +66,6 @@ def incidents(
         waiting = count(one.undelivered, "alert")
         note(f"warning: {waiting} not delivered to {one.channel}: {one.error}")
     return None
-
-
-def _config_if_valid(path: Path | None) -> "Config | None":
-    """It only adds links, and the evidence must be there without it."""
-    from monitor.config.load import load_config
-
-    try:
-        return load_config(path)
-    except InputError:
-        return None
 
 
 @app.command()
@@ -129,7 +117,7 @@ def silence(
 
 @alerts.command()
 def test(
-    channel: Annotated[str | None, typer.Argument(help="[default: all]")] = None,
+    channel: Annotated[str | None, typer.Argument(help="Only this channel.")] = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -1,18 +1,15 @@
 """Ranking endpoints."""
 
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from monitor.cli.options import ConfigOption, JsonOption
-from monitor.errors import InputError
 from monitor.formats import count, dollars, milliseconds, percent, points
 from monitor.terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from monitor.config.load import Config
     from monitor.history.rank import Ranked
 
 app = typer.Typer()
@@ -20,7 +17,7 @@ app = typer.Typer()
 
 @app.command()
 def rank(
-    monitors: Annotated[list[str] | None, typer.Argument(help="[default: all]")] = None,
+    monitors: Annotated[list[str] | None, typer.Argument(help="Only these monitors.")] = None,
     weight: Annotated[
         list[str] | None,
         typer.Option("--weight", "-w", help="CATEGORY=WEIGHT, from your own traffic."),
@@ -31,12 +28,15 @@ def rank(
     as_json: JsonOption = False,
 ) -> None:
     """Which model to use, and which is the fallback."""
-    from monitor.cli.opening import reading
+    from monitor.cli.opening import config_if_valid, reading
     from monitor.history import rank as ranking
 
+    loaded = config_if_valid(config)
+    if loaded and not loaded.settings.config_file.is_file():
+        loaded = None  # variables define one monitor, and say nothing of the others
     with reading(config) as connection:
         entries = ranking.rank(
-            connection, monitors or (), weight or (), max_p95_ms, max_cost, _loaded(config)
+            connection, monitors or (), weight or (), max_p95_ms, max_cost, loaded
         )
     if as_json:
         return print_json(entries)
@@ -48,17 +48,6 @@ def rank(
             say()
         _print_ranking(list(group))
     return None
-
-
-def _loaded(config: Path | None) -> "Config | None":
-    """Reading history needs no config, so without one the database's word stands."""
-    from monitor.config.load import load_config
-
-    try:
-        loaded = load_config(config)
-    except InputError:
-        return None
-    return loaded if loaded.settings.config_file.is_file() else None
 
 
 def _print_ranking(entries: list["Ranked"]) -> None:

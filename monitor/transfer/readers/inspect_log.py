@@ -27,7 +27,7 @@ from monitor.transfer.readers.report import (
     time_of,
     total,
 )
-from monitor.transfer.readers.settings import settings_of, shown_settings, steady
+from monitor.transfer.readers.settings import kept_settings, settings_of, steady
 
 HEADERS = ("header.json", "_journal/start.json")  # only the second, until the eval has ended
 INVOCATION = ("eval_set_id", "run_id")  # an eval set goes on under one id when it is retried
@@ -121,7 +121,7 @@ def _read(found: Iterable[tuple[str, Any]], report: Report) -> Iterator[Reported
     subject.suite = name_of(about["task"]) or "inspect"
     subject.model = model_name(about.get("model"))
     subject.setup = _setup(header, systems, frames)
-    subject.settings = shown_settings(_by_name(_settings(header)))
+    subject.settings = kept_settings(_by_name(_settings(header)))
     subject.prompt_names = (f"{subject.suite}-{subject.setup[:6]}",)
 
 

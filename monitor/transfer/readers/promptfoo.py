@@ -24,7 +24,7 @@ from monitor.transfer.readers.report import (
     time_of,
     tokens,
 )
-from monitor.transfer.readers.settings import settings_of, shown_settings, without_keys
+from monitor.transfer.readers.settings import kept_settings, settings_of, without_keys
 
 Json = dict[str, Any]
 
@@ -118,7 +118,7 @@ def _describe(subjects: dict[Column, Subject], about: Json) -> None:
         }
         subject.setup = digest(settings_of(settings))
         named = {"prompt": prompt.get("raw"), "prompt_config": prompt.get("config")}
-        subject.settings = shown_settings(settings | named)
+        subject.settings = kept_settings(settings | named)
 
 
 def _prompt_names(label: str, prompt: Json, number: int) -> tuple[str, ...]:

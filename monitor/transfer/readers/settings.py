@@ -4,8 +4,6 @@ import json
 import re
 from typing import Any
 
-from monitor.domain.secret_params import without_secrets
-
 # The model is what we measure. The rest say only how it is reached, and may hold secrets.
 LEFT_OUT = re.compile(
     r"(?i)model|provider|api_?(key|host|base).*|.*(url|headers|timeout|retries|secret|password)"
@@ -44,10 +42,10 @@ def settings_of(value: Any) -> str:
     return ADDRESS.sub("", json.dumps(_kept(value), sort_keys=True))
 
 
-def shown_settings(value: dict[str, Any]) -> dict[str, Any]:
-    """The same, to store and show. The hash takes in some secrets that this must not."""
-    shown: dict[str, Any] = without_secrets(json.loads(settings_of(value)))
-    return shown
+def kept_settings(value: dict[str, Any]) -> dict[str, Any]:
+    """The same as a structure. It may still hold secrets."""
+    kept: dict[str, Any] = json.loads(settings_of(value))
+    return kept
 
 
 def _kept(value: Any) -> Any:

@@ -1,31 +1,23 @@
 """The page of notes, and the forms that add and remove one."""
 
 from functools import partial
-from typing import Annotated
 
-from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
 from monitor.errors import InputError
 from monitor.history.notes import MAX_LENGTH, add_note, note_filter
 from monitor.history.paging import page_of
 from monitor.store import notes, runs
+from monitor.web.forms import Field, require_form_key
 from monitor.web.prefix import link
 from monitor.web.render import TEMPLATES, render
-from monitor.web.sessions import same
 from monitor.web.site import Site, TheSite
 
 router = APIRouter()
 
 NOTES_A_PAGE = 100
 TEMPLATES.globals["max_note"] = MAX_LENGTH
-
-Field = Annotated[str, Form()]
-
-
-def _require_form_key(site: TheSite, csrf: Field = "") -> None:
-    if not same(csrf, site.guard.sessions.form_key):
-        raise HTTPException(403, "this form is out of date; go back, reload the page and try again")
 
 
 @router.get("/notes")
@@ -40,7 +32,7 @@ def notes_page(
     return _listing(request, site, {"monitor": monitor, "since": since, "until": until}, cursor)
 
 
-@router.post("/notes", dependencies=[Depends(_require_form_key)])
+@router.post("/notes", dependencies=[Depends(require_form_key)])
 def add(
     request: Request,
     site: TheSite,
@@ -58,7 +50,7 @@ def add(
     return _back_to(site, back)
 
 
-@router.post("/notes/{note_id}/remove", dependencies=[Depends(_require_form_key)])
+@router.post("/notes/{note_id}/remove", dependencies=[Depends(require_form_key)])
 def remove(site: TheSite, note_id: str, back: Field = "") -> Response:
     with site.context.database.write() as connection:
         notes.remove(connection, note_id)
