@@ -215,6 +215,9 @@ def acknowledge(
     """With `seen_run`, only if the incident has not got worse since."""
     monitors.get(connection, incidents.get(connection, incident_id).monitor, lock=True)
     incident = incidents.get(connection, incident_id)
+    if reopened := incidents.successor(connection, incident):
+        cause = f"incident {incident.id} was closed, and opened again as incident {reopened}"
+        raise ConflictError(f"nothing was acknowledged: {cause}")
     if is_later(connection, incident.evidence.run, seen_run):
         cause = f"incident {incident.id} has got worse: {incident.summary}"
         raise ConflictError(f"nothing was acknowledged: {cause}")

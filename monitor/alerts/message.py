@@ -161,6 +161,7 @@ def _timeline(connection: Connection, incident: Incident) -> list[str]:
         confirmed = f"; confirmed by {count(evidence.confirmations, 'more run')}"
         when = f"{first.started_at:%d %b %H:%M} UTC"
         lines.append(f"Since run {first.id}, {when}{confirmed if evidence.confirmations else ''}.")
+        lines += _endpoint_edit(connection, first)
     if evidence.edit:
         lines += edit_lines(evidence.edit)
     if incident.metric != "version":
@@ -168,6 +169,19 @@ def _timeline(connection: Connection, incident: Incident) -> list[str]:
     if evidence.present and evidence.present.level != evidence.after:
         lines.append(present_line(incident))
     return lines + note_lines(before_incident(connection, incident))
+
+
+def _endpoint_edit(connection: Connection, first: Run) -> list[str]:
+    """Another model in our own config must not read as the provider's swap."""
+    last = runs.last_measured(connection, runs.RunFilter(first.monitor, until=first.time))
+    if not (last and last.endpoint and first.endpoint):
+        return []
+    if last.model != first.model:
+        return [f"Edited: model {last.model or 'unset'} -> {first.model or 'unset'}"]
+    # An edit of the setup changes the target too, and has its own lines.
+    if last.setup == first.setup and not last.asked(first.target, first.endpoint, first.model):
+        return ["Edited: the endpoint's address or metadata"]
+    return []
 
 
 def _versions(connection: Connection, incident: Incident) -> list[str]:

@@ -167,9 +167,10 @@ def print_incidents(incidents: Sequence["Incident"]) -> None:
 
 
 def _state(incident: "Incident") -> str:
+    state = incident.resolution or incident.state
     if incident.acknowledged_by:
-        return f"{incident.state}, acked by {incident.acknowledged_by}"
-    return f"{incident.state}, acked" if incident.acknowledged_at else incident.state
+        return f"{state}, acked by {incident.acknowledged_by}"
+    return f"{state}, acked" if incident.acknowledged_at else state
 
 
 def _aside(run: "Run") -> str:

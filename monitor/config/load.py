@@ -266,8 +266,8 @@ def _located(
 def _from_environment(settings: Settings) -> dict[str, Any]:
     if not has_config(settings):
         raise InputError(
-            "there is no config here; write one with `driftbell init`, "
-            "or set DRIFTBELL_BASE_URL and DRIFTBELL_MODEL",
+            "there is no config here; go to its folder, or give --config. To begin, "
+            "write one with `driftbell init`, or set DRIFTBELL_BASE_URL and DRIFTBELL_MODEL",
             settings.config_file,
         )
     if not (settings.base_url and settings.model):

@@ -52,7 +52,7 @@ RAISE_CAP = "raise max_tokens in the monitor's params"
 ADVICE = {
     401: "check the endpoint's api_key",
     403: "check that the api_key may use this model",
-    404: "check base_url (most end in /v1), api and model",
+    404: "check base_url (most end in /v1), model and api (most servers speak `openai`)",
     405: "check base_url (most end in /v1) and api",
     407: "check the credentials in the proxy variable",
 }

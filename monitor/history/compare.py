@@ -243,6 +243,11 @@ def _summary(comparison: Comparison, unpaired: Sequence[Measure]) -> list[str]:
         lines.append("B is measurably worse than A, but is not shown to be beyond the margin.")
     if len({comparison.a.evalset_pin, comparison.b.evalset_pin} - {None}) > 1:
         lines.append("The sides ran different eval sets, so only the cases they share count.")
+    if len({comparison.a.setup, comparison.b.setup} - {None}) > 1:
+        lines.append(
+            "The sides had different prompts or parameters, so a change may not be the model's. "
+            "To compare like with like, name runs by their ids."
+        )
     return lines
 
 
@@ -254,8 +259,7 @@ def _verdict_lines(comparison: Comparison) -> list[str]:
         [only] = qualities
         title = f"{only.title} " if only.is_score else ""
         lines = [f"{lead}: {title}{_in_words(only, comparison.cases)}"]
-        # A slip on every case shows sooner than this, so for a score it would contradict a verdict.
-        if is_inconclusive or not only.is_score:
+        if is_inconclusive:  # luck can show a smaller drop, and this would contradict that verdict
             lines.append(
                 f"The smallest drop that this comparison could see is {_reach(only)}.{caveat}"
             )

@@ -40,9 +40,11 @@ def open_database(url: str, access: Access) -> Database:
     database = Database(url)
     if database.file and not database.file.exists():
         if access == "read":
-            raise InputError(
-                "there is no database here yet; a first run creates it", database.place
+            cause = (
+                "there is no database here; go to the folder of your driftbell.yaml, "
+                "or give --config. In a new install, a first run creates it"
             )
+            raise InputError(cause, database.place)
         create_private(database.file)
     with database.read() as connection:
         current = _current_revision(connection, database)

@@ -153,3 +153,23 @@ def test_long_texts_give_a_short_difference():
     assert [one.text.strip() for one in pieces if one.kind == "added"] == ["rude.", "Law"]
     old, new = excerpts_of(before, after)
     assert "7: be kind" in old and "7: be rude" in new and len(old) <= 70
+
+
+def test_our_own_choice_of_model_or_prompt_is_not_blamed_on_the_provider(project, server):
+    project.write_cases(range(16))
+    project.run(3)
+    project.endpoint["model"], server.version, server.wrong = "weak", "weak-1", range(12)
+    project.save()
+    project.run(code=1)
+    assert "Edited: model fake -> weak" in server.alerts_of("failure")[0]["message"]
+    caveat = "The sides had different prompts or parameters"
+    assert caveat not in project.cli("compare", "version:fake-1", "version:weak-1").out
+    project.save(params={"temperature": 1})
+    project.run(code=1)
+    assert caveat in project.cli("compare", "version:fake-1", "version:weak-1").out
+
+    project.json("baseline", "accept", "m")
+    (reopened,) = project.json("baseline", "undo", "m")["reopened_as"]
+    (closed,) = (one for one in project.json("incidents") if one["resolution"] == "closed")
+    refused = project.cli("ack", closed["id"])
+    assert refused.code == 2 and f"opened again as incident {reopened}" in refused.err

@@ -30,6 +30,8 @@ from monitor.transfer.readers.report import (
 from monitor.transfer.readers.settings import steady
 from monitor.transfer.readers.xml_stream import Element, elements
 
+# In pytest's traceback. Any other message of an exception could hold a secret.
+RAISED = re.compile(r"^E +(\w+Error(?:: No module named '[\w.]+')?)", re.M)
 SETUP = digest("junit")  # the file says nothing of prompts or settings
 # The tries of one test lie close together, though parallel workers put other tests between them.
 MAX_HELD = 16 * 2**20
@@ -120,7 +122,8 @@ def _check_test(test: Element) -> None:
     for error in test.all("error"):
         if error.get("message") in ("collection failure", "internal error"):
             cause = f"not every test was run: {error.get('message')} in '{test.get('name')}'"
-            raise NoRunError(cause, line=test.line)
+            raised = [f" ({one})" for one in RAISED.findall(error.text)[-1:]]
+            raise NoRunError("".join([cause, *raised]), line=test.line)
 
 
 def _check_counts(suite: Element) -> None:
