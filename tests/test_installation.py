@@ -1,11 +1,17 @@
 import os
+import re
 import subprocess
 import sys
 import sysconfig
 import zipfile
 
+from tests.docs.manual import README, examples
 from tests.shared import ROOT
 from tests.waiting import free_port
+
+
+def without_figures(text):
+    return re.sub(r"\d+( [A-Z][a-z]{2} )?", "", text)
 
 
 def test_the_demo_runs_from_a_wheel_and_leaves_the_users_folder_alone(tmp_path):
@@ -45,6 +51,8 @@ def test_the_demo_runs_from_a_wheel_and_leaves_the_users_folder_alone(tmp_path):
     assert "main changed, seen in its model name" in demo.stdout
     assert "The probe first saw the endpoint change" in demo.stdout
     assert list(folder.iterdir()) == []
+    for line in examples(README)[-1].text.splitlines():
+        assert without_figures(line.removesuffix(" ...")) in without_figures(demo.stdout)
 
 
 def test_help_imports_nothing_heavy():

@@ -161,7 +161,7 @@ def _timeline(connection: Connection, incident: Incident) -> list[str]:
         confirmed = f"; confirmed by {count(evidence.confirmations, 'more run')}"
         when = f"{first.started_at:%d %b %H:%M} UTC"
         lines.append(f"Since run {first.id}, {when}{confirmed if evidence.confirmations else ''}.")
-        lines += _endpoint_edit(connection, first)
+        lines += endpoint_edit(connection, first)
     if evidence.edit:
         lines += edit_lines(evidence.edit)
     if incident.metric != "version":
@@ -171,7 +171,7 @@ def _timeline(connection: Connection, incident: Incident) -> list[str]:
     return lines + note_lines(before_incident(connection, incident))
 
 
-def _endpoint_edit(connection: Connection, first: Run) -> list[str]:
+def endpoint_edit(connection: Connection, first: Run) -> list[str]:
     """Another model in our own config must not read as the provider's swap."""
     last = runs.last_measured(connection, runs.RunFilter(first.monitor, until=first.time))
     if not (last and last.endpoint and first.endpoint):

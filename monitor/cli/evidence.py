@@ -20,6 +20,7 @@ from monitor.store.database import Connection
 from monitor.terminal import say
 
 SHOWN_ANSWERS = 5
+SHOWN_LENGTH = 200
 MARKS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}  # as in `git diff --word-diff`
 
 
@@ -83,9 +84,9 @@ def _answer_lines(incident: Incident, pairs: Sequence[BeforeAndAfter]) -> list[s
     lines = []
     for before, after in pairs[:SHOWN_ANSWERS]:
         asked = str(readable(after.messages[-1].get("content"))) if after.messages else ""
-        lines.append(f"{after.case}: {shorten(asked, 200)}" if asked else after.case)
+        lines.append(f"{after.case}: {shorten(asked, SHOWN_LENGTH)}" if asked else after.case)
         for answer in filter(None, (before, after)):
-            grade, reply, reason = views.graded(answer)
+            grade, reply, reason = views.graded(answer, SHOWN_LENGTH)
             why = f" ({reason})" if reason and answer is after else ""
             lines.append(f"  run {answer.run}, {grade}: {reply or '-'}{why}")
     if pairs and (more := incident.evidence.broken_count - len(pairs[:SHOWN_ANSWERS])) > 0:

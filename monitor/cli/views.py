@@ -126,12 +126,12 @@ def _print_categories(run: "Run") -> None:
     print_table(("Category", *(f">{one.heading}" for one in measures), ">Graded"), rows)
 
 
-def graded(result: "Result") -> tuple[str, str | None, str | None]:
+def graded(result: "Result", reply_length: int = 60) -> tuple[str, str | None, str | None]:
     grade = {True: "pass", False: "FAIL", None: None}[result.correct]
     status = None if result.status == "ok" else result.status
     revealed = "blind" if result.blind and not _is_held_back(result) else None
     words = ", ".join(filter(None, (grade, named_scores(result.scores), status, revealed)))
-    return words, _text(result, _said(result), 60), _text(result, result.reason, 100)
+    return words, _text(result, _said(result), reply_length), _text(result, result.reason, 100)
 
 
 def transcript(title: str, result: "Result") -> list[str]:

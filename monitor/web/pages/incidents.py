@@ -6,6 +6,7 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 
 from monitor.alerts import next_steps
+from monitor.alerts.message import endpoint_edit
 from monitor.alerts.wording import interval_of
 from monitor.history import answers, edits, notes, probe_status, trends
 from monitor.history.baseline import can_undo
@@ -74,6 +75,7 @@ def incident_page(
         consequences=change and consequences_of(connection, change),
         probe_chart=change and distance_over_time(probe_status.trend_around(connection, change)),
         first=first,
+        endpoint_edit=endpoint_edit(connection, first) if first else [],
         mentions=notes.before_incident(connection, incident),
         can_accept=next_steps.can_accept(connection, config, incident),
         can_undo=incident.resolution == "closed" and can_undo(connection, incident),
