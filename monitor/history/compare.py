@@ -244,10 +244,9 @@ def _summary(comparison: Comparison, unpaired: Sequence[Measure]) -> list[str]:
     if len({comparison.a.evalset_pin, comparison.b.evalset_pin} - {None}) > 1:
         lines.append("The sides ran different eval sets, so only the cases they share count.")
     if len({comparison.a.setup, comparison.b.setup} - {None}) > 1:
-        lines.append(
-            "The sides had different prompts or parameters, so a change may not be the model's. "
-            "To compare like with like, name runs by their ids."
-        )
+        lines.append("The sides differ in their prompt, parameters or application too.")
+        if comparison.a.label.startswith("version:"):
+            lines[-1] += " To see the version's part alone, name runs from before that edit."
     return lines
 
 

@@ -35,12 +35,10 @@ def destination_in(config: Config, name: str) -> Destination:
         return Destination()
     endpoint = config.endpoints[monitor.endpoint]
     params = without_secrets(with_defaults(monitor.params, endpoint.params))
-    parts = [
-        endpoint.api,
-        Secrets().from_url(endpoint.base_url).rstrip("/"),
-        endpoint.model,
-        params,
-    ]
+    # A query may choose the deployment, but what a variable puts there is more likely a key.
+    is_filled = endpoint.base_url in config.fillings
+    address = endpoint.public_url if is_filled else Secrets().from_url(endpoint.base_url)
+    parts = [endpoint.api, address.rstrip("/"), endpoint.model, params]
     setup = endpoint.application_setup(Secrets()) if endpoint.is_application else None
     target = digest([*parts, endpoint.metadata, setup])
     return Destination(monitor.endpoint, endpoint.model or None, target, digest(_server(endpoint)))

@@ -122,7 +122,8 @@ def _settings(connection: Connection, before: Run, after: Run, pairs: Pairs) -> 
         return found
     found = _prompts_as_sent(connection, before, after, pairs)
     if before.params is not None and after.params is not None:  # an import records none
-        old, new = (shown_settings({"params": run.params}) for run in (before, after))
+        # Nothing says which of these texts came from a variable, so any may be a secret.
+        old, new = (shown_settings(run.params, lambda _: True) for run in (before, after))
         found += _differences(old, new)
     return found
 
@@ -133,7 +134,8 @@ def _differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Di
     for path in old | new:
         if old.get(path) != new.get(path):
             was, is_now = (text and without_marks(text) for text in (old.get(path), new.get(path)))
-            found.append(Difference(NAMES.get(path, path.removeprefix("params.")), was, is_now))
+            name = without_marks(path.removeprefix("params."))
+            found.append(Difference(NAMES.get(path, name), was, is_now))
     return found
 
 

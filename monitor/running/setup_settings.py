@@ -8,7 +8,9 @@ from monitor.config.shown_settings import shown_settings
 
 
 def settings_of(plan: Plan) -> dict[str, Any]:
-    endpoint, from_variables = plan.endpoint, plan.config.fillings
+    endpoint, filled = plan.endpoint, list(plan.config.fillings)
+    # An application's setup has these texts without what its files gave.
+    from_variables = {*filled, *Secrets().known(filled, endpoint.mounted)}
     settings = {**plan.evalset.template, "params": plan.params}
     if endpoint.is_application:
         settings["application"] = endpoint.application_setup(Secrets())

@@ -1,13 +1,16 @@
 """What a notice says of an edit, and the difference that its page shows."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from sqlalchemy import delete
 
 from monitor.asking.plan import Planner
+from monitor.cli.opening import database_of
 from monitor.config.load import load_config
+from monitor.config.shown_settings import shown_settings
 from monitor.history.differences import excerpts_of, pieces_of
 from monitor.running.setup_settings import settings_of
 from monitor.store import tables
@@ -100,17 +103,43 @@ def test_an_edit_of_a_harness_is_told(project, server, name, old, new, told):
         {"body": {"q": "{{input}} terse", "code": "hush7Xq2", "pin": 918273645012}},
         {"body": '{"q": "{{input}}", "pin": ${PIN}}', "params": {"style": "terse"}},
         {"body": "q={{input}}&tenant=${WORD}+x", "params": {"style": "terse", "x": "${WORD}"}},
+        {"body": {"q": "{{input}} terse", "system": "${file:prompt.txt} Use ${WORD}."}},
+        {"body": {"q": "{{input}} terse", "system": "Use sk-hush-0123456789.", "password": 9182}},
+        {"body": {"q": "{{input}} terse", "urlTemplate": "a://hush", "sk-hush": "a"}},
     ],
 )
 def test_what_is_stored_of_an_application_holds_no_key(project, monkeypatch, settings):
     monkeypatch.setenv("WORD", "hush")
     monkeypatch.setenv("PIN", "9182")
+    (project.folder / "prompt.txt").write_text("Be kind.")
     address = {"api": "http", "url": "http://127.0.0.1:1/hush"}
     kind = {"api": "command"} if "command" in settings else address
     project.config["endpoints"]["main"] = kind | settings
     project.save()
     stored = json.dumps(settings_of(Planner().plan(load_config(), "m")))
     assert "terse" in stored and "hush" not in stored and "9182" not in stored
+
+
+def test_ordinary_settings_are_shown():
+    models = ["claude-sonnet-4-20250514", "qwen3-32b", "Llama-3.1-8B-Instruct", "Mixtral-8x7b"]
+    settings = {
+        "params": {"provider": {"only": ["DeepInfra", "OpenAI"]}, "max_tokens": 50, "top_p": 0.9},
+        "reply": {"text": "data.outputText", "input_tokens": "usage.in"},
+        "design-qa": {"models": models, "prompt": "Cite https://example.com/a, as the author."},
+    }
+    assert shown_settings(settings, lambda _: False) == settings
+
+
+def test_params_of_an_older_release_are_not_quoted(project, server, monkeypatch):
+    project.write_cases(range(4))
+    project.save(params={"user": "${WORD}"})
+    monkeypatch.setenv("WORD", "old-hush")
+    project.run()
+    with closing(database_of(None, "write")) as database, database.write() as connection:
+        connection.execute(delete(tables.setups))
+    monkeypatch.setenv("WORD", "new-hush")
+    project.run()
+    assert "user changed" in str(server.alerts) and "hush" not in str(server.alerts)
 
 
 def test_keys_that_are_rotated_in_params_or_a_tools_settings_reach_nobody(project, server):
@@ -162,7 +191,7 @@ def test_our_own_choice_of_model_or_prompt_is_not_blamed_on_the_provider(project
     project.save()
     project.run(code=1)
     assert "Edited: model fake -> weak" in server.alerts_of("failure")[0]["message"]
-    caveat = "The sides had different prompts or parameters"
+    caveat = "The sides differ in their prompt, parameters or application"
     assert caveat not in project.cli("compare", "version:fake-1", "version:weak-1").out
     project.save(params={"temperature": 1})
     project.run(code=1)
