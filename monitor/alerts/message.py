@@ -180,7 +180,7 @@ def endpoint_edit(connection: Connection, first: Run) -> list[str]:
         return [f"Edited: model {last.model or 'unset'} -> {first.model or 'unset'}"]
     # An edit of the setup changes the target too, and has its own lines.
     if last.setup == first.setup and len({last.target, first.target} - {None}) > 1:
-        return ["Edited: the endpoint's address or metadata"]
+        return ["Edited: the endpoint's address, headers or metadata"]
     return []
 
 

@@ -4,12 +4,13 @@ from contextlib import suppress
 from ipaddress import ip_address
 from itertools import takewhile
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from monitor.config.application import Secrets
 from monitor.config.endpoint import EndpointConfig
 from monitor.config.load import Config
+from monitor.config.variables import FileSecret
 from monitor.domain.hashes import digest
 from monitor.domain.monitor import MonitorState
 from monitor.domain.request import with_defaults
@@ -38,7 +39,7 @@ def destination_in(config: Config, name: str) -> Destination:
     # A query may choose the deployment, but what a variable puts there is more likely a key.
     is_filled = endpoint.base_url in config.fillings
     address = endpoint.public_url if is_filled else Secrets().from_url(endpoint.base_url)
-    parts = [endpoint.api, address.rstrip("/"), endpoint.model, params]
+    parts = [endpoint.api, address.rstrip("/"), endpoint.model, params, _routing(config, endpoint)]
     setup = endpoint.application_setup(Secrets()) if endpoint.is_application else None
     target = digest([*parts, endpoint.metadata, setup])
     return Destination(monitor.endpoint, endpoint.model or None, target, digest(_server(endpoint)))
@@ -57,6 +58,17 @@ def share_a_server(one: Destination, other: Destination) -> bool:
         return one.server == other.server
     name = one.endpoint or one.model
     return name is not None and name == (other.endpoint or other.model)
+
+
+def _routing(config: Config, endpoint: EndpointConfig) -> Any:
+    """A header may choose a gateway's provider. One from a variable or a file counts as a key."""
+    written = {
+        name.lower(): text
+        for name, value in endpoint.headers.items()
+        if not isinstance(value, FileSecret)
+        if (text := value.get_secret_value()) not in config.fillings and "${" not in text
+    }
+    return without_secrets(written)
 
 
 def _is_filled_in(config: Config, name: str) -> bool:

@@ -101,6 +101,7 @@ def test_a_replaced_endpoint_is_not_recommended_nor_credited_with_the_old_runs(
         ("main", old | {"model": "new"}, "main now has the model new"),
         ("main", old | {"params": {"provider": "other"}}, "other settings"),
         ("main", old | {"base_url": f"{old['base_url']}?deployment=2"}, "another address"),
+        ("main", old | {"headers": {"x-portkey-provider": "other"}}, "other settings"),
         ("second", moved, "it now uses second"),
         ("main", moved, "another address"),
     ):
@@ -113,7 +114,8 @@ def test_a_replaced_endpoint_is_not_recommended_nor_credited_with_the_old_runs(
         assert "Not ranked: replaced in the config" in client.get("/rank").text
     project.run()
     # Neither a new name, a new key nor a variable that this shell lacks is a new endpoint.
-    for endpoint in (moved | {"api_key": "rotated"}, moved | {"model": "${UNSET_MODEL}"}):
+    keys = {"api_key": "rotated", "headers": {"x-tenant": "${HOME}", "x-user": "${UNSET_USER}"}}
+    for endpoint in (moved | keys, moved | {"model": "${UNSET_MODEL}"}):
         endpoints["renamed"] = endpoint
         project.save(endpoint="renamed", params={"api_key": "second"})
         entry = ranked(project)["m"]
