@@ -44,7 +44,7 @@ def carry(database, workers):
             f"the last done {last.total_seconds():.0f} s after its slot"
         )
     expected = CASES * value("SELECT count(*) FROM runs")
-    print(f"{value('SELECT count(*) FROM results')} results of {expected} expected")
+    print(f"{value('SELECT count(*) FROM replies')} results of {expected} expected")
     print(f"{value('SELECT count(*) FROM incidents')} incidents")
     print("memory, MB:", [round(resident_megabytes(one)) for one in workers if one is not victim])
 
